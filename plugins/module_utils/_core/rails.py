@@ -1,0 +1,120 @@
+"""Which of one host's NICs are its rails, and which GPU and GID go with each."""
+
+from __future__ import annotations
+
+import ipaddress
+import os.path
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .facts import Facts, Interface, RdmaPort
+from .records import Rail
+from .text import natural
+
+# Made by container runtimes, hypervisors and VPNs, or a BMC's USB link: they lead to no peer.
+_NEVER_A_RAIL = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
+
+
+def every_nic(facts: Facts) -> list[Rail]:
+    """All that could be a rail: RDMA ports in PCI order, then interfaces."""
+    addressed = {item["name"]: item for item in facts["interfaces"] if item["addresses"]}
+    ports = sorted(facts["rdma"], key=lambda port: (port["pci"] or "", natural(port["device"]), port["port"]))
+    port_count = Counter(port["device"] for port in ports)
+    nics = []
+    for port in ports:
+        name = port["device"] if port_count[port["device"]] == 1 else f"{port['device']}:{port['port']}"
+        nics.append(
+            Rail(
+                label=name,
+                name=name,
+                up=port["state"] == "ACTIVE",
+                state="/".join(filter(None, (port["state"] or "unreadable", port["phys_state"]))),
+                netdev=port["netdev"] if port["netdev"] in addressed else None,
+                device=port["device"],
+                port=port["port"],
+                rate_gbps=port["rate_gbps"],
+                pci=port["pci"],
+            )
+        )
+    return nics + [_plain(item) for item in sorted(facts["interfaces"], key=lambda item: natural(item["name"]))]
+
+
+def _plain(interface: Interface) -> Rail:
+    addressed = bool(interface["addresses"])
+    return Rail(
+        label=interface["name"],
+        name=interface["name"],
+        up=interface["up"] and addressed,
+        state="without an address" if interface["up"] and not addressed else interface["state"],
+        netdev=interface["name"] if addressed else None,
+        rate_gbps=interface["rate_gbps"],
+        pci=interface["pci"],
+    )
+
+
+def port_of(facts: Facts, rail: Rail) -> RdmaPort | None:
+    return next((port for port in facts["rdma"] if (port["device"], port["port"]) == (rail.device, rail.port)), None)
+
+
+def host_rails(facts: Facts, names: Sequence[str] = ()) -> list[Rail]:
+    """The NICs that the user named, in that order, or else the host's compute NICs."""
+    nics = every_nic(facts)
+    if names:
+        return [_named(facts, nics, name) for name in names]
+    return _compute_ports(facts, nics) or _compute_interfaces(facts, nics)
+
+
+def _named(facts: Facts, nics: list[Rail], name: str) -> Rail:
+    # RDMA ports come first, so an interface that belongs to one stands for that port.
+    for nic in nics:
+        port = port_of(facts, nic)
+        if name == nic.name or (port and name in (nic.device, f"{nic.device}:{nic.port}", port["netdev"])):
+            return replace(nic, label=name, name=name)
+    return Rail(label=name, name=name, present=False, up=False)
+
+
+def _compute_ports(facts: Facts, nics: list[Rail]) -> list[Rail]:
+    """The kind of port that has the most bandwidth in all. Storage and front-end ports are fewer or slower."""
+    kinds = defaultdict(list)
+    for nic in nics:
+        port = port_of(facts, nic)
+        if port and nic.up:
+            kinds[port["vendor_id"], port["device_id"], port["link_layer"], port["rate_gbps"]].append(nic)
+    return max(kinds.values(), key=lambda kind: sum(nic.rate_gbps or 1 for nic in kind), default=[])
+
+
+def _compute_interfaces(facts: Facts, nics: list[Rail]) -> list[Rail]:
+    """The fastest interfaces, without the management link where there is another."""
+    usable = [nic for nic in nics if nic.up and not nic.device and not _NEVER_A_RAIL.match(nic.name)]
+    fastest = max((nic.rate_gbps or 0 for nic in usable), default=0)
+    usable = [nic for nic in usable if (nic.rate_gbps or 0) == fastest]
+    management = facts["management"] and facts["management"]["interface"]
+    return [nic for nic in usable if nic.name != management] or usable
+
+
+def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
+    """Give each rail the GPU with which it shares the most PCIe bridges; equally near GPUs take turns."""
+    if not facts["gpus"]:
+        return list(rails)
+    paths = {port["pci"]: port["pci_path"] for port in facts["rdma"]}
+    paths.update({item["pci"]: item["pci_path"] for item in facts["interfaces"]})
+    taken: Counter[str] = Counter()
+    result = []
+    for rail in rails:
+        shared = {gpu["pci"]: os.path.commonprefix([gpu["pci_path"], paths.get(rail.pci, [])]) for gpu in facts["gpus"]}
+        _, _, gpu = min((-len(bridges), taken[address], address) for address, bridges in shared.items())
+        taken[gpu] += 1
+        result.append(replace(rail, gpu=gpu))
+    return result
+
+
+def routable_gid(port: RdmaPort) -> int | None:
+    """The index of the RoCE v2 GID to use: IPv4 where there is one, and never link-local."""
+    usable = []
+    for entry in port["gids"]:
+        address = ipaddress.IPv6Address(entry["gid"])
+        if entry["type"] == "RoCE v2" and not (address.ipv4_mapped or address).is_link_local:
+            usable.append((address.ipv4_mapped is None, entry["netdev"] != port["netdev"], entry["index"]))
+    return min(usable)[2] if usable else None

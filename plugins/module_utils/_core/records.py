@@ -1,0 +1,130 @@
+"""The records that pass between hosts, planner, judge and report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+def from_json(kind: type[T], data: Mapping[str, Any]) -> T:
+    """Rebuild a flat record. JSON has no tuples, and a later release may have added fields."""
+    known = {item.name for item in fields(kind)}  # type: ignore[arg-type]
+    values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items() if key in known}
+    return kind(**values)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    severity: str
+    hosts: tuple[str, ...]
+    component: str | None
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Rail:
+    """One host's NIC on one rail."""
+
+    label: str  # the rail's name across the group
+    name: str  # the NIC's name on this host
+    present: bool = True
+    up: bool = True
+    state: str | None = None
+    netdev: str | None = None  # set only where it has an address, and so can carry sockets
+    device: str | None = None  # the RDMA device, if it is one
+    port: int = 1
+    rate_gbps: float | None = None
+    pci: str | None = None
+    gpu: str | None = None  # PCI address of the nearest GPU
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The parts of its host that a trial of this NIC must have to itself."""
+        slot = self.pci and f"slot {self.pci.rpartition('.')[0]}"
+        gpu = self.gpu and f"gpu {self.gpu}"
+        return tuple(part for part in (f"rail {self.label}", slot, gpu) if part)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A host that takes part in its node group's traffic."""
+
+    name: str
+    ranks: int = 1
+    rails: tuple[Rail, ...] = ()
+    switch: str | None = None
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> Member:
+        return from_json(cls, {**data, "rails": [from_json(Rail, rail) for rail in data["rails"]]})
+
+    def rail(self, label: str) -> Rail:
+        return next(rail for rail in self.rails if rail.label == label)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Hosts that are measured together and compared with each other."""
+
+    name: str
+    members: tuple[Member, ...]
+    gpus: bool = False
+    rdma: bool = False  # whether traffic goes by RDMA rather than sockets
+    rail_gbps: float | None = None  # as the user declared it
+    alone: bool = False  # the inventory holds no other host that could belong here
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> Group:
+        return from_json(cls, {**data, "members": [Member.load(member) for member in data["members"]]})
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(rail.label for rail in self.members[0].rails) if self.members else ()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One test on one set of hosts, in a process group of its own."""
+
+    test: str
+    hosts: tuple[str, ...]
+    sizes_bytes: tuple[int, ...]
+    rail: str | None = None
+    purpose: str = "survey"  # or retest, confirm, recheck
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One size of one trial. On a rail it is one direction, and `hosts` is sender, receiver."""
+
+    test: str
+    hosts: tuple[str, ...]
+    rail: str | None = None
+    size_bytes: int = 0
+    status: str = "ok"  # or timeout, error, crashed, wrong, invalid, lost
+    busbw_gb_per_s: float | None = None
+    algbw_gb_per_s: float | None = None
+    time_s: float | None = None
+    ranks: int = 0
+    group: str = ""
+    round: int = 0
+    purpose: str = "survey"
+    phase: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class HostRecord:
+    """Everything but measurements that a run learnt about one host."""
+
+    settings: Json = field(default_factory=dict)
+    facts: Any = None  # Facts, once inspected
+    profile: Json | None = None  # name, transport, env, rail_env, files
+    torch: Json | None = None
+    problems: tuple[Finding, ...] = ()  # what went wrong in reaching it or setting it up

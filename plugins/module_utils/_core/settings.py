@@ -1,0 +1,207 @@
+"""The `preflight_*` variables: one field each, with its reader, default and description."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from . import values as read
+from .checks import CHECKS
+from .errors import PreflightError, nearest
+from .text import MIB
+
+PREFIX = "preflight_"
+COLLECTIVES = ("allreduce",)
+TESTS = ("rail", *COLLECTIVES)
+RESERVED_TESTS = (
+    "gemm", "memory", "rdma", "alltoall", "allgather", "reducescatter", "broadcast", "p2p", "ring", "mesh", "gradsync",
+)  # fmt: skip
+LEVELS = {"inspect": (), "quick": TESTS, "full": TESTS}
+EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
+MAX_SIZE_MB = 16384
+PHASES = ("device", "init", "small message", "large message", "measure")
+
+
+def _test(value: Any) -> str:
+    name: str = read.choice(TESTS + RESERVED_TESTS)(value)
+    if name not in TESTS:
+        raise PreflightError(f"this release has no '{name}' test. It has: {', '.join(TESTS)}.")
+    return name
+
+
+def _group_size(value: Any) -> int | str:
+    size: int | str = "all" if read.text(value).lower() == "all" else read.whole(2)(value)
+    return size
+
+
+def _size_mb(value: Any) -> float:
+    if read.number(value) > MAX_SIZE_MB:
+        raise PreflightError(f"sizes are in MiB, and at most {MAX_SIZE_MB}; {value} is too large.")
+    return read.number(value)
+
+
+def _skippable(value: Any) -> str:
+    name: str = read.choice(CHECKS)(value)
+    if not CHECKS[name].skippable:
+        raise PreflightError(f"'{name}' cannot be skipped. Leave its test out of preflight_tests instead.")
+    return name
+
+
+def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None, *, per_host: bool = False) -> Any:
+    about = {"reader": reader, "kind": kind, "doc": doc, "per_host": per_host}
+    if kind == "dict":
+        return field(default_factory=dict, metadata=about)
+    return field(default=default, metadata=about)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    # What to run
+    level: str = _setting(
+        read.choice(LEVELS), "str", "`inspect` (no torch, no traffic), `quick` or `full`.", "quick")
+    tests: tuple[str, ...] = _setting(
+        read.list_of(_test), "list", "Tests to run instead of the level's: `rail`, `allreduce`.", ())
+    group_sizes: tuple[int | str, ...] = _setting(
+        read.list_of(_group_size), "list", "Hosts per collective. Unset: `all`; at level `full`, `2,4,all`.", ())
+    sizes_mb: tuple[float, ...] = _setting(
+        read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs and 2 without; "
+        "at level `full`, 2 to 1024 on GPUs and 1 to 4 without.", ())
+    skip_checks: tuple[str, ...] = _setting(
+        read.list_of(_skippable), "list", "Ids of inspection checks to leave out.", (), per_host=True)
+    allow_busy: bool = _setting(
+        read.flag, "bool", "Test a host although a job is running on it.", False, per_host=True)
+    # The cluster
+    group: str | None = _setting(
+        read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer.", per_host=True)
+    switch: str | None = _setting(
+        read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts.", per_host=True)
+    rails: tuple[str, ...] = _setting(
+        read.list_of(read.text), "list", "RDMA devices (`mlx5_0`, `mlx5_0:2`) or interfaces to test, in rail order. "
+        "Unset: discovered.", (), per_host=True)
+    ranks_per_host: int | None = _setting(
+        read.whole(1, 256), "int", "Ranks in a collective. Unset: one per GPU, or 1 without GPUs.", per_host=True)
+    expect: dict[str, Any] = _setting(
+        read.mapping_of(EXPECT), "dict", "What the host should have: `gpus`, `gpu_model`, `rails`, `rail_gbps`.",
+        per_host=True)
+    management_interface: str | None = _setting(
+        read.text, "str", "The interface on which hosts find each other. Unset: the one that SSH arrives on, "
+        "or else the default route's.", per_host=True)
+    port: int = _setting(
+        read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one.", 0)
+    # The environment
+    profile: str = _setting(
+        read.text, "str", "`auto`, `broadcom`, `ainic`, `mellanox_ib`, `mellanox_roce`, `efa`, `tcp`, "
+        "or a YAML file on the controller.", "auto", per_host=True)
+    env: dict[str, str | None] = _setting(
+        read.environment, "dict", "Variables that override the profile; `null` removes one.", per_host=True)
+    env_dir: str | None = _setting(
+        read.text, "str", "Where the environment files go on the host. Unset: the work folder.", per_host=True)
+    # Torch
+    python: str | None = _setting(
+        read.text, "str", "An interpreter that already has torch; no venv is built.", per_host=True)
+    venv: str | None = _setting(
+        read.text, "str", "The venv to build or reuse. Unset: a folder under `~/.cache/gpufleet-preflight`.",
+        per_host=True)
+    requirements: tuple[str, ...] = _setting(
+        read.list_of(read.text, separator=r",(?!\s*[<>=!~])(?![^\[]*\])"), "raw", "What to install instead of the "
+        "torch build that fits the GPUs: pip requirements, or a `.txt` file on the controller.", (), per_host=True)
+    index_url: str | None = _setting(
+        read.text, "str", "The package index to install from.", per_host=True)
+    wheel_dir: str | None = _setting(
+        read.text, "str", "A folder of wheels on the host to install from, with no network.", per_host=True)
+    # Results
+    report_dir: str = _setting(
+        read.text, "str", "Where reports go on the controller.", "reports")
+    work_dir: str | None = _setting(
+        read.text, "str", "The private work folder on the host. Unset: `/tmp/gpufleet-preflight-UID`.", per_host=True)
+    min_good: int | None = _setting(
+        read.whole(1), "int", "Pass when this many hosts of one group are good, and list them in "
+        "`selected_hosts.txt`.")
+    silent: bool = _setting(
+        read.flag, "bool", "Print only the verdict line and the report's path.", False)
+    # Thresholds
+    slow_ratio: float = _setting(
+        read.ratio, "float", "A NIC is slow below this share of its peers' speed.", 0.85)
+    collective_ratio: float = _setting(
+        read.ratio, "float", "A collective is slow below this share of its speed on as many other hosts.", 0.75)
+    rail_warn_ratio: float = _setting(
+        read.ratio, "float", "A whole rail warns below this share of its port rate or `rail_gbps`.", 0.8)
+    rail_fail_ratio: float = _setting(
+        read.ratio, "float", "A whole rail fails below this share of its port rate or `rail_gbps`.", 0.5)
+    # Deadlines
+    timeout_s: float = _setting(
+        read.number, "float", "For the whole run, a venv build included.", 3600)
+    probe_timeout_s: float = _setting(
+        read.number, "float", "For reading a host's GPUs, NICs and processes.", 20)
+    host_timeout_s: float = _setting(
+        read.number, "float", "A host that is silent for this long during the measurements is lost.", 10)
+    start_timeout_s: float = _setting(
+        read.number, "float", "For importing torch and trying the GPUs.", 300)
+    device_timeout_s: float = _setting(
+        read.number, "float", "For a worker to start and open its device.", 60)
+    init_timeout_s: float | None = _setting(
+        read.number, "float", "For a trial's ranks to connect. Unset: 60 on GPUs, 2 without.")
+    transfer_timeout_s: float | None = _setting(
+        read.number, "float", "For a trial's first small and first large message. Unset: 20 on GPUs, 2 without.")
+    measure_timeout_s: float | None = _setting(
+        read.number, "float", "For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.")
+    # fmt: on
+
+    @property
+    def chosen_tests(self) -> tuple[str, ...]:
+        return tuple(test for test in TESTS if test in (self.tests or LEVELS[self.level]))
+
+    @property
+    def hosts_per_collective(self) -> tuple[int | str, ...]:
+        if self.group_sizes:
+            return self.group_sizes
+        if self.level == "full":
+            return (2, 4, "all")
+        # Without the rails' figures, only pairs give a collective something to be compared with.
+        return ("all",) if "rail" in self.chosen_tests else (2, "all")
+
+    def sizes_bytes(self, test: str, *, gpus: bool) -> tuple[int, ...]:
+        sizes: tuple[float, ...] = (256,) if gpus else (2,)
+        if test != "rail" and self.sizes_mb:
+            sizes = self.sizes_mb
+        elif test != "rail" and self.level == "full":
+            sizes = tuple(2**power for power in (range(1, 11) if gpus else range(3)))
+        return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in sizes}))
+
+    def phase_timeout_s(self, phase: str, *, gpus: bool, ranks: int, size_bytes: int) -> float:
+        """A phase's deadline. The defaults are for a pair, and grow with the number of ranks."""
+        chosen, on_gpus, without = {
+            "device": (self.device_timeout_s, 0.0, 0.0),
+            "init": (self.init_timeout_s, 60.0, 2.0),
+            "small message": (self.transfer_timeout_s, 20.0, 2.0),
+            "large message": (self.transfer_timeout_s, 20.0, 2.0),
+            "measure": (self.measure_timeout_s, 30.0, 4.0 * max(2, size_bytes / MIB)),
+        }[phase]
+        return chosen or (on_gpus + 0.05 * max(0, ranks - 2) if gpus else without + 0.5 * max(0, ranks - 2))
+
+
+FIELDS = {item.name: item for item in fields(Settings)}
+
+
+def read_settings(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Check `preflight_*` variables, and return those that are set under their field names."""
+    result, errors = {}, []
+    for variable, value in sorted(variables.items()):
+        name = variable[len(PREFIX) :]
+        if not variable.startswith(PREFIX) or name not in FIELDS:
+            errors.append(f"{variable} is not a setting. {_nearest_setting(name)}")
+        elif value is not None and value != "":
+            try:
+                result[name] = FIELDS[name].metadata["reader"](value)
+            except PreflightError as error:
+                errors.append(f"{variable}: {error}")
+    if errors:
+        raise PreflightError(" ".join(errors))
+    return result
+
+
+def _nearest_setting(name: str) -> str:
+    # The shared prefix would make every name look close to every other.
+    return nearest(name, FIELDS).replace("'", f"'{PREFIX}", 1)

@@ -1,0 +1,121 @@
+"""Read a setting's value, whether it comes from YAML or as text from `-e key=value` or an INI file."""
+
+from __future__ import annotations
+
+import ast
+import json
+import math
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, Callable
+
+from .errors import PreflightError, nearest
+
+Reader = Callable[[Any], Any]
+
+
+def text(value: Any) -> str:
+    if isinstance(value, (bool, list, tuple, Mapping)) or value is None:
+        raise PreflightError(f"expected text, not {value!r}.")
+    return str(value).strip()
+
+
+def flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise PreflightError(f"expected true or false, not {value!r}.")
+    return word in ("true", "yes", "on", "1")
+
+
+def number(value: Any) -> float:
+    try:
+        result = float(text(value))
+    except ValueError:
+        raise PreflightError(f"expected a plain number such as 0.5 or 400, not {value!r}.") from None
+    if not math.isfinite(result) or result <= 0:
+        raise PreflightError(f"expected a number above 0, not {value!r}.")
+    return result
+
+
+def ratio(value: Any) -> float:
+    if number(value) >= 1:
+        raise PreflightError(f"expected a fraction below 1, such as 0.8, not {value!r}.")
+    return number(value)
+
+
+def whole(least: int, most: int = 1_000_000) -> Reader:
+    def read(value: Any) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", text(value)) or not least <= int(value) <= most:
+            raise PreflightError(f"expected a whole number from {least} to {most}, not {value!r}.")
+        return int(value)
+
+    return read
+
+
+def choice(valid: Collection[str]) -> Reader:
+    def read(value: Any) -> str:
+        word = text(value).lower()
+        if word not in valid:
+            raise PreflightError(f"'{text(value)}' is not valid. {nearest(word, valid)}")
+        return word
+
+    return read
+
+
+def list_of(item: Reader, *, separator: str = r"[,\s]+") -> Reader:
+    def read(value: Any) -> tuple[Any, ...]:
+        if not isinstance(value, (list, tuple)):
+            bare = text(value)
+            bare = bare[1:-1] if bare.startswith("[") and bare.endswith("]") else bare
+            value = [part.strip().strip("'\"") for part in re.split(separator, bare) if part.strip()]
+        return tuple(dict.fromkeys(item(entry) for entry in value))
+
+    return read
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """A mapping, or its text: JSON, Python's spelling of it, or `a=1,b=2`."""
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = ast.literal_eval(value.strip()) if "'" in value.partition(":")[0] else json.loads(value)
+        except (ValueError, SyntaxError) as error:
+            raise PreflightError(f"this is not valid JSON: {error}.") from None
+    elif isinstance(value, str) and "=" in value:
+        # A value may hold commas and '=' itself, as in NCCL_IB_HCA==mlx5_0,mlx5_1.
+        pairs = (part.partition("=") for part in re.split(r"[,\s]+(?=[A-Za-z_]\w*=)", value.strip()))
+        value = {key: entry for key, _, entry in pairs}
+    if not isinstance(value, Mapping):
+        raise PreflightError("expected a mapping of names to values.")
+    return {str(key): entry for key, entry in value.items()}
+
+
+def mapping_of(readers: Mapping[str, Reader]) -> Reader:
+    def read(value: Any) -> dict[str, Any]:
+        result = {}
+        for given, entry in mapping(value).items():
+            key = choice(readers)(given)
+            try:
+                result[key] = readers[key](entry)
+            except PreflightError as error:
+                raise PreflightError(f"{key}: {error}") from None
+        return result
+
+    return read
+
+
+def environment(value: Any) -> dict[str, str | None]:
+    """Environment variables. `None` removes one from the profile."""
+    return {name: variable(name, entry) for name, entry in mapping(value).items()}
+
+
+def variable(name: str, value: Any) -> str | None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise PreflightError(f"'{name}' is not a valid name for an environment variable.")
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return str(int(value))  # NCCL reads "True" as 0
+    result = ",".join(map(text, value)) if isinstance(value, (list, tuple)) else text(value)
+    if re.search(r"[\n\r\0]", result):
+        raise PreflightError(f"the value of {name} must be one line.")
+    return result

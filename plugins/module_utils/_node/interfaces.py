@@ -1,0 +1,74 @@
+"""Network interfaces, and the one on which hosts find each other."""
+
+from __future__ import annotations
+
+import fcntl
+import ipaddress
+import os
+import socket
+import struct
+from pathlib import Path
+
+from .._core.errors import PreflightError, nearest
+from .._core.facts import Interface, Management
+from . import sysfs
+
+_SIOCGIFADDR = 0x8915
+
+
+def read_interfaces(root: Path) -> list[Interface]:
+    ipv6 = [line.split() for line in (sysfs.text(root / "proc/net/if_inet6") or "").splitlines()]
+    interfaces = []
+    for entry in sysfs.children(root / "sys/class/net"):
+        if not entry.is_dir():
+            continue
+        state, pci_path = sysfs.text(entry / "operstate"), sysfs.pci_path(entry / "device")
+        # A virtual interface reports a made-up speed.
+        speed_mbps = (sysfs.integer(entry / "speed") or 0) if pci_path or (entry / "bonding").exists() else 0
+        routable = [row[0] for row in ipv6 if row[5] == entry.name and row[3] == "00"]
+        interfaces.append(
+            Interface(
+                name=entry.name,
+                up=state == "up" or (state == "unknown" and sysfs.integer(entry / "carrier") == 1),
+                state=state,
+                mtu=sysfs.integer(entry / "mtu"),
+                rate_gbps=speed_mbps / 1000 if speed_mbps > 0 else None,
+                addresses=_ipv4(entry.name) + [str(ipaddress.IPv6Address(int(digits, 16))) for digits in routable],
+                pci=pci_path[-1] if pci_path else None,
+                pci_path=pci_path,
+            )
+        )
+    return interfaces
+
+
+def _ipv4(name: str) -> list[str]:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+        try:
+            reply = fcntl.ioctl(sock, _SIOCGIFADDR, struct.pack("40s", os.fsencode(name)))
+        except OSError:
+            return []
+    return [socket.inet_ntoa(reply[20:24])]
+
+
+def find_management(root: Path, interfaces: list[Interface], chosen: str | None, reached_at: str | None) -> Management | None:
+    """The user's choice, else where the controller reached us, else the default route, else any that is up."""
+    usable = {item["name"]: item["addresses"] for item in interfaces if item["up"] and item["addresses"]}
+    if chosen:
+        if chosen not in usable:
+            raise PreflightError(f"the management interface '{chosen}' is not up with an address. {nearest(chosen, usable)}")
+        return Management(interface=chosen, address=usable[chosen][0])
+    outward = {name: addresses for name, addresses in usable.items() if name != "lo"}
+    for address in (*os.environ.get("SSH_CONNECTION", "").split()[2:3], reached_at):
+        for name, addresses in outward.items():
+            if address and address in addresses:
+                return Management(interface=name, address=address)
+    routes = [line.split() for line in (sysfs.text(root / "proc/net/route") or "").splitlines()[1:]]
+    defaults = [row[0] for row in sorted(routes, key=lambda row: int(row[6])) if row[1] == row[7] == "00000000"]
+    for name in (*defaults, *outward, "lo"):
+        if name in usable:
+            return Management(interface=name, address=usable[name][0])
+    return None
+
+
+def bytes_sent(root: Path, name: str) -> int | None:
+    return sysfs.integer(root / "sys/class/net" / name / "statistics/tx_bytes")

@@ -1,0 +1,91 @@
+"""RDMA ports, from /sys/class/infiniband."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from .._core.facts import Gid, RdmaPort
+from . import sysfs
+
+# udev renames devices freely, so only the PCI id says who made one.
+_VENDORS = {"0x14e4": "broadcom", "0x1dd8": "pensando", "0x15b3": "mellanox", "0x1d0f": "amazon", "0x8086": "intel"}
+
+
+def read_rdma(root: Path) -> list[RdmaPort]:
+    verbs = {
+        sysfs.text(entry / "ibdev"): entry.name
+        for entry in sysfs.children(root / "sys/class/infiniband_verbs")
+        if (root / "dev/infiniband" / entry.name).exists()
+    }
+    return [
+        _port(device, port, verbs.get(device.name))
+        for device in sysfs.children(root / "sys/class/infiniband")
+        for port in sysfs.children(device / "ports")
+        if port.name.isdecimal()
+    ]
+
+
+def _port(device: Path, port: Path, verbs_device: str | None) -> RdmaPort:
+    vendor_id = sysfs.text(device / "device/vendor")
+    pci_path = sysfs.pci_path(device / "device")
+    rate = re.match(r"([0-9]+(?:\.[0-9]+)?) Gb", sysfs.text(port / "rate") or "")
+    gids = _gids(port)
+    return RdmaPort(
+        device=device.name,
+        port=int(port.name),
+        vendor=_VENDORS.get(vendor_id or "", vendor_id),
+        vendor_id=vendor_id,
+        device_id=sysfs.text(device / "device/device"),
+        driver=sysfs.link_name(device / "device/driver"),
+        firmware=sysfs.text(device / "fw_ver"),
+        pci=pci_path[-1] if pci_path else None,
+        pci_path=pci_path,
+        state=_state(port / "state"),
+        phys_state=_state(port / "phys_state"),
+        rate_gbps=float(rate[1]) if rate else None,
+        link_layer=sysfs.text(port / "link_layer"),
+        netdev=_netdev(device, int(port.name), gids),
+        gids=gids,
+        verbs_device=verbs_device,
+    )
+
+
+def _state(path: Path) -> str | None:
+    """'4: ACTIVE' is ACTIVE."""
+    return (sysfs.text(path) or "").rpartition(": ")[2] or None
+
+
+def _gids(port: Path) -> list[Gid]:
+    gids = []
+    for slot in sysfs.children(port / "gids"):
+        gid = sysfs.text(slot) or ""
+        # An empty slot is all zeros, or on InfiniBand the subnet prefix alone.
+        if re.fullmatch(r"([0-9a-f]{4}:){7}[0-9a-f]{4}", gid) and not gid.endswith("0000:0000:0000:0000"):
+            gids.append(
+                Gid(
+                    index=int(slot.name),
+                    gid=gid,
+                    type=sysfs.text(port / "gid_attrs/types" / slot.name),
+                    netdev=sysfs.text(port / "gid_attrs/ndevs" / slot.name),
+                )
+            )
+    return gids
+
+
+def _netdev(device: Path, port: int, gids: list[Gid]) -> str | None:
+    """The interface that holds the port's address, which may be a VLAN or a bond, or else the function's own."""
+    for gid in sorted(gids, key=lambda entry: entry["gid"].startswith("fe80")):
+        if gid["netdev"]:
+            return gid["netdev"]
+    own = sysfs.children(device / "device/net")
+    return next((entry.name for entry in own if (sysfs.integer(entry / "dev_port") or 0) == port - 1), None)
+
+
+def bytes_sent(root: Path, device: str, port: int) -> int | None:
+    folder = root / "sys/class/infiniband" / device / "ports" / str(port)
+    for name, unit in (("hw_counters/tx_rdma_ucast_bytes", 1), ("hw_counters/tx_bytes", 1), ("counters/port_xmit_data", 4)):
+        count = sysfs.integer(folder / name)
+        if count is not None and count not in (2**32 - 1, 2**64 - 1):  # saturated or unreadable
+            return count * unit
+    return None
