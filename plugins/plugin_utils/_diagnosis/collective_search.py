@@ -1,0 +1,156 @@
+"""Run one collective on the hosts that are left, and narrow a failure down to the fewest of them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from ...module_utils._core.records import Group
+from ...module_utils._core.settings import Settings
+from ...module_utils._core.text import natural
+from .outcomes import Outcome, is_established, reference_speed
+from .pair_evidence import PairEvidence
+from .pair_search import PairSearch
+from .rail_search import switches_of
+from .rounds import Lane, Round
+
+Hosts = frozenset[str]
+
+
+def honest_share(hosts: int, other_hosts: int) -> float:
+    """The least share of another group's bus bandwidth that a healthy group of a different size reaches."""
+    return 0.5 / (1 + abs(math.log2(hosts / other_hosts)) / 2)
+
+
+class CollectiveSearch:
+    def __init__(
+        self,
+        test: str,
+        group: Group,
+        settings: Settings,
+        hosts: Sequence[str],
+        outcomes: Sequence[Outcome],
+        rail_speeds: Sequence[float],
+    ) -> None:
+        self.lane = Lane(test, settings.sizes_bytes(test, gpus=group.gpus))
+        self.hosts, self._group, self._settings = hosts, group, settings
+        self._ranks = {member.name: member.ranks for member in group.members}
+        by_count = defaultdict(list)
+        for item in outcomes:
+            by_count[len(item.hosts)].append(item)
+        self.references = {
+            count: speed for count, seen in by_count.items() if (speed := reference_speed(seen, settings.slow_ratio))
+        }
+        self._rails_allow = self._speed_from_rails(rail_speeds)
+        self.passes: list[Outcome] = []
+        self.transient: list[Outcome] = []
+        self.failing: dict[Hosts, list[Outcome]] = {}  # each set's failures since it last passed
+        thresholds = {count: self.threshold(count)[0] for count in by_count}
+        for item in outcomes:
+            if item.reaches(thresholds[len(item.hosts)]):
+                self.passes.append(item)
+                self.transient += self.failing.pop(item.hosts, [])
+            elif len(item.hosts) != 2:
+                self.failing.setdefault(item.hosts, []).append(item)
+
+        self.failing_alone = {host: self.failing[frozenset([host])] for host in hosts if frozenset([host]) in self.failing}
+        sound = [host for host in hosts if host not in self.failing_alone]
+        evidence = PairEvidence(
+            sound, by_count[2], ratio=settings.collective_ratio, switches=switches_of(group), floor=self.threshold(2)[0]
+        )
+        self.pairs = PairSearch(self.lane, evidence)
+        # A slow host drags a large group down by too little to fail it, but shows in a pair.
+        lagging = settings.slow_ratio * (self._rails_allow or 0)
+        doubtful = any(not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in outcomes if len(item.hosts) > 2)
+        self._in_pairs = doubtful or bool(by_count[2]) or 2 in settings.hosts_per_collective
+        left = {host for host in sound if host not in evidence.blamed}
+        self.failing_sets: list[Hosts] = []  # those with no smaller failing set in them
+        for members in sorted((members for members in self.failing if len(members) > 2), key=len):
+            if members <= left:
+                self.failing_sets.append(members)
+                left -= members
+        self.survivors = [host for host in hosts if host in left]
+
+    def _speed_from_rails(self, rail_speeds: Sequence[float]) -> float | None:
+        if not rail_speeds:
+            return None
+        if not self._group.gpus:
+            return min(rail_speeds)  # gloo takes one rail at a time
+        ranks = min(self._ranks.values())
+        across = sum(sorted(rail_speeds)[:ranks])
+        return min(across, self.references.get(1) or across)
+
+    def threshold(self, count: int) -> tuple[float, float, int]:
+        """The least speed that passes on so many hosts; and the speed and host count it derives from (0: the rails)."""
+        same = self.references.get(count, 0.0)
+        if count == 1:
+            # Without GPUs this measures only how busy the CPUs are.
+            comparable = self._group.gpus and len(set(self._ranks.values())) == 1
+            return (self._settings.collective_ratio * same if comparable else 0.0), same, 1
+        bounds = [(self._settings.collective_ratio * same, same, count)]
+        # Small messages are bound by latency, which grows with the number of hosts.
+        if self.lane.sizes_bytes[-1] >= self._settings.sizes_bytes("rail", gpus=self._group.gpus)[0]:
+            bounds += [(honest_share(count, n) * speed, speed, n) for n, speed in self.references.items() if n not in (1, count)]
+            if self._rails_allow:
+                bounds.append((honest_share(count, 1) * self._rails_allow, self._rails_allow, 0))
+        return max(bounds)
+
+    def plan(self, round_: Round) -> None:
+        for step in (self._within_hosts, self._search_pairs, self._narrow_down, self._cover):
+            if not round_.trials:
+                step(round_)
+
+    def _within_hosts(self, round_: Round) -> None:
+        done = {host for item in self.passes if len(item.hosts) == 1 for host in item.hosts}
+        for host in self.hosts:
+            if host in self.failing_alone:
+                if not is_established(self.failing_alone[host]):
+                    round_.add(self.lane, (host,), "recheck")
+            elif host not in done and (self._ranks[host] > 1 or len(self.hosts) == 1):
+                round_.add(self.lane, (host,), "survey")
+
+    def _search_pairs(self, round_: Round) -> None:
+        if self._in_pairs:
+            self.pairs.search(round_)
+            self.pairs.confirm(round_, ())
+            if not round_.trials:
+                self.pairs.cross_switches(round_)
+
+    def _narrow_down(self, round_: Round) -> None:
+        """Any two hosts share one of the six unions of a set's quarters, so a broken path halves the set each time."""
+        for members in self.failing_sets:
+            if not is_established(self.failing[members]):
+                round_.add(self.lane, members, "recheck")
+                continue
+            since = self.failing[members][0].round
+            passed = {item.hosts for item in self.passes if item.round > since}
+            ordered = sorted(members, key=natural)
+            quarters = [frozenset(ordered[start::4]) for start in range(4)]
+            for one, other in ((0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2)):
+                subset = quarters[one] | quarters[other]
+                if len(subset) > 1 and subset not in passed:
+                    round_.add(self.lane, subset, "retest")
+
+    def _cover(self, round_: Round) -> None:
+        """Measure every host at each group size, smallest first, and end with all of them together."""
+        everyone = self.survivors
+        sizes = {size if isinstance(size, int) else len(everyone) for size in self._settings.hosts_per_collective}
+        for size in sorted({min(size, len(everyone)) for size in sizes} - {0, 1}):
+            for members in self._groups(size):
+                round_.add(self.lane, members, "survey")
+            if round_.trials:
+                return
+
+    def _groups(self, size: int) -> list[Collection[str]]:
+        everyone = self.survivors
+        if size == len(everyone):
+            return [] if any(item.hosts.issuperset(everyone) for item in self.passes) else [everyone]
+        covered = {host for item in self.passes if len(item.hosts) == size for host in item.hosts}
+        due = [host for host in everyone if host not in covered]
+        passed = {item.hosts for item in self.passes}
+        groups = [due[start : start + size] for start in range(0, len(due), size)]
+        # A remainder of two or more is a group of its own. A single host waits for others that have passed.
+        if len(due) == 1:
+            groups = [due + [host for host in everyone if host in covered][: size - 1]]
+        return [members for members in groups if len(members) > 1 and frozenset(members) not in passed]

@@ -1,0 +1,97 @@
+"""Sort hosts into node groups, and line up each group's rails."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from ...module_utils._core.facts import Facts
+from ...module_utils._core.rails import every_nic, port_of
+from ...module_utils._core.records import Rail
+
+T = TypeVar("T", int, float, str)
+
+
+class _Hardware(NamedTuple):
+    gpu: str  # empty where there is none
+    fabric: str
+
+
+def most_common(values: Iterable[T]) -> T:
+    """A tie goes to the larger value: hardware goes missing, it does not appear."""
+    counts = Counter(values)
+    return max(counts, key=lambda value: (counts[value], value))
+
+
+def group_by_hardware(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]) -> dict[str, str]:
+    """Each host's group name."""
+    kinds = defaultdict(list)
+    for host in facts:
+        kinds[_hardware(facts[host], rails[host])].append(host)
+    rail_count = {kind: most_common(len(rails[host]) for host in hosts) for kind, hosts in kinds.items()}
+
+    def lacks_parts_of(kind: _Hardware, other: _Hardware) -> bool:
+        # With its compute NICs gone, a host's front-end port looks like a fabric of its own.
+        fabric_fits = kind.fabric in ("", other.fabric) or (other.fabric and 2 * rail_count[kind] <= rail_count[other])
+        return bool(kind.gpu in ("", other.gpu) and fabric_fits and len(kinds[kind]) <= len(kinds[other]))
+
+    names: dict[_Hardware, str] = {}
+    for kind in sorted(kinds, key=lambda k: (len(kinds[k]), sum(map(bool, k)), rail_count[k], k), reverse=True):
+        joined = next((names[other] for other in names if lacks_parts_of(kind, other)), None)
+        name = _name(kind, [facts[host] for host in kinds[kind]])
+        names[kind] = joined or (f"{name}-{len(names) + 1}" if name in names.values() else name)
+    return {host: names[kind] for kind, hosts in kinds.items() for host in hosts}
+
+
+def _hardware(facts: Facts, rails: Sequence[Rail]) -> _Hardware:
+    # By PCI id, because the model's name comes from a driver that may be what is broken.
+    gpus = [f"{gpu['vendor']}-{gpu['device_id']}" for gpu in facts["gpus"]]
+    ports = filter(None, (port_of(facts, rail) for rail in rails))
+    fabrics = [f"{port['vendor'] or 'rdma'}-{port['link_layer']}" for port in ports]
+    return _Hardware(most_common(gpus or [""]), most_common(fabrics or [""]))
+
+
+def _name(kind: _Hardware, facts: Sequence[Facts]) -> str:
+    models = [gpu["model"] for host in facts for gpu in host["gpus"] if gpu["model"]]
+    gpu = most_common(models) if models else kind.gpu or "cpu"
+    return "-".join(f"{gpu} {kind.fabric}".lower().split())
+
+
+def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], named: set[str]) -> dict[str, list[Rail]]:
+    """Give every host of a group the same rails under the same labels; what a host lacks is marked absent."""
+    count = most_common(len(own) for own in rails.values())
+    complete = [own for own in rails.values() if len(own) == count]
+    slots: list[tuple[str, str]] = []
+    for index in range(count):
+        label = most_common(own[index].name for own in complete)
+        label = f"{label}#{index}" if label in dict(slots) else label
+        slots.append((label, most_common(own[index].pci or "" for own in complete)))
+    result = {}
+    for host, own in rails.items():
+        matched = list(own) if host in named and len(own) == count else _match(facts[host], own, slots)
+        result[host] = [replace(nic, label=label) for nic, (label, _) in zip(matched, slots)]
+    return result
+
+
+def _match(facts: Facts, own: Sequence[Rail], slots: Sequence[tuple[str, str]]) -> list[Rail]:
+    nics = every_nic(facts)
+    same: list[Rail | None] = []
+    for label, pci in slots:
+        fitting = [nic for nic in nics if nic not in same and (nic.name == label or (pci and nic.pci == pci))]
+        same.append(max(fitting, key=lambda nic: (nic.pci == pci, nic.name == label), default=None))
+    if all(same) and {nic.name for nic in own} & {nic.name for nic in same if nic}:
+        return [nic for nic in same if nic]
+    # A host with other names and addresses: go by position, counting ports that are down or slower too.
+    models = {_model(facts, nic) for nic in own if nic.device}
+    for candidates in (own, [nic for nic in nics if _model(facts, nic) in models]):
+        if len(candidates) == len(slots):
+            return list(candidates)
+    spare = iter(nic for nic in own if nic not in same)
+    return [nic or next(spare, Rail(label, label, present=False, up=False)) for nic, (label, _) in zip(same, slots)]
+
+
+def _model(facts: Facts, nic: Rail) -> tuple[str | None, ...] | None:
+    port = port_of(facts, nic)
+    return (port["vendor_id"], port["device_id"], port["link_layer"]) if port else None

@@ -1,0 +1,89 @@
+"""From the hosts' facts to node groups, their rails, and who takes part in the traffic."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...module_utils._core.checks import CHECKS, finding
+from ...module_utils._core.rails import host_rails, with_nearest_gpus
+from ...module_utils._core.records import Finding, Group, HostRecord, Member, Rail
+from ...module_utils._core.settings import Settings
+from ...module_utils._core.text import listing, natural
+from .grouping import group_by_hardware, line_up, most_common
+from .inspection import Inspected, inspect_group, unread_hardware
+
+
+@dataclass
+class Layout:
+    groups: dict[str, Group] = field(default_factory=dict)  # their members are the hosts that passed inspection
+    group_of: dict[str, str] = field(default_factory=dict)
+    rails: dict[str, list[Rail]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def lay_out(hosts: Mapping[str, HostRecord]) -> Layout:
+    layout = Layout()
+    settings = {name: Settings(**hosts[name].settings) for name in sorted(hosts, key=natural)}
+    facts = {}
+    for name in settings:
+        unread = unread_hardware(name, hosts[name].facts) if hosts[name].facts else []
+        layout.findings += unread
+        if hosts[name].facts and not unread:
+            facts[name] = hosts[name].facts
+    own = {name: host_rails(facts[name], settings[name].rails) for name in facts}
+    automatic = group_by_hardware({name: facts[name] for name in facts if not settings[name].group}, own)
+    by_group = defaultdict(list)
+    for name, chosen in settings.items():
+        layout.group_of[name] = chosen.group or automatic.get(name, "")
+        by_group[layout.group_of[name]].append(name)
+    unplaced = by_group.pop("", [])
+    for group, everyone in by_group.items():
+        names = [name for name in everyone if name in facts]
+        if not names:
+            continue
+        lined_up = line_up(facts, {name: own[name] for name in names}, {name for name in names if settings[name].rails})
+        layout.rails.update({name: with_nearest_gpus(facts[name], lined_up[name]) for name in names})
+        usual_gpus = most_common(len(facts[name]["gpus"]) for name in names)
+        inspected = [Inspected(name, facts[name], settings[name], layout.rails[name], usual_gpus) for name in names]
+        findings = inspect_group(inspected) + _extra_ports(inspected, own)
+        layout.findings += findings
+        out = {name for item in findings if CHECKS[item.check].verdict for name in item.hosts}
+        taking_part = [host for host in inspected if host.name not in out]
+        layout.groups[group] = _group(group, taking_part, hosts, alone=len(everyone) == 1 and not unplaced)
+    return layout
+
+
+def _extra_ports(hosts: list[Inspected], own: Mapping[str, list[Rail]]) -> list[Finding]:
+    extra = {
+        host.name: {nic.name for nic in own[host.name]} - {rail.name for rail in host.rails}
+        for host in hosts
+        if len(own[host.name]) > len(host.rails) and "rail.uneven" not in host.settings.skip_checks
+    }
+    ports = listing(name for names in extra.values() for name in names)
+    message = f"Not tested, because the rest of the group has no such rail: {ports} on {listing(extra)}."
+    return [finding("rail.uneven", extra, message)] if extra else []
+
+
+def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord], *, alone: bool) -> Group:
+    members = tuple(
+        Member(
+            name=host.name,
+            ranks=host.settings.ranks_per_host or len(host.facts["gpus"]) or 1,
+            rails=tuple(host.rails),
+            switch=host.settings.switch,
+        )
+        for host in hosts
+    )
+    gpus = any(host.facts["gpus"] for host in hosts)
+    transports = {profile["transport"] for host in hosts if (profile := records[host.name].profile)}
+    declared = [host.settings.expect["rail_gbps"] for host in hosts if "rail_gbps" in host.settings.expect]
+    return Group(
+        name=name,
+        members=members,
+        gpus=gpus,
+        rdma=gpus and "Socket" not in transports,
+        rail_gbps=most_common(declared) if declared else None,
+        alone=alone,
+    )

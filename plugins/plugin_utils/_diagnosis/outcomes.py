@@ -1,0 +1,65 @@
+"""Measurements gathered into the trials that made them."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._core.records import Measurement
+
+
+@dataclass(frozen=True)
+class Outcome:
+    hosts: frozenset[str]
+    round: int
+    purpose: str
+    failure: Measurement | None
+    timed: tuple[Measurement, ...]  # both directions of a rail, or a collective's largest size
+    speeds: tuple[float, ...]
+
+    def partner(self, host: str) -> str:
+        return next(other for other in self.hosts if other != host)
+
+    def reaches(self, speed: float) -> bool:
+        return self.failure is None and min(self.speeds) >= speed
+
+
+def outcomes_by_lane(measurements: Iterable[Measurement]) -> dict[tuple[str, str | None], list[Outcome]]:
+    """By test and rail, oldest first. A trial that lost a host, or lacks a figure, proves nothing and is left out."""
+    trials = defaultdict(list)
+    largest: dict[str, int] = defaultdict(int)
+    for item in measurements:
+        trials[item.round, item.test, item.rail, frozenset(item.hosts)].append(item)
+        largest[item.test] = max(largest[item.test], item.size_bytes)
+    lanes = defaultdict(list)
+    for (number, test, rail, hosts), records in sorted(trials.items(), key=lambda entry: entry[0][0]):
+        failure = next((item for item in records if item.status != "ok"), None)
+        timed = tuple(item for item in records if item.size_bytes == largest[test] and item.busbw_gb_per_s is not None)
+        whole = len({item.hosts for item in timed}) == (2 if rail else 1)
+        if failure.status != "lost" if failure else whole:
+            speeds = tuple(item.busbw_gb_per_s or 0.0 for item in timed)
+            lanes[test, rail].append(Outcome(hosts, number, records[0].purpose, failure, timed, speeds))
+    return lanes
+
+
+def reference_speed(outcomes: Iterable[Outcome], ratio: float) -> float | None:
+    """What a healthy part reaches: the median of the figures near the top.
+
+    A plain median would sink when most pairs hold a slow NIC, and the maximum would rise with the number of hosts.
+    """
+    finished = [item for item in outcomes if item.failure is None]
+    best: dict[str, float] = defaultdict(float)
+    for item in finished:
+        for host in item.hosts:
+            best[host] = max(best[host], *item.speeds)
+    if not best:
+        return None
+    top = sorted(best.values(), reverse=True)[len(best) // 10]
+    return statistics.median(speed for item in finished for speed in item.speeds if speed >= ratio * top)
+
+
+def is_established(failures: Sequence[Outcome]) -> bool:
+    """Whether a repeated failure is beyond chance. Dips in speed are common, so they need one more."""
+    return len(failures) >= (2 if all(item.failure for item in failures) else 3)

@@ -1,0 +1,99 @@
+"""Findings from the pairs of one lane: guilty hosts, broken paths, failed switches, and what stays open."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ...module_utils._core.checks import finding
+from ...module_utils._core.records import Finding, Member, Rail
+from ...module_utils._core.text import bit_rate, counted, listing
+from .outcomes import Outcome
+from .pair_evidence import Pair
+from .pair_search import PairSearch
+from .wording import statuses, symptom, times
+
+
+def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: float | None) -> Iterator[Finding]:
+    lane, evidence = search.lane, search.evidence
+    for host, proof in evidence.convicted.items():
+        yield _conviction(host, members[host].rail(lane.rail) if lane.rail else None, lane.name, proof, reference)
+    for name, failures in sorted(evidence.failed_switches.items()):
+        hosts = [host for host in evidence.hosts if evidence.switches.get(host) == name]
+        message = f"On {lane.name}, traffic between switch {name} and others {symptom(failures, reference)}"
+        message += f" ({counted(len(failures), 'trial')})."
+        if name in evidence.cut_off and len(evidence.crossings) == 2:
+            message += " With only two switches, the fault may be at either end of the link."
+        yield finding("switch.failed", hosts, message, name)
+    for pairs in _connected(evidence.paths):
+        failures = [item for pair in pairs for item in evidence.paths[pair]]
+        ends = "; ".join(sorted(listing(pair) for pair in pairs)[:4]) + ("; and more" if len(pairs) > 4 else "")
+        message = f"On {lane.name}, traffic between {ends} {symptom(failures, reference)}, {times(len(failures))}."
+        check = "rail.path" if lane.rail else "collective.group"
+        yield finding(check, frozenset().union(*pairs), f"{message} Each end passes with others.", lane.name)
+    if evidence.unresolved:
+        yield _unresolved(search, reference)
+
+
+def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome], reference: float | None) -> Finding:
+    partners, seen = listing(item.partner(host) for item in proof), statuses(proof)
+    phases = {item.failure.phase for item in proof if item.failure}
+    subject = f"Transfers on {nic.name}" if nic else lane
+    message = f"{subject} with {partners} {symptom(proof, reference)}; they pass with others."
+    if "wrong" in seen:
+        check = "values.wrong"
+    elif seen == {"crashed"} or phases == {"device"}:
+        check = "worker.failed"
+    elif nic is None:
+        check = "collective.host"
+    elif "invalid" in seen:
+        check, message = "rail.misrouted", f"{host}: {message}"
+    elif "slow" in seen:
+        check, message = "rail.slow", _slow_nic(host, nic, [item for item in proof if not item.failure], reference, partners)
+    elif phases == {"large message"}:
+        check, message = "rail.mtu", f"{message} Small messages get through, which points to the MTU."
+    else:
+        check = "rail.slow" if phases == {"measure"} else "rail.dead"
+    if nic and nic.gpu:
+        message += f" The data came from GPU {nic.gpu}, so the fault may also lie in it or in the PCIe path between them."
+    return finding(check, host, message, nic.name if nic else lane)
+
+
+def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float | None, partners: str) -> str:
+    sends, receives = (
+        statistics.median(record.busbw_gb_per_s or 0 for item in proof for record in item.timed if record.hosts[end] == host)
+        for end in (0, 1)
+    )
+    peers = reference or 0
+    against = f"its peers reach {bit_rate(peers)} (measured against {partners})"
+    normal = (min(sends, receives) + 3 * peers) / 4  # far nearer to the peers than to the slow direction
+    if receives > normal:
+        return f"{nic.name} sends at {bit_rate(sends)}; {against}. Receiving is normal."
+    if sends > normal:
+        return f"{nic.name} receives at {bit_rate(receives)}; {against}. Sending is normal."
+    return f"{nic.name} sends at {bit_rate(sends)} and receives at {bit_rate(receives)}; {against}."
+
+
+def _unresolved(search: PairSearch, reference: float | None) -> Finding:
+    lane, evidence = search.lane, search.evidence
+    failures = [item for host in evidence.unresolved for item in evidence.trials[host]]
+    message = f"On {lane.name}, every trial of {listing(evidence.unresolved)} {symptom(failures, reference)}."
+    if not lane.rail:
+        check = "collective.group"
+    elif "invalid" in statuses(failures):
+        check = "rail.misrouted"
+    elif not evidence.cleared and len(evidence.hosts) > 2:
+        check, message = "rail.failed", f"{message} No two hosts reach each other on this rail."
+    else:
+        check, message = "rail.unresolved", f"{message} It takes two healthy partners to say whose fault that is."
+    return finding(check, evidence.unresolved, message, lane.name)
+
+
+def _connected(pairs: Iterable[Pair]) -> list[list[Pair]]:
+    """Paths that share an end most likely share a cause, and are one finding."""
+    groups: list[list[Pair]] = []
+    for pair in pairs:
+        touching = [group for group in groups if any(pair & other for other in group)]
+        groups = [group for group in groups if group not in touching]
+        groups.append([pair, *(other for group in touching for other in group)])
+    return groups

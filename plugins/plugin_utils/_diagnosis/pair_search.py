@@ -1,0 +1,146 @@
+"""Which pairs of one lane to measure next."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from .outcomes import is_established
+from .pair_evidence import PairEvidence
+from .rounds import Lane, Round, tournament
+
+EXHAUSTIVE_HOSTS = 10  # up to this many, every pair is tried in search of a healthy one
+SEARCH_PARTNERS = 4  # beyond it, each host tries this many
+EVERY_PAIR_HOSTS = 16  # level `full` measures every pair of a rail up to this many hosts
+SAMPLE_PARTNERS = 8  # and this many partners a host beyond it
+
+
+class _Partners:
+    """The cleared hosts that can still serve as a partner in this round, least used first."""
+
+    def __init__(self, search: PairSearch, round_: Round, *, last: Collection[str] = ()) -> None:
+        self._lane, self._evidence, self._round = search.lane, search.evidence, round_
+        usable = sorted(search.healthy, key=lambda host: (host in last, len(search.evidence.trials[host])))
+        self._anywhere = dict.fromkeys(usable)
+        self._by_switch: dict[str | None, dict[str, None]] = defaultdict(dict)
+        for host in usable:
+            self._by_switch[self._evidence.switches.get(host)][host] = None
+
+    def find(self, host: str, avoid: Collection[str]) -> str | None:
+        """On the host's own switch where possible, which keeps the uplinks out of the question."""
+        for pool in (self._by_switch[self._evidence.switches.get(host)], self._anywhere):
+            taken, found = [], None
+            for other in pool:
+                if not self._round.is_free(self._lane, other):
+                    taken.append(other)
+                elif other != host and other not in avoid and not self._evidence.is_cut(host, other):
+                    found = other
+                    break
+            for other in taken:
+                del pool[other]
+            if found:
+                return found
+        return None
+
+
+class PairSearch:
+    """Each step adds what fits into the round, and leaves the rest to a later one."""
+
+    def __init__(self, lane: Lane, evidence: PairEvidence, *, offset: int = 0) -> None:
+        self.lane = lane
+        self.evidence = evidence
+        self.healthy = [host for host in evidence.hosts if host in evidence.cleared and host not in evidence.convicted]
+        self._offset = offset  # rails start at different pairings, and so cover more paths between them
+        self._partners_to_try = len(evidence.hosts) if len(evidence.hosts) <= EXHAUSTIVE_HOSTS else SEARCH_PARTNERS
+
+    def awaits_idle_host(self, host: str) -> bool:
+        against = self.evidence.against(host)
+        return bool(against) and not all(item.failure for item in against)
+
+    def _spent_partners(self, host: str) -> set[str]:
+        """Those it has tried; but with two witnesses and no third to be had, one of the two may confirm."""
+        tried = self.evidence.partners(host)
+        witnesses = {item.partner(host) for item in self.evidence.against(host)}
+        fresh = (other for other in self.healthy if other not in tried and not self.evidence.is_cut(host, other))
+        return set() if len(witnesses) > 1 and not any(fresh) else tried
+
+    def search(self, round_: Round) -> None:
+        """Pair each uncleared host with a cleared one, and the rest with each other."""
+        partners, rest = _Partners(self, round_), []
+        for host in self.evidence.open:
+            if self.awaits_idle_host(host) or not round_.is_free(self.lane, host):
+                continue
+            partner = partners.find(host, self._spent_partners(host))
+            if partner:
+                round_.add(self.lane, (host, partner), "confirm" if self.evidence.against(host) else "retest")
+            else:
+                rest.append(host)
+        by_switch = defaultdict(list)
+        for host in rest:
+            by_switch[self.evidence.switches.get(host)].append(host)
+        for hosts in (*by_switch.values(), rest):
+            self._explore(round_, hosts, self._partners_to_try)
+        self._repeat(round_, rest)
+
+    def confirm(self, round_: Round, waiting: Collection[str]) -> None:
+        """The trials that need a host to themselves. Hosts in `waiting` have such a trial due on some lane."""
+        partners = _Partners(self, round_, last=waiting)
+        for host in self.evidence.open:
+            if self.awaits_idle_host(host) and round_.is_free(self.lane, host, idle=True):
+                partner = partners.find(host, self._spent_partners(host))
+                if partner:
+                    round_.add(self.lane, (host, partner), "confirm", idle=(host,))
+        for pair, failures in self.evidence.paths.items():
+            if not is_established(failures):
+                round_.add(self.lane, pair, "recheck", idle=() if failures[-1].failure else pair)
+                continue
+            # An end may have broken since it was cleared: each must pass again before the path is blamed.
+            for host in sorted(pair):
+                later = [item for item in self.evidence.trials[host] if item.round > failures[0].round]
+                if not any(map(self.evidence.passed, later)) and len({item.hosts for item in later}) < 3:
+                    partner = partners.find(host, pair | {item.partner(host) for item in later})
+                    if partner:
+                        round_.add(self.lane, (host, partner), "recheck")
+
+    def cross_switches(self, round_: Round) -> None:
+        """Show that each switch reaches another. One pair at a time, as an uplink may be oversubscribed."""
+        evidence = self.evidence
+        hosts = defaultdict(list)
+        for host in sorted(self.healthy, key=lambda host: len(evidence.trials[host])):
+            if host in evidence.switches and round_.is_free(self.lane, host):
+                hosts[evidence.switches[host]].append(host)
+        proven = evidence.crossings.keys() - evidence.cut_off
+        free = sorted(hosts)
+        for name in sorted(hosts.keys() - proven):
+            seen = evidence.crossings.get(name, [])
+            tried = Counter(evidence.switches[host] for item in seen for host in item.hosts)
+            others = [other for other in free if other != name]
+            enough = len(seen) >= 3 and len(tried) >= min(3, len(hosts))
+            if name in free and others and not enough:
+                other = min(others, key=lambda other: (tried[other], other in evidence.cut_off))
+                round_.add(self.lane, (hosts[name][0], hosts[other][0]), "survey")
+                free = [switch for switch in others if switch != other]
+
+    def look_for_faster_pair(self, round_: Round) -> None:
+        """Every pair so far may have held a slow end, and then they all look healthy."""
+        self._explore(round_, self.healthy, self._partners_to_try)
+        self._repeat(round_, self.healthy)
+
+    def survey_paths(self, round_: Round) -> None:
+        hosts = [host for host in self.healthy if self.evidence.switches.get(host) not in self.evidence.failed_switches]
+        self._explore(round_, hosts, len(hosts) if len(self.evidence.hosts) <= EVERY_PAIR_HOSTS else SAMPLE_PARTNERS)
+
+    def _explore(self, round_: Round, hosts: Iterable[str], most_partners: int) -> None:
+        tried = {host: self.evidence.partners(host) for host in hosts if round_.is_free(self.lane, host)}
+        eager = [host for host, partners in tried.items() if len(partners) < most_partners]
+        unpaired = len(eager)
+        for one, other in tournament(eager, start=self._offset, rounds=2 * most_partners):
+            if other not in tried[one] and round_.add(self.lane, (one, other), "retest" if tried[one] else "survey"):
+                unpaired -= 2
+                if unpaired < 2:
+                    return
+
+    def _repeat(self, round_: Round, hosts: Sequence[str]) -> None:
+        """Two hosts have only each other, so only a repeat tells a dip from a fault."""
+        if len(self.evidence.hosts) == len(hosts) == 2 and not is_established(self.evidence.trials[hosts[0]]):
+            round_.add(self.lane, hosts, "recheck")

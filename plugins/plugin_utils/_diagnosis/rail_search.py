@@ -1,0 +1,117 @@
+"""The search for bad NICs on all of a group's rails."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._core.records import Group
+from ...module_utils._core.settings import Settings
+from .outcomes import Outcome
+from .pair_evidence import PairEvidence
+from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
+from .rounds import Lane, Round
+
+# Each such round lasts until a deadline. Stopping here bounds the time that any number of dead NICs can cost.
+MOST_ROUNDS_WITH_TIMEOUTS = 11
+# Up to this many hosts, two slow ones can sit in every first-round pair of every rail.
+_TOO_FEW_TO_AGREE = 5
+
+
+@dataclass(frozen=True)
+class RailState:
+    search: PairSearch
+    limit_gb_per_s: float | None  # the port rate, or what the user declared
+    sibling: tuple[float, str] | None  # the speed and label of the fastest other rail with such ports
+    out_of_time: bool
+
+    @property
+    def evidence(self) -> PairEvidence:
+        return self.search.evidence
+
+
+def switches_of(group: Group) -> dict[str, str]:
+    return {member.name: member.switch for member in group.members if member.switch}
+
+
+class RailSearch:
+    def __init__(
+        self, group: Group, settings: Settings, hosts: Sequence[str], lanes: Mapping[tuple[str, str | None], list[Outcome]]
+    ) -> None:
+        self.group, self.settings = group, settings
+        outcomes = {label: lanes.get(("rail", label), []) for label in group.labels}
+        switches = switches_of(group)
+        evidence = {
+            label: PairEvidence(hosts, seen, ratio=settings.slow_ratio, switches=switches)
+            for label, seen in outcomes.items()
+        }
+        port_gbps = {
+            label: statistics.median_high(member.rails[index].rate_gbps or 0 for member in group.members)
+            for index, label in enumerate(group.labels)
+        }
+        self.rails: dict[str, RailState] = {}
+        for index, label in enumerate(group.labels):
+            lane = Lane("rail", settings.sizes_bytes("rail", gpus=group.gpus), label)
+            siblings = [
+                (speed, other)
+                for other in group.labels
+                if other != label and port_gbps[other] == port_gbps[label] and (speed := evidence[other].reference)
+            ]
+            self.rails[label] = RailState(
+                search=PairSearch(lane, evidence[label], offset=index),
+                limit_gb_per_s=(group.rail_gbps or port_gbps[label]) / 8 or None,
+                sibling=max(siblings, default=None),
+                out_of_time=len({item.round for item in outcomes[label] if item.failure}) >= MOST_ROUNDS_WITH_TIMEOUTS,
+            )
+
+    def lags_sibling(self, rail: RailState) -> bool:
+        speed = rail.evidence.reference
+        return bool(speed and rail.sibling and speed < self.settings.slow_ratio * rail.sibling[0])
+
+    def _reference_in_doubt(self, rail: RailState) -> bool:
+        speed, hosts = rail.evidence.reference, len(rail.evidence.hosts)
+        if speed is None or self.lags_sibling(rail):
+            return speed is not None
+        if rail.limit_gb_per_s and (self.group.rdma or self.group.rail_gbps):
+            return speed < self.settings.rail_warn_ratio * rail.limit_gb_per_s
+        return 2 < hosts <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
+
+    def failed_as_a_whole(self, rail: RailState) -> bool:
+        speed, limit = rail.evidence.reference, rail.limit_gb_per_s
+        if speed is None:
+            return False
+        # Under four hosts, a slow rail cannot be told from slow NICs in every pair, and those must not pass.
+        if self.lags_sibling(rail) and (limit is None or len(rail.evidence.hosts) < 4):
+            return True
+        if limit and not self.group.rdma and not self.group.rail_gbps:
+            limit = min(limit, 10 / 8)  # one TCP stream is bound by the CPU, not by a fast port
+        return speed < self.settings.rail_fail_ratio * (limit or 0)
+
+    def blamed(self) -> set[str]:
+        rails = self.rails.values()
+        return {host for rail in rails for host in (rail.evidence.hosts if self.failed_as_a_whole(rail) else rail.evidence.blamed)}
+
+    def plan(self, round_: Round) -> None:
+        rails = [rail for rail in self.rails.values() if not rail.out_of_time]
+        for rail in rails:
+            rail.search.search(round_)
+        waiting = {host for rail in rails for host in rail.evidence.open}
+        for rail in rails:
+            rail.search.confirm(round_, waiting)
+        for step in (self._question_reference, self._cross_switches, self._survey_paths):
+            busy = {trial.rail for trial in round_.trials}
+            for rail in rails:
+                if rail.search.lane.rail not in busy:
+                    step(rail, round_)
+
+    def _question_reference(self, rail: RailState, round_: Round) -> None:
+        if self._reference_in_doubt(rail):
+            rail.search.look_for_faster_pair(round_)
+
+    def _cross_switches(self, rail: RailState, round_: Round) -> None:
+        rail.search.cross_switches(round_)
+
+    def _survey_paths(self, rail: RailState, round_: Round) -> None:
+        if self.settings.level == "full":
+            rail.search.survey_paths(round_)

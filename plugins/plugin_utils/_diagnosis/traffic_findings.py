@@ -1,0 +1,86 @@
+"""Everything that a group's measurements show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ...module_utils._core.checks import CHECKS, finding
+from ...module_utils._core.records import Finding, Measurement, Member
+from ...module_utils._core.text import bit_rate, counted, listing
+from .collective_search import CollectiveSearch
+from .outcomes import Outcome
+from .pair_findings import pair_findings
+from .planner import Investigation
+from .rail_search import RailSearch, RailState
+from .wording import statuses, symptom, times
+
+
+def traffic_findings(investigation: Investigation, measurements: Iterable[Measurement]) -> list[Finding]:
+    members = {member.name: member for member in investigation.group.members}
+    findings: list[Finding] = []
+    if investigation.rails:
+        for rail in investigation.rails.rails.values():
+            findings += pair_findings(rail.search, members, rail.evidence.reference)
+            findings += _whole_rail(investigation.rails, rail)
+            findings += _transient(rail.search.lane.name, rail.evidence.transient, rail.evidence.reference)
+    for search in investigation.collectives:
+        findings += _collective(search, members)
+    bad = {host for item in findings if CHECKS[item.check].verdict == "bad" for host in item.hosts}
+    return findings + list(_unexplained_values(measurements, bad))
+
+
+def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:
+    label, speed, limit = rail.search.lane.name, rail.evidence.reference, rail.limit_gb_per_s
+    hosts = [host for host in rail.evidence.hosts if host not in rail.evidence.convicted]
+    if speed is None or not hosts:
+        return
+    message = f"The best pairs on {label} reach {bit_rate(speed)}"
+    if limit:
+        message += f", {speed / limit:.0%} of {'rail_gbps' if search.group.rail_gbps else 'the port rate'} ({bit_rate(limit)})"
+    if rail.sibling and search.lags_sibling(rail):
+        message += f"; {rail.sibling[1]} reaches {bit_rate(rail.sibling[0])}"
+    if search.failed_as_a_whole(rail):
+        if len(hosts) < 4:
+            message += f". With {counted(len(hosts), 'host')}, slow NICs look the same as a slow rail"
+        yield finding("rail.unresolved" if len(hosts) == 2 else "rail.failed", hosts, f"{message}.", label)
+    elif search.lags_sibling(rail) or speed < search.settings.rail_warn_ratio * (limit or 0):
+        yield finding("rail.below_rate", hosts, f"{message}.", label)
+
+
+def _collective(search: CollectiveSearch, members: Mapping[str, Member]) -> Iterator[Finding]:
+    test = search.lane.test
+    if len(search.failing_alone) == len(search.hosts) > 1:
+        failures = next(iter(search.failing_alone.values()))
+        yield finding("collective.group", search.hosts, f"{test} within every host {symptom(failures, None)}.", test)
+    else:
+        for host, failures in search.failing_alone.items():
+            message = f"{test} within {host} {symptom(failures, search.references.get(1))}, {times(len(failures))}."
+            check = "values.wrong" if "wrong" in statuses(failures) else "collective.host"
+            yield finding(check if len(failures) > 1 else "collective.group", host, message, test)
+    yield from pair_findings(search.pairs, members, search.threshold(2)[1])
+    for hosts in search.failing_sets:
+        failures = search.failing[hosts]
+        _, speed, count = search.threshold(len(hosts))
+        message = f"{test} on {listing(hosts)} {symptom(failures, speed)}"
+        if "slow" in statuses(failures):
+            message += f" on {counted(count, 'host')}" if count else " that the rails allow"
+        yield finding("collective.group", hosts, f"{message}. No single host explains it.", test)
+    yield from _transient(test, search.transient + search.pairs.evidence.transient, None)
+
+
+def _transient(lane: str, dips: Sequence[Outcome], reference: float | None) -> Iterator[Finding]:
+    if dips:
+        message = f"On {lane}, a trial of {listing(dips[0].hosts)} {symptom(dips[:1], reference)}, and passed when repeated."
+        if len(dips) > 1:
+            message += f" So did {counted(len(dips) - 1, 'other')}."
+        yield finding("trial.transient", (host for item in dips for host in item.hosts), message, lane)
+
+
+def _unexplained_values(measurements: Iterable[Measurement], bad: set[str]) -> Iterator[Finding]:
+    """Corruption that comes and goes is still corruption, so a later pass does not clear it."""
+    named = set(bad)
+    for item in sorted((item for item in measurements if item.status == "wrong"), key=lambda item: len(item.hosts)):
+        if named.isdisjoint(item.hosts):
+            named.update(item.hosts)
+            message = f"{item.test} on {listing(item.hosts)} gave wrong values: {item.error}."
+            yield finding("values.unexplained", item.hosts, message, item.rail or item.test)

@@ -1,0 +1,42 @@
+"""Evidence put into words."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ...module_utils._core.text import bit_rate, byte_rate
+from .outcomes import Outcome
+
+_STATUS = {
+    "timeout": "timed out",
+    "error": "failed",
+    "crashed": "lost a worker",
+    "wrong": "gave wrong values",
+    "invalid": "left by another NIC",
+}
+
+
+def rate(gb_per_s: float, *, rail: bool) -> str:
+    return bit_rate(gb_per_s) if rail else byte_rate(gb_per_s)
+
+
+def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
+    """How trials went wrong, to follow their subject: 'timed out in phase init', 'ran at 96 Gb/s, against 388'."""
+    hard = [item.failure for item in failures if item.failure]
+    if hard:
+        (status, phase), _ = Counter((item.status, item.phase) for item in hard).most_common(1)[0]
+        error = next((item.error for item in hard if (item.status, item.phase) == (status, phase) and item.error), None)
+        return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
+    rail = failures[0].timed[0].rail is not None
+    speed = statistics.median(min(item.speeds) for item in failures)
+    return f"ran at {rate(speed, rail=rail)}" + (f", against {rate(reference, rail=rail)}" if reference else "")
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def statuses(failures: Iterable[Outcome]) -> set[str]:
+    return {item.failure.status if item.failure else "slow" for item in failures}

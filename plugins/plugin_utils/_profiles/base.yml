@@ -1,0 +1,25 @@
+---
+description: What every fabric needs. The other profiles extend it.
+settings:
+  NCCL_SOCKET_IFNAME:
+    value: "={{ management_interface }}"
+    reason: NCCL bootstraps over TCP; left to itself it may pick a container's interface.
+  GLOO_SOCKET_IFNAME:
+    value: "{{ rail_interfaces | join(',') if rail_interfaces and not gpu_vendor else management_interface }}"
+    reason: Otherwise gloo uses whatever the hostname resolves to. Without GPUs it carries the data, so it gets the rails.
+  HSA_NO_SCRATCH_RECLAIM:
+    value: "1"
+    when: gpu_vendor == 'amd'
+    reason: Keeps scratch memory between kernels, which RCCL's latency depends on.
+  RCCL_MSCCL_ENABLE:
+    value: "0"
+    when: gpu_vendor == 'amd'
+    reason: Uses RCCL's own algorithms, as AMD's multi-host recipes do.
+  RCCL_MSCCLPP_ENABLE:
+    value: "0"
+    when: gpu_vendor == 'amd'
+    reason: MSCCL++ does not apply across hosts, and warns on every rank when it tries.
+  NCCL_P2P_NET_CHUNKSIZE:
+    value: "524288"
+    when: gpu_vendor == 'amd'
+    reason: Larger send and receive chunks, AMD's value for 400G NICs.

@@ -1,0 +1,94 @@
+"""Find, read and check profiles: the YAML files beside this one, or the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from ...module_utils._core import values
+from ...module_utils._core.errors import PreflightError, nearest
+from ...module_utils._core.facts import RdmaPort
+
+_FOLDER = Path(__file__).parent
+_KEYS = ("description", "extends", "match", "transport", "force_transport", "settings")
+_YAML_BOOLEANS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: str
+    reason: str = ""
+    when: str = "true"
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    transport: str | None = None
+    force_transport: bool = True
+    match: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+
+    def matches(self, port: RdmaPort) -> bool:
+        return bool(self.match) and all(port.get(key) == value for key, value in self.match.items())
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yml"))
+
+
+def resolve_profile(choice: str) -> str:
+    """Check the user's choice, and make a file's path absolute."""
+    if choice.lower() in ("auto", *built_in()):
+        return choice.lower()
+    path = Path(choice).expanduser().absolute()
+    if path.is_file():
+        load_profile(str(path))
+        return str(path)
+    if path.suffix or "/" in choice:
+        raise PreflightError(f"there is no file {path} on the controller.")
+    raise PreflightError(f"'{choice}' is not a profile. {nearest(choice, ['auto', *built_in()])}")
+
+
+@cache
+def load_profile(choice: str) -> Profile:
+    path = _FOLDER / f"{choice}.yml" if choice in built_in() else Path(choice)
+    try:
+        # Every scalar stays text, so that 010 and 1.10 reach NCCL as they were typed.
+        return _profile(choice, yaml.load(path.read_bytes(), Loader=yaml.BaseLoader))  # noqa: S506
+    except (OSError, yaml.YAMLError, PreflightError) as error:
+        raise PreflightError(f"profile {path}: {' '.join(str(error).split())}") from None
+
+
+def _profile(name: str, data: Any) -> Profile:
+    if not isinstance(data, dict) or not {"settings", "extends"} & data.keys():
+        raise PreflightError("expected a YAML mapping with the variables under 'settings:'.")
+    data = {values.choice(_KEYS)(key): value for key, value in data.items()}
+    base = load_profile(values.choice(built_in())(data["extends"])) if "extends" in data else Profile(name)
+    own = {key: _setting(key, entry) for key, entry in values.mapping(data.get("settings") or {}).items()}
+    return Profile(
+        name=name,
+        transport=values.text(data["transport"]) if "transport" in data else base.transport,
+        force_transport=values.flag(data.get("force_transport", base.force_transport)),
+        match=values.mapping(data.get("match", {})),
+        settings={**base.settings, **own},
+    )
+
+
+def _setting(name: str, entry: Any) -> Setting:
+    try:
+        read = values.mapping_of({"value": lambda value: values.variable(name, value), "reason": values.text, "when": values.text})
+        given = read(entry if isinstance(entry, dict) else {"value": entry})
+        if "value" not in given:
+            raise PreflightError("it has no 'value'.")
+        setting = Setting(**{**given, "value": _YAML_BOOLEANS.get(given["value"].lower(), given["value"])})
+        jinja2.Environment().from_string(f"{setting.value}{{{{ {setting.when} }}}}")
+    except (PreflightError, jinja2.TemplateSyntaxError) as error:
+        raise PreflightError(f"setting {name}: {error}") from None
+    return setting

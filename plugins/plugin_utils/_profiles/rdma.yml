@@ -1,0 +1,12 @@
+---
+description: Any InfiniBand or RoCE NIC. `auto` takes it for a vendor that has no profile.
+extends: base
+transport: IB
+settings:
+  NCCL_IB_HCA:
+    value: "={{ hcas | join(',') }}"
+    reason: Only the compute NICs, by exact name. Without '=', mlx5_1 would also match mlx5_10.
+  NCCL_IB_GID_INDEX:
+    value: "{{ gid_index }}"
+    when: gid_index is not none
+    reason: The slot that holds the routable RoCE v2 address on every rail of this host.

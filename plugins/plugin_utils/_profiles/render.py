@@ -1,0 +1,108 @@
+"""Render a profile for one host's own devices."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from ...module_utils._core import values
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.facts import Facts
+from ...module_utils._core.rails import port_of, routable_gid
+from ...module_utils._core.records import Json, Rail
+from ...module_utils._core.text import listing
+from .library import Profile, built_in, load_profile
+
+_JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, autoescape=False)
+_template = cache(_JINJA.from_string)
+_condition = cache(partial(_JINJA.compile_expression, undefined_to_none=False))
+# NCCL reads its config file too late for other libraries' variables, and for the loader's.
+_CONF_PREFIXES = ("NCCL_", "RCCL_")
+# Holds NCCL to one NIC, with no way round it over NVLink, shared memory or a sibling GPU.
+_RAIL_TRIAL = {
+    "NCCL_P2P_DISABLE": "1",
+    "NCCL_SHM_DISABLE": "1",
+    "NCCL_PXN_DISABLE": "1",
+    "NCCL_NVLS_ENABLE": "0",
+    "NCCL_MNNVL_ENABLE": "0",
+    "NCCL_IB_MERGE_NICS": "0",
+    "NCCL_IB_TIMEOUT": "18",
+    "NCCL_NCHANNELS_PER_NET_PEER": "8",
+}
+
+
+def render(choice: str, facts: Facts, rails: Sequence[Rail], overrides: Mapping[str, str | None]) -> Json:
+    """`choice` is `auto`, a built-in name or an absolute path."""
+    rails = [rail for rail in rails if rail.present]
+    profile = _fitting(facts, rails) if choice == "auto" else load_profile(choice)
+    if profile.transport not in (None, "Socket") and not any(rail.device for rail in rails):
+        found = listing(port["device"] for port in facts["rdma"]) or "none"
+        raise PreflightError(f"profile '{profile.name}' is for RDMA, but no rail is an RDMA device (devices here: {found}).")
+    context = _context(profile, facts, rails)
+    env, reasons = {}, {}
+    for name, setting in profile.settings.items():
+        try:
+            if _condition(setting.when)(context):
+                env[name] = values.variable(name, _template(setting.value).render(context))
+                reasons[name] = setting.reason
+        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+            raise PreflightError(f"profile '{profile.name}', setting {name}: {error}.") from None
+    reasons.update(dict.fromkeys(overrides, "Set by preflight_env."))
+    final = {name: value for name, value in sorted({**env, **overrides}.items()) if value is not None}
+    return {
+        "name": profile.name,
+        "transport": profile.transport,
+        "env": final,
+        "unset": sorted(name for name, value in overrides.items() if value is None),
+        "reasons": {name: reasons[name] for name in final},
+        "rail_env": {rail.label: _rail_overlay(profile, facts, rail) for rail in rails},
+    }
+
+
+def _fitting(facts: Facts, rails: Sequence[Rail]) -> Profile:
+    port = next(filter(None, (port_of(facts, rail) for rail in rails)), None)
+    if port is None:
+        return load_profile("tcp")
+    fitting = [profile for profile in map(load_profile, built_in()) if profile.matches(port)]
+    return fitting[0] if fitting else load_profile("rdma")
+
+
+def _context(profile: Profile, facts: Facts, rails: Sequence[Rail]) -> dict[str, Any]:
+    ports = [port for rail in rails if (port := port_of(facts, rail))]
+    gids = {routable_gid(port) for port in ports if port["link_layer"] == "Ethernet" and port["state"] == "ACTIVE"}
+    return {
+        "facts": facts,
+        "gpu_vendor": facts["gpus"][0]["vendor"] if facts["gpus"] else None,
+        "hcas": [f"{port['device']}:{port['port']}" for port in ports],
+        "rail_interfaces": list(dict.fromkeys(rail.netdev for rail in rails if rail.netdev)),
+        "management_interface": facts["management"]["interface"] if facts["management"] else "lo",
+        "gid_index": gids.pop() if len(gids) == 1 else None,  # NCCL takes one index for all NICs
+        "transport": profile.transport,
+    }
+
+
+def _rail_overlay(profile: Profile, facts: Facts, rail: Rail) -> dict[str, str]:
+    if not facts["gpus"]:
+        return {"GLOO_SOCKET_IFNAME": rail.netdev} if rail.netdev else {}
+    if rail.device and profile.transport != "Socket":
+        forced = {"NCCL_NET": profile.transport} if profile.transport and profile.force_transport else {}
+        return {**_RAIL_TRIAL, **forced, "NCCL_IB_HCA": f"={rail.device}:{rail.port}"}
+    return {**_RAIL_TRIAL, "NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": f"={rail.netdev}"} if rail.netdev else {}
+
+
+def file_contents(rendered: Json) -> dict[str, str]:
+    """By file ending: a script to `source`, and NCCL's config file, which knows no quoting."""
+    header = f"# Rendered by gpufleet.preflight from profile {' '.join(rendered['name'].split())}. Edits will be lost.\n"
+    script, conf = [header], [header]
+    for name, value in rendered["env"].items():
+        comment = "".join(f"# {line}\n" for line in rendered["reasons"][name].splitlines())
+        script.append(f"{comment}export {name}={shlex.quote(value)}\n")
+        if name.startswith(_CONF_PREFIXES):
+            conf.append(f"{comment}{name}={value}\n")
+    script += [f"unset {name}\n" for name in rendered["unset"]]
+    return {"env": "".join(script), "conf": "".join(conf)}
