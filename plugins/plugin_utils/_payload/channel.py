@@ -1,0 +1,80 @@
+"""Signed, size-limited JSON between a runner and its leader.
+
+Both sides contribute a nonce to the connection's key, and each message is signed with its direction and number,
+so nothing can be replayed from another run, another connection or earlier in this one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import json
+import os
+from typing import Any
+
+from ...module_utils._core.records import Json
+
+MOST_BYTES = 4 * 1024 * 1024
+_MOST_BYTES_FROM_A_STRANGER = 4096
+_NONCE_BYTES = 16
+_SIGNATURE_BYTES = 32
+
+
+class ChannelClosedError(Exception):
+    """The other side has gone, is silent, or is not one of us."""
+
+
+class Channel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, leader: bool, timeout_s: float) -> None:
+        self._reader, self._writer, self._leader, self._timeout_s = reader, writer, leader, timeout_s
+        self._key = b""
+        self._sent = self._received = 0
+        self._heartbeat: asyncio.Task[None] | None = None
+
+    async def handshake(self, secret: str) -> None:
+        mine = os.urandom(_NONCE_BYTES)
+        self._writer.write(mine)
+        theirs = await self._read(_NONCE_BYTES)
+        self._key = hmac.digest(secret.encode(), mine + theirs if self._leader else theirs + mine, "sha256")
+        self._heartbeat = asyncio.create_task(self._beat())
+
+    def send(self, kind: str, **details: Any) -> None:
+        if not self._writer.is_closing():
+            body = json.dumps({"kind": kind, **details}).encode()
+            self._writer.write(len(body).to_bytes(4, "big") + self._sign(self._leader, self._sent, body) + body)
+            self._sent += 1
+
+    async def receive(self) -> Json:
+        while True:
+            size = int.from_bytes(await self._read(4), "big")
+            if size > (MOST_BYTES if self._received else _MOST_BYTES_FROM_A_STRANGER):
+                raise ChannelClosedError("it sent an oversized message")
+            signed = await self._read(_SIGNATURE_BYTES + size)
+            signature, body = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
+            if not hmac.compare_digest(signature, self._sign(not self._leader, self._received, body)):
+                raise ChannelClosedError("it sent a message with a wrong signature")
+            self._received += 1
+            message: Json = json.loads(body)
+            if message["kind"] != "alive":
+                return message
+
+    def close(self) -> None:
+        if self._heartbeat:
+            self._heartbeat.cancel()
+        self._writer.close()
+
+    def _sign(self, from_leader: bool, number: int, body: bytes) -> bytes:
+        return hmac.digest(self._key, bytes([from_leader]) + number.to_bytes(8, "big") + body, "sha256")
+
+    async def _read(self, size: int) -> bytes:
+        try:
+            return await asyncio.wait_for(self._reader.readexactly(size), self._timeout_s)
+        except asyncio.TimeoutError:
+            raise ChannelClosedError(f"it was silent for {self._timeout_s:g} s") from None
+        except (asyncio.IncompleteReadError, OSError):
+            raise ChannelClosedError("its connection closed") from None
+
+    async def _beat(self) -> None:
+        while True:
+            self.send("alive")
+            await asyncio.sleep(self._timeout_s / 5)

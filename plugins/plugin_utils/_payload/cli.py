@@ -1,0 +1,21 @@
+"""The payload's commands. Each imports only what it needs, because `follow` is started every few seconds."""
+
+from __future__ import annotations
+
+import sys
+
+
+def main() -> None:
+    command, argument = sys.argv[1:3]
+    if command == "follow":
+        from .logbook import follow
+
+        follow(argument)
+    elif command == "work":
+        from .worker import serve
+
+        serve(int(argument))
+    else:
+        from .runner import run
+
+        run(lock_fd=int(argument))

@@ -1,0 +1,62 @@
+"""The leader's connections to its group's runners."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection
+
+from ...module_utils._core.records import Json
+from .channel import Channel, ChannelClosedError
+from .logbook import Logbook
+
+
+class Roster:
+    def __init__(self, expected: Collection[str], *, secret: str, timeout_s: float, logbook: Logbook) -> None:
+        self.expected = set(expected)
+        self.joined: dict[str, Channel] = {}
+        self.ready: set[str] = set()
+        self.unfit: dict[str, Json] = {}
+        self.lost: dict[str, str] = {}  # with the reason
+        self.inboxes: dict[int, asyncio.Queue[tuple[str, Json]]] = {}  # by trial
+        self._trials_of: dict[str, set[int]] = defaultdict(set)
+        self._secret, self._timeout_s, self._logbook = secret, timeout_s, logbook
+
+    def starting(self) -> set[str]:
+        return self.joined.keys() - self.ready - self.unfit.keys() - self.lost.keys()
+
+    def open_inbox(self, number: int, hosts: Collection[str]) -> asyncio.Queue[tuple[str, Json]]:
+        inbox = self.inboxes[number] = asyncio.Queue()
+        for host in hosts:
+            self._trials_of[host].add(number)
+            if host in self.lost:
+                inbox.put_nowait((host, {"kind": "result", "status": "lost"}))
+        return inbox
+
+    async def welcome(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        channel, host = Channel(reader, writer, leader=True, timeout_s=self._timeout_s), None
+        try:
+            await channel.handshake(self._secret)
+            name = (await channel.receive())["host"]
+            if name in self.expected and name not in self.joined:
+                host, self.joined[name] = name, channel
+                channel.send("welcome")
+                while True:
+                    self._hear(name, await channel.receive())
+        except ChannelClosedError as error:
+            if host and host not in self.unfit:
+                self.lost[host] = str(error)
+                self.ready.discard(host)
+                for number in self._trials_of[host] & self.inboxes.keys():
+                    self.inboxes[number].put_nowait((host, {"kind": "result", "status": "lost"}))
+        finally:
+            channel.close()
+
+    def _hear(self, host: str, message: Json) -> None:
+        if message["kind"] == "ready":
+            self.ready.add(host)
+            self._logbook.write("ready", host=host, torch=message["torch"])
+        elif message["kind"] == "unfit":
+            self.unfit[host] = message
+        elif message["number"] in self.inboxes:
+            self.inboxes[message["number"]].put_nowait((host, message))

@@ -1,0 +1,94 @@
+"""One host's runner. It imports no torch itself, so it can always answer its leader and kill its workers."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import resource
+import signal
+import sys
+import traceback
+from typing import Any, NoReturn
+
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import Settings
+from .channel import Channel, ChannelClosedError
+from .fork_server import ForkServer
+from .leader import Leader
+from .participant import Participant
+from .pool import Pool
+from .startup import UnfitError, check_torch
+
+
+def run(*, lock_fd: int) -> NoReturn:
+    """The job comes on standard input. The host's lock is held by keeping its descriptor open."""
+    job = json.load(sys.stdin)
+    signal.alarm(int(job["seconds_left"]) + 5)  # ends this process whatever else goes wrong, and with it the rest
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Standard output is the launcher's pipe, and carries only the one answer.
+    launcher = os.dup(1)
+    os.dup2(2, 1)
+    server = ForkServer(close_fds=(lock_fd, launcher))
+    try:
+        # Not asyncio.run, which would wait for every task and thread to wind down.
+        asyncio.new_event_loop().run_until_complete(_serve(job, Pool(server), launcher))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+async def _serve(job: Json, pool: Pool, launcher: int) -> None:
+    def answer(**details: Any) -> None:
+        os.write(launcher, f"preflight-runner {json.dumps(details)}\n".encode())
+
+    leader = Leader(job) if job["lead"] else None
+    address, port = job["leader_at"] or (job["address"], job["settings"].get("port", 0))
+    try:
+        port = await leader.listen(address) if leader else port
+        channel = await _join(job, address, port)
+    except (OSError, ChannelClosedError, asyncio.TimeoutError) as error:
+        doing = "listen on" if leader else "reach the leader at"
+        answer(failed=True, check="setup.network", msg=f"cannot {doing} {address} port {port}: {str(error) or 'no answer'}")
+        return
+    answer(address=address, port=port)
+    following = asyncio.create_task(_follow(job, pool, channel))
+    await (leader.lead() if leader else following)
+
+
+async def _join(job: Json, address: str, port: int) -> Channel:
+    timeout_s = Settings(**job["settings"]).host_timeout_s
+    streams = await asyncio.wait_for(asyncio.open_connection(address, port), timeout_s)
+    channel = Channel(*streams, leader=False, timeout_s=timeout_s)
+    await channel.handshake(job["secret"])
+    channel.send("hello", host=job["member"]["name"])
+    await channel.receive()
+    return channel
+
+
+async def _follow(job: Json, pool: Pool, channel: Channel) -> None:
+    """Until the leader is gone, which is also how it says that all is done."""
+    participants: list[Participant] = []
+
+    async def start() -> None:
+        try:
+            torch = await check_torch(pool, job["python"], job["gpus"], Settings(**job["settings"]).start_timeout_s)
+        except UnfitError as error:
+            channel.send("unfit", check=error.check, message=str(error), component=error.component)
+        except Exception as error:  # the leader must hear of it, or it would wait for ever
+            channel.send("unfit", check="setup.launch", message=f"The runner failed: {error!r}.", component=None)
+        else:
+            participants.append(Participant(job, pool, channel, torch["gpus"]))
+            channel.send("ready", torch=torch)
+
+    starting = asyncio.create_task(start())
+    try:
+        while True:
+            message = await channel.receive()
+            participants[0].handle(message)
+    except ChannelClosedError:
+        starting.cancel()
+    finally:
+        channel.close()

@@ -1,0 +1,52 @@
+"""Before any trial: does torch import here, and can it use every GPU?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.facts import Gpu
+from ...module_utils._core.records import Json
+from ...module_utils._core.text import counted, listing
+from ...module_utils._core.torch_builds import mismatch
+from .pool import Pool, WorkerError
+
+
+class UnfitError(PreflightError):
+    def __init__(self, check: str, message: str, component: str | None = None) -> None:
+        super().__init__(message)
+        self.check, self.component = check, component
+
+
+async def check_torch(pool: Pool, python: str, gpus: Sequence[Gpu], timeout_s: float) -> Json:
+    """Describes torch; its `gpus` are PCI addresses in the order of torch's device numbers."""
+    try:
+        torch = await pool.ask_once("describe", timeout_s)
+    except WorkerError as error:
+        cause = error.error or f"no answer in {timeout_s:g} s"
+        raise UnfitError("setup.python", f"{python} cannot import torch: {cause}.") from None
+    # GPUs that torch cannot use are never a reason to measure the CPUs instead.
+    backend = "nccl" if gpus else "gloo"
+    problem = mismatch(gpus[0]["vendor"] if gpus else None, torch)
+    if problem or backend not in torch["backends"]:
+        raise UnfitError("setup.python", f"In {python}, {problem or f'torch lacks the {backend} backend'}.")
+    return {**torch, "backend": backend, "gpus": await _usable_gpus(pool, gpus, timeout_s) if gpus else []}
+
+
+async def _usable_gpus(pool: Pool, gpus: Sequence[Gpu], timeout_s: float) -> list[str]:
+    try:
+        found = await pool.ask_once("try_gpus", timeout_s)
+    except WorkerError as error:
+        found = {"addresses": [], "errors": {"gpus": str(error)}}
+    if found["errors"] and not pool.execute:
+        pool.execute = True
+        return await _usable_gpus(pool, gpus, timeout_s)
+    for component, reason in found["errors"].items():
+        raise UnfitError("gpu.unusable", f"Torch cannot use {component}: {reason}.", component)
+    on_bus, seen = [gpu["pci"] for gpu in gpus], found["addresses"]
+    if len(seen) < len(on_bus):
+        unseen = [address for address in on_bus if address not in seen]
+        message = f"Torch sees {len(seen)} of {counted(len(on_bus), 'GPU')}"
+        message += f", not {listing(unseen)}." if all(seen) else "."
+        raise UnfitError("gpu.unusable", message, unseen[0] if len(unseen) == 1 else "gpus")
+    return list(seen) if all(seen) else on_bus
