@@ -1,0 +1,11 @@
+---
+- name: Preflight
+  # A play that matches no host exits 0, so an empty inventory has to reach the role, which refuses it.
+  hosts: >-
+    {{ 'all' if groups['all']
+       else undef(hint='The inventory is missing or has no hosts.') if ansible_limit is defined
+       else 'localhost' }}
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  roles:
+    - gpufleet.preflight.preflight

@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ..module_utils._core.errors import PreflightError, nearest
+from ..module_utils._core.rails import every_nic, host_rails
+from ..module_utils._core.records import Json
+from ..module_utils._core.settings import Settings
+from ..plugin_utils._adapter import HostStep, plain
+from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._profiles.render import file_contents, render
+
+
+class ActionModule(HostStep):
+    check = "setup.profile"
+    options: ClassVar[Json] = {
+        "profile": {},
+        "env": {"type": "raw"},
+        "rails": {"type": "raw"},
+        "management_interface": {},
+        "dest": {},
+        "work_dir": {},
+        "run": {},
+    }
+
+    def alone(self, arguments: Json) -> Json:
+        settings = self.settings_from(arguments, dest="env_dir")
+        inspected = self.inspect(settings)
+        if "facts" not in inspected:
+            return inspected
+        facts = plain(inspected["facts"])
+        for probe in facts["not_run"]:
+            if probe["probe"] in ("gpus", "rdma", "interfaces"):
+                raise PreflightError(f"cannot read this host's {probe['probe']}: {probe['reason']}.")
+        rails = host_rails(facts, settings.rails)
+        for rail in (rail for rail in rails if not rail.present):
+            advice = nearest(rail.name, (nic.name for nic in every_nic(facts)))
+            raise PreflightError(f"this host has no NIC named '{rail.name}'. {advice}")
+        rendered = render(settings.profile, facts, rails, settings.env)
+        return {**self._write(rendered, settings), "profile": rendered["name"], "env": rendered["env"]}
+
+    def applies(self, journal: Journal) -> bool:
+        busy = journal.get("profile", self.host) and journal.get("facts", self.host)["busy"]
+        return bool(journal.get("profile", self.host)) and (not busy or journal.settings(self.host).allow_busy)
+
+    def in_run(self, journal: Journal, settings: Settings) -> Json:
+        rendered = journal.get("profile", self.host)
+        result = self._write(rendered, settings)
+        journal.put("profile", self.host, value={**rendered, **{key: result.get(key) for key in ("env_file", "conf_file")}})
+        return result
+
+    def _write(self, rendered: Json, settings: Settings) -> Json:
+        arguments = {"contents": file_contents(rendered), "dest": settings.env_dir, "work_dir": settings.work_dir}
+        return self.step("nccl_env", arguments)

@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ..module_utils._core.records import Json
+from ..module_utils._core.settings import Settings
+from ..plugin_utils._adapter import HostStep, plain
+from ..plugin_utils._controller.journal import Journal
+
+
+class ActionModule(HostStep):
+    check = "setup.inspect"
+    options: ClassVar[Json] = {"timeout_s": {"type": "float"}, "management_interface": {}, "work_dir": {}, "run": {}}
+
+    def alone(self, arguments: Json) -> Json:
+        return self.inspect(self.settings_from(arguments, timeout_s="probe_timeout_s"))
+
+    def applies(self, journal: Journal) -> bool:
+        return True
+
+    def in_run(self, journal: Journal, settings: Settings) -> Json:
+        result = self.inspect(settings)
+        for kind in ("facts", "payloads") if "facts" in result else ():
+            journal.put(kind, self.host, value=plain(result[kind]))
+        return result

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import ClassVar
+
+from ansible import constants
+
+from ..module_utils._core.records import Json
+from ..module_utils._core.settings import Settings
+from ..plugin_utils._adapter import HostStep
+from ..plugin_utils._controller.journal import Journal
+
+
+class ActionModule(HostStep):
+    check = "setup.venv"
+    options: ClassVar[Json] = {
+        "path": {},
+        "requirements": {"type": "raw"},
+        "index_url": {},
+        "wheel_dir": {},
+        "timeout_s": {"type": "float"},
+        "run": {},
+    }
+
+    def alone(self, arguments: Json) -> Json:
+        settings = self.settings_from(arguments, path="venv")
+        return self._build(settings, settings.timeout_s)
+
+    def applies(self, journal: Journal) -> bool:
+        return bool(journal.get("place", self.host)) and not journal.settings(self.host).python
+
+    def in_run(self, journal: Journal, settings: Settings) -> Json:
+        result = self._build(settings, journal.seconds_left())
+        journal.put("venv", self.host, value={"python": result.get("python")})
+        return result
+
+    def _build(self, settings: Settings, timeout_s: float) -> Json:
+        session = Path(constants.DEFAULT_LOCAL_TMP).name  # type: ignore[attr-defined]
+        arguments = {
+            "path": settings.venv,
+            "requirements": settings.requirements,
+            "index_url": settings.index_url,
+            "wheel_dir": settings.wheel_dir,
+            "timeout_s": timeout_s,
+            # The same for all hosts of this task, and for no other task.
+            "build_id": f"{session}-{self._task._uuid}",
+        }
+        return self.step("venv", arguments, timeout_s)

@@ -1,0 +1,87 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: summary
+type: aggregate
+short_description: Show a preflight run's progress, and end with its verdict
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Follows a run of the C(gpufleet.preflight.preflight) role, and prints its summary below Ansible's recap.
+  - When the run is interrupted, it writes a report of what is known.
+  - The collection's playbook loads it with no configuration. For your own playbook, add it to C(callbacks_enabled).
+  - It prints nothing in other plays. With C(preflight_silent=true) it prints only the verdict and the report's path.
+"""
+
+import atexit
+import os
+from typing import Any, ClassVar
+
+from ansible.plugins.callback import CallbackBase
+
+from ..module_utils._core.text import counted, last_lines
+from ..plugin_utils._adapter import show_progress, show_summary
+from ..plugin_utils._controller import lifecycle
+from ..plugin_utils._controller.journal import Journal
+
+_STAGES = {
+    "gpufleet.preflight.node_facts": ("setup.inspect", "inspecting {hosts}"),
+    "gpufleet.preflight.nccl_env": ("setup.profile", "writing the NCCL environment"),
+    "gpufleet.preflight.venv": ("setup.venv", "checking the venv; a first build takes minutes"),
+    "gpufleet.preflight.benchmark": ("setup.launch", "launching the runners"),
+}
+
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "aggregate"
+    CALLBACK_NAME = "gpufleet.preflight.summary"
+    CALLBACK_NEEDS_ENABLED = False
+
+    _loaded: ClassVar[bool] = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        # It is loaded twice when the user also enables it by name.
+        self.disabled, CallbackModule._loaded = CallbackModule._loaded, True
+        self._journals: list[Journal] = []
+        atexit.register(self._on_exit, os.getpid())
+
+    def _stage(self, task: Any) -> tuple[str, str] | None:
+        in_run = self._journals and "run" in task.args and task.args.get("state") != "collected"
+        return _STAGES.get(task.action) if in_run else None
+
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        stage = self._stage(task)
+        if stage and task.action in self._journals[-1].get("stages"):
+            show_progress(self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].get("hosts")), "host")))
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        if result.task.action == "gpufleet.preflight.run" and "preflight_journal" in result.result:
+            journal = Journal(result.result["preflight_journal"])
+            idle = {"venv": not result.result["builds_venv"], "benchmark": not result.result["measures"]}
+            journal.put("stages", value=[action for action in _STAGES if not idle.get(action.rpartition(".")[2])])
+            journal.put("callback", value=True)
+            self._journals.append(journal)
+
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        """A step records its own failure, unless Ansible failed the task before the step could begin."""
+        stage = self._stage(result.task)
+        if stage and not self._journals[-1].is_out_of_time():
+            self._journals[-1].add_problem(result.host.name, stage[0], last_lines(str(result.result.get("msg"))))
+
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        self._finish("the playbook failed before its verdict")
+
+    def _on_exit(self, pid: int) -> None:
+        if os.getpid() == pid:
+            self._finish("the run was interrupted")
+
+    def _finish(self, otherwise: str) -> None:
+        while self._journals:
+            journal = self._journals.pop(0)
+            report = journal.get("report")
+            if report is None:
+                journal.stop(otherwise)
+                report = lifecycle.report(journal)
+            show_summary(journal, report)

@@ -1,0 +1,64 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: benchmark
+short_description: Launch a preflight run's torch benchmarks, and collect their results
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - A step of the C(gpufleet.preflight.preflight) role, which is the way to use it.
+  - Launching and collecting are two tasks, because hosts outnumber forks and the runners must all run at once.
+  - Check mode skips it.
+options:
+  state:
+    description:
+      - V(launched) pushes the payload if it has changed, and starts the host's runner.
+      - V(collected), with C(run_once), waits for every node group and shows its rounds.
+    type: str
+    required: true
+    choices: [launched, collected]
+  run:
+    description: The open run, from M(gpufleet.preflight.run).
+    type: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Launch the runners
+  gpufleet.preflight.benchmark:
+    run: "{{ _preflight_run.preflight_journal }}"
+    state: launched
+"""
+
+RETURN = r"""
+pushed:
+  description: Whether the payload had to be sent.
+  returned: when launched
+  type: bool
+again:
+  description: Whether a group lost its leader, and must be launched again.
+  returned: when collected
+  type: bool
+"""
+
+import base64
+import json
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._core.errors import PreflightError
+from ..module_utils._node.launch import launch
+
+
+def main() -> None:
+    module = AnsibleModule({"job": {"no_log": True}, "payload": {"no_log": True}})
+    try:
+        payload = base64.b64decode(module.params["payload"] or "")
+        module.exit_json(**launch(json.loads(module.params["job"]), payload=payload))
+    except (PreflightError, OSError) as error:
+        module.fail_json(f"cannot start the runner: {error}")
+
+
+if __name__ == "__main__":
+    main()

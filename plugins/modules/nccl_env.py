@@ -1,0 +1,78 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nccl_env
+short_description: Render the NCCL environment for a host's own fabric
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Finds the host's compute NICs and GID index, and renders a profile for them on the controller.
+  - Writes C(nccl-HOSTNAME.env), for a job script to C(source), and C(nccl-HOSTNAME.conf), for C(NCCL_CONF_FILE).
+  - Supports check mode and diff mode.
+extends_documentation_fragment: gpufleet.preflight.step
+options:
+  profile:
+    description: V(auto) (unless set), V(broadcom), V(ainic), V(mellanox_ib), V(mellanox_roce), V(efa), V(tcp), or a YAML file on the controller.
+    type: str
+  env:
+    description: A mapping of variables that override the profile. A null value removes one.
+    type: raw
+  rails:
+    description: A list of the RDMA devices or interfaces to use. Unless set, they are discovered.
+    type: raw
+  management_interface:
+    description: The interface for NCCL's bootstrap. Unless set, the one that SSH arrives on, or the default route's.
+    type: str
+  dest:
+    description: The folder for both files; hosts may share it. Unless set, the work folder.
+    type: str
+  work_dir:
+    description: The private work folder, C(/tmp/gpufleet-preflight-UID) unless set.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Render the environment for a Broadcom fabric
+  gpufleet.preflight.nccl_env:
+    profile: broadcom
+    env:
+      NCCL_IB_TC: 104
+    dest: /shared/nccl
+"""
+
+RETURN = r"""
+env:
+  description: The rendered variables.
+  returned: success
+  type: dict
+profile:
+  description: The profile that was used.
+  returned: success
+  type: str
+env_file:
+  description: The file to C(source).
+  returned: success
+  type: str
+conf_file:
+  description: The file in the form of C(nccl.conf).
+  returned: success
+  type: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._core.errors import PreflightError
+from ..module_utils._node.env_files import write_env_files
+
+
+def main() -> None:
+    module = AnsibleModule({"contents": {"type": "dict"}, "dest": {}, "work_dir": {}}, supports_check_mode=True)
+    try:
+        module.exit_json(**write_env_files(**module.params, check_mode=module.check_mode))
+    except (PreflightError, OSError) as error:
+        module.fail_json(f"cannot write the environment files: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: run
+short_description: The steps of a preflight run that happen on the controller
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - The steps of the C(gpufleet.preflight.preflight) role, which is the way to use it. No host is contacted.
+options:
+  step:
+    description:
+      - V(validate) reads each host's C(preflight_*) variables; register it as C(_preflight_settings).
+      - V(open) refuses bad settings, and makes the report folder.
+      - V(plan) forms the node groups, and renders the profiles.
+      - V(judge) gives the verdicts, and writes the report.
+      - V(conclude) fails the hosts that keep the run from passing, which sets the exit code.
+    type: str
+    required: true
+    choices: [validate, open, plan, judge, conclude]
+  run:
+    description: The value of RV(preflight_journal), for the steps after V(open).
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Judge and write the report
+  gpufleet.preflight.run:
+    run: "{{ _preflight_run.preflight_journal }}"
+    step: judge
+  run_once: true
+"""
+
+RETURN = r"""
+preflight_journal:
+  description: Identifies the run to its later steps.
+  returned: from V(open)
+  type: str
+passed:
+  description: Whether the run passed.
+  returned: from V(judge)
+  type: bool
+folder:
+  description: The report folder.
+  returned: from V(judge)
+  type: str
+"""

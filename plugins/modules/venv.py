@@ -1,0 +1,80 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: venv
+short_description: Build or reuse a venv with the torch that fits a host's GPUs
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Installs the CUDA, ROCm or CPU build of torch that fits the host, or your own requirements.
+  - Where hosts share the folder, one builds and the others wait. Each then proves that it can import torch.
+  - An interrupted build is made again. A folder that this module did not make is used as it is, and never changed.
+  - Supports check mode.
+extends_documentation_fragment: gpufleet.preflight.step
+options:
+  path:
+    description: The venv. Unless set, a folder under C(~/.cache/gpufleet-preflight) named for the torch build and Python.
+    type: str
+  requirements:
+    description: A list of pip requirements, or a C(.txt) file on the controller. They must bring in torch.
+    type: raw
+  index_url:
+    description: The package index. Unless set, pip's own configuration is tried first, then download.pytorch.org.
+    type: str
+  wheel_dir:
+    description: A folder of wheels on the host. No index is used.
+    type: str
+  timeout_s:
+    description: How long to build or wait, 3600 seconds unless set.
+    type: float
+"""
+
+EXAMPLES = r"""
+- name: Build one venv for the cluster, with no network
+  gpufleet.preflight.venv:
+    path: /shared/venvs/torch
+    wheel_dir: /shared/wheels
+"""
+
+RETURN = r"""
+path:
+  description: The venv's folder.
+  returned: success
+  type: str
+python:
+  description: Its interpreter.
+  returned: success
+  type: str
+torch:
+  description: The C(version), C(cuda) and C(hip) of the torch that was imported.
+  returned: success, unless check mode left out a build
+  type: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._core.errors import PreflightError
+from ..module_utils._node.venv import Venv, VenvRequest
+
+
+def main() -> None:
+    spec = {
+        "path": {},
+        "requirements": {"type": "list", "elements": "str"},
+        "index_url": {"no_log": True},  # it may hold a password
+        "wheel_dir": {},
+        "timeout_s": {"type": "float"},
+        "build_id": {},
+    }
+    module = AnsibleModule(spec, supports_check_mode=True)
+    try:
+        module.exit_json(**Venv(VenvRequest(**module.params)).ensure(check_mode=module.check_mode))
+    except PreflightError as error:
+        module.fail_json(str(error))
+    except OSError as error:
+        module.fail_json(f"cannot build the venv: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""The steps of a run that happen once, on the controller: open it, plan it, report on it."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import Settings
+from ...module_utils._core.text import counted, listing
+from .._diagnosis.layout import lay_out
+from .._profiles.render import render
+from .._report.document import build_report
+from .._report.folder import new_run_folder, write_report
+from .journal import Journal
+from .validation import run_settings
+
+
+def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int) -> Journal:
+    """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
+    active = {host: result for host, result in checked.items() if result}
+    shared = run_settings(active)
+    settings, started = Settings(**shared), datetime.now().astimezone()
+    folder = new_run_folder(Path(settings.report_dir).expanduser().absolute(), len(checked), started)
+    journal = Journal(tempfile.mkdtemp(prefix="preflight-", dir=scratch))
+    run = {
+        "id": f"{folder.name}-{os.urandom(3).hex()}",
+        "folder": str(folder),
+        "started": started.isoformat(timespec="seconds"),
+        "deadline": time.monotonic() + settings.timeout_s,
+        "settings": shared,
+        "secret": secrets.token_hex(32),
+        "controller_pid": controller_pid,
+    }
+    journal.put("run", value=run)
+    journal.put("hosts", value=list(checked))
+    for host, result in checked.items():
+        if result:
+            journal.put("settings", host, value={key: value for key, value in result["settings"].items() if key not in shared})
+        else:
+            journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
+    # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
+    report(journal, stopped="the run is still going, or was killed")
+    return journal
+
+
+def plan(journal: Journal) -> list[str]:
+    """Render each host's profile, and give those that passed inspection their place. Returns a line per group."""
+    hosts = journal.hosts()
+    for name, rails in lay_out(hosts).rails.items():
+        settings = journal.settings(name)
+        try:
+            journal.put("profile", name, value=render(settings.profile, hosts[name].facts, rails, settings.env))
+        except PreflightError as error:
+            journal.add_problem(name, "setup.profile", f"Cannot render: {error}")
+    hosts = journal.hosts()
+    groups = [group for group in lay_out(hosts).groups.values() if group.members]
+    journal.put("groups", value=[group.name for group in groups])
+    for group in groups:
+        journal.put("group", group.name, value=asdict(group))
+        for member in group.members:
+            journal.put("place", member.name, value={"group": group.name, "member": asdict(member)})
+            if "rail" in journal.settings().chosen_tests and not group.alone and not journal.has_problem(member.name):
+                profile = hosts[member.name].profile or {}
+                unusable = [rail.name for rail in member.rails if not profile["rail_env"].get(rail.label)]
+                if unusable or not member.rails:
+                    why = f"{listing(unusable)}: no interface with an IP address, which sockets need" if unusable else "none found"
+                    journal.add_problem(member.name, "setup.rails", f"Its rails cannot be tested ({why}).", "rails")
+    return [f"group {g.name}: {counted(len(g.members), 'host')}, rails {listing(g.labels) or 'none'}" for g in groups]
+
+
+def report(journal: Journal, *, stopped: str | None = None) -> Json:
+    """Judge what is known, and write the report."""
+    run, left_s = journal.run, journal.seconds_left()
+    about = {
+        "id": run["id"],
+        "started": run["started"],
+        "duration_s": round(journal.settings().timeout_s - left_s, 1),
+        "stopped": journal.get("stopped") or stopped,
+        "settings": run["settings"],
+    }
+    document = build_report(about, journal.hosts(), journal.measurements())
+    write_report(Path(run["folder"]), document)
+    return document

@@ -1,0 +1,62 @@
+"""Check the settings before any host is touched."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import FIELDS, PREFIX, Settings, read_settings
+from ...module_utils._core.text import listing
+from .._profiles.library import resolve_profile
+
+
+def host_settings(variables: Mapping[str, Any]) -> Json:
+    """One host's `preflight_*` variables, checked, and with the controller's files resolved."""
+    values = read_settings(variables)
+    for name, resolve in (("profile", resolve_profile), ("requirements", _requirements)):
+        try:
+            if name in values:
+                values[name] = resolve(values[name])
+        except PreflightError as error:
+            raise PreflightError(f"{PREFIX}{name}: {error}") from None
+    settings = Settings(**values)
+    if settings.rail_fail_ratio > settings.rail_warn_ratio:
+        raise PreflightError("preflight_rail_fail_ratio must not be above preflight_rail_warn_ratio.")
+    if settings.index_url and settings.wheel_dir:
+        raise PreflightError("set preflight_index_url or preflight_wheel_dir, not both.")
+    return values
+
+
+def _requirements(entries: Sequence[str]) -> list[str]:
+    lines = []
+    for entry in entries:
+        try:
+            lines += Path(entry).expanduser().read_text("utf-8-sig").splitlines() if entry.endswith(".txt") else [entry]
+        except (OSError, UnicodeError) as error:
+            raise PreflightError(f"cannot read {entry} on the controller as UTF-8 text: {error}.") from None
+    return [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")]
+
+
+def run_settings(checked: Mapping[str, Json]) -> Json:
+    """From each host's `settings` or `error`, the settings that hold for the whole run."""
+    errors = defaultdict(list)
+    for host, result in checked.items():
+        if "error" in result:
+            errors[result["error"]].append(host)
+    if errors:
+        said = [error if len(hosts) == len(checked) else f"For {listing(hosts)}: {error}" for error, hosts in errors.items()]
+        raise PreflightError(" ".join(said[:5]))
+    first, *others = checked
+    shared = [name for name, item in FIELDS.items() if not item.metadata["per_host"]]
+    for host in others:
+        for name in shared:
+            one, other = (checked[each]["settings"].get(name, FIELDS[name].default) for each in (first, host))
+            if one != other:
+                raise PreflightError(
+                    f"{PREFIX}{name} holds for the whole run, but is {one!r} for {first} and {other!r} for {host}."
+                )
+    return {name: value for name, value in checked[first]["settings"].items() if name in shared}

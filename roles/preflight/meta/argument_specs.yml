@@ -1,0 +1,138 @@
+---
+# Made from the code by `make generate`.
+argument_specs:
+  main:
+    short_description: Find the bad hosts of a cluster
+    description: Inspects and measures every host of the play, writes a report, and fails the hosts that are not
+      good.
+    options:
+      preflight_level:
+        type: str
+        default: quick
+        description: C(inspect) (no torch, no traffic), C(quick) or C(full).
+      preflight_tests:
+        type: raw
+        description: 'Tests to run instead of the level''s: C(rail), C(allreduce).'
+      preflight_group_sizes:
+        type: raw
+        description: 'Hosts per collective. Unset: C(all); at level C(full), C(2,4,all).'
+      preflight_sizes_mb:
+        type: raw
+        description: 'The collectives'' message sizes in MiB. Unset: 256 on GPUs and 2 without; at level C(full),
+          2 to 1024 on GPUs and 1 to 4 without.'
+      preflight_skip_checks:
+        type: raw
+        description: Ids of inspection checks to leave out.
+      preflight_allow_busy:
+        type: bool
+        default: false
+        description: Test a host although a job is running on it.
+      preflight_group:
+        type: str
+        description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer.'
+      preflight_switch:
+        type: str
+        description: The host's leaf switch, so that a slow switch is told from slow hosts.
+      preflight_rails:
+        type: raw
+        description: 'RDMA devices (C(mlx5_0), C(mlx5_0:2)) or interfaces to test, in rail order. Unset: discovered.'
+      preflight_ranks_per_host:
+        type: int
+        description: 'Ranks in a collective. Unset: one per GPU, or 1 without GPUs.'
+      preflight_expect:
+        type: raw
+        description: 'What the host should have: C(gpus), C(gpu_model), C(rails), C(rail_gbps).'
+      preflight_management_interface:
+        type: str
+        description: 'The interface on which hosts find each other. Unset: the one that SSH arrives on, or else
+          the default route''s.'
+      preflight_port:
+        type: int
+        default: 0
+        description: The leader's TCP port; 0 takes any free one.
+      preflight_profile:
+        type: str
+        default: auto
+        description: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce), C(efa), C(tcp), or a YAML
+          file on the controller.
+      preflight_env:
+        type: raw
+        description: Variables that override the profile; C(null) removes one.
+      preflight_env_dir:
+        type: str
+        description: 'Where the environment files go on the host. Unset: the work folder.'
+      preflight_python:
+        type: str
+        description: An interpreter that already has torch; no venv is built.
+      preflight_venv:
+        type: str
+        description: 'The venv to build or reuse. Unset: a folder under C(~/.cache/gpufleet-preflight).'
+      preflight_requirements:
+        type: raw
+        description: 'What to install instead of the torch build that fits the GPUs: pip requirements, or a C(.txt)
+          file on the controller.'
+      preflight_index_url:
+        type: str
+        description: The package index to install from.
+      preflight_wheel_dir:
+        type: str
+        description: A folder of wheels on the host to install from, with no network.
+      preflight_report_dir:
+        type: str
+        default: reports
+        description: Where reports go on the controller.
+      preflight_work_dir:
+        type: str
+        description: 'The private work folder on the host. Unset: C(/tmp/gpufleet-preflight-UID).'
+      preflight_min_good:
+        type: int
+        description: Pass when this many hosts of one group are good, and list them in C(selected_hosts.txt).
+      preflight_silent:
+        type: bool
+        default: false
+        description: Print only the verdict line and the report's path.
+      preflight_slow_ratio:
+        type: float
+        default: 0.85
+        description: A NIC is slow below this share of its peers' speed.
+      preflight_collective_ratio:
+        type: float
+        default: 0.75
+        description: A collective is slow below this share of its speed on as many other hosts.
+      preflight_rail_warn_ratio:
+        type: float
+        default: 0.8
+        description: A whole rail warns below this share of its port rate or C(rail_gbps).
+      preflight_rail_fail_ratio:
+        type: float
+        default: 0.5
+        description: A whole rail fails below this share of its port rate or C(rail_gbps).
+      preflight_timeout_s:
+        type: float
+        default: 3600
+        description: For the whole run, a venv build included.
+      preflight_probe_timeout_s:
+        type: float
+        default: 20
+        description: For reading a host's GPUs, NICs and processes.
+      preflight_host_timeout_s:
+        type: float
+        default: 10
+        description: A host that is silent for this long during the measurements is lost.
+      preflight_start_timeout_s:
+        type: float
+        default: 300
+        description: For importing torch and trying the GPUs.
+      preflight_device_timeout_s:
+        type: float
+        default: 60
+        description: For a worker to start and open its device.
+      preflight_init_timeout_s:
+        type: float
+        description: 'For a trial''s ranks to connect. Unset: 60 on GPUs, 2 without.'
+      preflight_transfer_timeout_s:
+        type: float
+        description: 'For a trial''s first small and first large message. Unset: 20 on GPUs, 2 without.'
+      preflight_measure_timeout_s:
+        type: float
+        description: 'For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.'
