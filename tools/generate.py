@@ -65,13 +65,19 @@ def _argument_specs(short: str, description: str, names: tuple[str, ...]) -> str
         doc = "".join(f"C({part})" if index % 2 else part for index, part in enumerate(parts))
         default = {} if _default(name) is None else {"default": _default(name)}
         # Lists and mappings are `raw`: we accept more spellings than Ansible does, and name the mistake ourselves.
-        options[PREFIX + name] = {"type": "raw" if about["kind"] in ("list", "dict") else about["kind"], **default, "description": doc}
+        options[PREFIX + name] = {
+            "type": "raw" if about["kind"] in ("list", "dict") else about["kind"],
+            **default,
+            "description": doc,
+        }
     main = {"short_description": short, "description": description, "options": options}
     return f"---\n# {NOTICE}\n" + yaml.safe_dump({"argument_specs": {"main": main}}, sort_keys=False, width=110)
 
 
 def generated() -> dict[Path, str]:
-    files = {ROOT / "roles" / role / "meta/argument_specs.yml": _argument_specs(*about) for role, about in ROLES.items()}
+    files = {
+        ROOT / "roles" / role / "meta/argument_specs.yml": _argument_specs(*about) for role, about in ROLES.items()
+    }
     files[ROOT / "docs/settings.md"] = SETTINGS_PAGE + "".join(
         f"| `{PREFIX}{name}` | {'' if _default(name) is None else f'`{str(_default(name)).lower()}`'} "
         f"| {'yes' if item.metadata['per_host'] else ''} | {item.metadata['doc']} |\n"

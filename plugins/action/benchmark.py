@@ -14,7 +14,10 @@ from ..plugin_utils._controller.launching import launch_runner
 
 class ActionModule(HostStep):
     check = "setup.launch"
-    options: ClassVar[Json] = {"run": {"required": True}, "state": {"required": True, "choices": ["launched", "collected"]}}
+    options: ClassVar[Json] = {
+        "run": {"required": True},
+        "state": {"required": True, "choices": ["launched", "collected"]},
+    }
 
     def perform(self, arguments: Json) -> Json:
         journal = Journal(arguments["run"])

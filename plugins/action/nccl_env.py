@@ -46,7 +46,9 @@ class ActionModule(HostStep):
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         rendered = journal.get("profile", self.host)
         result = self._write(rendered, settings)
-        journal.put("profile", self.host, value={**rendered, **{key: result.get(key) for key in ("env_file", "conf_file")}})
+        journal.put(
+            "profile", self.host, value={**rendered, **{key: result.get(key) for key in ("env_file", "conf_file")}}
+        )
         return result
 
     def _write(self, rendered: Json, settings: Settings) -> Json:

@@ -45,14 +45,15 @@ class ActionModule(Action):
     def _open(self) -> Json:
         if not self.task_vars["groups"]["all"]:
             raise PreflightError(
-                "The inventory is missing or has no hosts. Give one with -i, such as -i inventories/local for this machine."
+                "The inventory is missing or has no hosts. "
+                "Give one with -i, such as -i inventories/local for this machine."
             )
         active, hostvars = set(self.task_vars["ansible_play_batch"]), self.task_vars["hostvars"]
         checked = {
             str(host): plain(hostvars[host]["_preflight_settings"]) if host in active else None
             for host in self.task_vars["ansible_play_hosts_all"]
         }
-        scratch = constants.DEFAULT_LOCAL_TMP  # type: ignore[attr-defined]
+        scratch = constants.DEFAULT_LOCAL_TMP
         journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getppid())
         measures = bool(journal.settings().chosen_tests)
         builds = measures and any(result and "python" not in result["settings"] for result in checked.values())
@@ -66,7 +67,9 @@ class ActionModule(Action):
     def _judge(self, journal: Journal) -> Json:
         report = lifecycle.report(journal)
         journal.put("report", value={**report, "measurements": []})
-        failing = {name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"}
+        failing = {
+            name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"
+        }
         if not report["passed"] and journal.settings().min_good:
             failing = {**dict.fromkeys(report["hosts"], verdict_line(report)), **failing}
         for name, reason in failing.items() if not report["passed"] else ():

@@ -35,7 +35,7 @@ class ActionModule(HostStep):
         return result
 
     def _build(self, settings: Settings, timeout_s: float) -> Json:
-        session = Path(constants.DEFAULT_LOCAL_TMP).name  # type: ignore[attr-defined]
+        session = Path(constants.DEFAULT_LOCAL_TMP).name
         arguments = {
             "path": settings.venv,
             "requirements": settings.requirements,

@@ -54,7 +54,9 @@ class CallbackModule(CallbackBase):
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         stage = self._stage(task)
         if stage and task.action in self._journals[-1].get("stages"):
-            show_progress(self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].get("hosts")), "host")))
+            show_progress(
+                self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].get("hosts")), "host"))
+            )
 
     def v2_runner_on_ok(self, result: Any) -> None:
         if result.task.action == "gpufleet.preflight.run" and "preflight_journal" in result.result:

@@ -13,7 +13,9 @@ description:
 extends_documentation_fragment: gpufleet.preflight.step
 options:
   profile:
-    description: V(auto) (unless set), V(broadcom), V(ainic), V(mellanox_ib), V(mellanox_roce), V(efa), V(tcp), or a YAML file on the controller.
+    description:
+      - V(auto) (unless set), V(broadcom), V(ainic), V(mellanox_ib), V(mellanox_roce), V(efa), V(tcp),
+        or a YAML file on the controller.
     type: str
   env:
     description: A mapping of variables that override the profile. A null value removes one.

@@ -16,7 +16,7 @@ options:
     description: How long the probes may take, 20 seconds unless set.
     type: float
   management_interface:
-    description: The interface on which hosts find each other. Unless set, the one that SSH arrives on, or the default route's.
+    description: Where hosts find each other. Unless set, the interface that SSH arrives on, or the default route's.
     type: str
   work_dir:
     description: The work folder in which to look for payloads.
@@ -62,7 +62,9 @@ def main() -> None:
     module = AnsibleModule(spec, supports_check_mode=True)
     work_dir = module.params.pop("work_dir")
     try:
-        module.exit_json(changed=False, facts=inspect_host(Path("/"), **module.params), payloads=stored_payloads(work_dir))
+        module.exit_json(
+            changed=False, facts=inspect_host(Path("/"), **module.params), payloads=stored_payloads(work_dir)
+        )
     except (PreflightError, OSError) as error:
         module.fail_json(str(error))
 

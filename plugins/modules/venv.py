@@ -14,7 +14,7 @@ description:
 extends_documentation_fragment: gpufleet.preflight.step
 options:
   path:
-    description: The venv. Unless set, a folder under C(~/.cache/gpufleet-preflight) named for the torch build and Python.
+    description: The venv. Unless set, a folder under C(~/.cache/gpufleet-preflight), named for its torch and Python.
     type: str
   requirements:
     description: A list of pip requirements, or a C(.txt) file on the controller. They must bring in torch.

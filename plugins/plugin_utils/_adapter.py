@@ -34,7 +34,7 @@ def plain(value: Any) -> Any:
 
 def show_progress(journal: Journal, line: str) -> None:
     if not journal.settings().silent:
-        Display().display(f"preflight: {printable(line)}", color=constants.COLOR_SKIP)  # type: ignore[attr-defined]
+        Display().display(f"preflight: {printable(line)}", color=constants.COLOR_SKIP)
 
 
 def show_summary(journal: Journal, report: Json) -> None:
@@ -53,11 +53,14 @@ class Action(ActionBase):
         self.task_vars = task_vars or {}
         self.host = str(self.task_vars["inventory_hostname"])
         self._discovered: Json = {}
+        if constants.config.get_config_value("INTERPRETER_PYTHON", variables=self.task_vars) == "auto":
+            # One warning for each host about its Python would bury the verdict.
+            self.task_vars = {**self.task_vars, "ansible_python_interpreter": "auto_silent"}
         try:
             result = self.perform(plain(self.validate_argument_spec(self.options)[1]))
         except PreflightError as error:
             result = {"failed": True, "msg": str(error)}
-        self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
+        self._remove_tmp_path(self._connection._shell.tmpdir)
         return {**result, **self._discovered}
 
     @abstractmethod
@@ -65,7 +68,9 @@ class Action(ActionBase):
 
     def module(self, name: str, arguments: Mapping[str, Any], timeout_s: float) -> Json:
         if self._connection.transport == "ssh":  # notices a frozen host during a long step, such as a venv build
-            self._connection.set_option("ssh_extra_args", f"{self._connection.get_option('ssh_extra_args') or ''} {_KEEPALIVE}")
+            self._connection.set_option(
+                "ssh_extra_args", f"{self._connection.get_option('ssh_extra_args') or ''} {_KEEPALIVE}"
+            )
         given = plain({key: value for key, value in arguments.items() if value is not None})
         try:
             with deadline(timeout_s):
@@ -103,7 +108,9 @@ class HostStep(Action):
             result = {"failed": True, "msg": str(error)}
         if not result.get("failed") and not result.get("unreachable"):
             return {key: result[key] for key in ("changed", "skipped", "msg", "diff", "pushed") if key in result}
-        said = last_lines(f"{result.get('msg', '')}\n{result.get('module_stdout', '')}\n{result.get('module_stderr', '')}")
+        said = last_lines(
+            f"{result.get('msg', '')}\n{result.get('module_stdout', '')}\n{result.get('module_stderr', '')}"
+        )
         check = "host.unreachable" if result.get("unreachable") else result.get("check", self.check)
         if not journal.is_out_of_time():
             journal.add_problem(self.host, check, f"{said.rstrip('.')}.")
@@ -125,7 +132,9 @@ class HostStep(Action):
     @staticmethod
     def settings_from(arguments: Json, **renamed: str) -> Settings:
         """Options are read as the `preflight_*` variables of the same names are."""
-        return Settings(**host_settings({PREFIX + renamed.get(key, key): value for key, value in arguments.items() if key != "run"}))
+        return Settings(
+            **host_settings({PREFIX + renamed.get(key, key): value for key, value in arguments.items() if key != "run"})
+        )
 
     @abstractmethod
     def applies(self, journal: Journal) -> bool: ...

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import os.path
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -103,7 +102,7 @@ def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
     taken: Counter[str] = Counter()
     result = []
     for rail in rails:
-        shared = {gpu["pci"]: os.path.commonprefix([gpu["pci_path"], paths.get(rail.pci, [])]) for gpu in facts["gpus"]}
+        shared = {gpu["pci"]: set(gpu["pci_path"]) & set(paths.get(rail.pci, [])) for gpu in facts["gpus"]}
         _, _, gpu = min((-len(bridges), taken[address], address) for address, bridges in shared.items())
         taken[gpu] += 1
         result.append(replace(rail, gpu=gpu))

@@ -20,7 +20,9 @@ def write_env_files(contents: Mapping[str, str], *, dest: str | None, work_dir: 
         result[f"{ending}_file"] = str(path)
         current = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
         if current != wanted:
-            result["diff"].append({"before": current, "after": wanted, "before_header": str(path), "after_header": str(path)})
+            result["diff"].append(
+                {"before": current, "after": wanted, "before_header": str(path), "after_header": str(path)}
+            )
             if not check_mode:
                 write_atomically(path, wanted.encode(), 0o644)
     return {**result, "changed": bool(result["diff"])}

@@ -50,12 +50,16 @@ def _ipv4(name: str) -> list[str]:
     return [socket.inet_ntoa(reply[20:24])]
 
 
-def find_management(root: Path, interfaces: list[Interface], chosen: str | None, reached_at: str | None) -> Management | None:
+def find_management(
+    root: Path, interfaces: list[Interface], chosen: str | None, reached_at: str | None
+) -> Management | None:
     """The user's choice, else where the controller reached us, else the default route, else any that is up."""
     usable = {item["name"]: item["addresses"] for item in interfaces if item["up"] and item["addresses"]}
     if chosen:
         if chosen not in usable:
-            raise PreflightError(f"the management interface '{chosen}' is not up with an address. {nearest(chosen, usable)}")
+            raise PreflightError(
+                f"the management interface '{chosen}' is not up with an address. {nearest(chosen, usable)}"
+            )
         return Management(interface=chosen, address=usable[chosen][0])
     outward = {name: addresses for name, addresses in usable.items() if name != "lo"}
     for address in (*os.environ.get("SSH_CONNECTION", "").split()[2:3], reached_at):

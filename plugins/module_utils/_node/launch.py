@@ -45,7 +45,13 @@ def launch(job: Json, *, payload: bytes | None) -> Json:
         folder = _new_run_folder(work_dir / f"runs-{socket.gethostname()}", job["name"])
         answer = _start(job, archive, folder, lock)
     follow = [sys.executable, "-I", str(archive), "follow"]
-    return {"changed": "failed" not in answer, "folder": str(folder), "follow": follow, "pushed": bool(payload), **answer}
+    return {
+        "changed": "failed" not in answer,
+        "folder": str(folder),
+        "follow": follow,
+        "pushed": bool(payload),
+        **answer,
+    }
 
 
 def _refusal(check: str, message: str) -> Json:

@@ -84,7 +84,11 @@ def _netdev(device: Path, port: int, gids: list[Gid]) -> str | None:
 
 def bytes_sent(root: Path, device: str, port: int) -> int | None:
     folder = root / "sys/class/infiniband" / device / "ports" / str(port)
-    for name, unit in (("hw_counters/tx_rdma_ucast_bytes", 1), ("hw_counters/tx_bytes", 1), ("counters/port_xmit_data", 4)):
+    for name, unit in (
+        ("hw_counters/tx_rdma_ucast_bytes", 1),
+        ("hw_counters/tx_bytes", 1),
+        ("counters/port_xmit_data", 4),
+    ):
         count = sysfs.integer(folder / name)
         if count is not None and count not in (2**32 - 1, 2**64 - 1):  # saturated or unreadable
             return count * unit

@@ -72,7 +72,9 @@ class Venv:
         # One listing, because another host may claim the folder between two looks.
         contents = os.listdir(self.path) if self.path.exists() else []
         if contents and _STATE not in contents:
-            advice = "Preflight did not make this folder and will not change it. Install torch there, or choose another."
+            advice = (
+                "Preflight did not make this folder and will not change it. Install torch there, or choose another."
+            )
             return {**result, "changed": False, "torch": self._prove(advice)}
         if check_mode and not self._finished():
             return {**result, "changed": True}
@@ -84,7 +86,8 @@ class Venv:
         this_run = self._request.build_id and outcome.get("build_id") == self._request.build_id
         if this_run and outcome["recipe"] != self._recipe:
             raise PreflightError(
-                f"{outcome['host']} shares {self.path} but needs another torch or Python. Give each kind of host its own venv."
+                f"{outcome['host']} shares {self.path} but needs another torch or Python. "
+                "Give each kind of host its own venv."
             )
         if this_run and outcome["error"]:
             raise PreflightError(outcome["error"])

@@ -43,7 +43,9 @@ def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid
     journal.put("hosts", value=list(checked))
     for host, result in checked.items():
         if result:
-            journal.put("settings", host, value={key: value for key, value in result["settings"].items() if key not in shared})
+            journal.put(
+                "settings", host, value={key: value for key, value in result["settings"].items() if key not in shared}
+            )
         else:
             journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
@@ -71,7 +73,11 @@ def plan(journal: Journal) -> list[str]:
                 profile = hosts[member.name].profile or {}
                 unusable = [rail.name for rail in member.rails if not profile["rail_env"].get(rail.label)]
                 if unusable or not member.rails:
-                    why = f"{listing(unusable)}: no interface with an IP address, which sockets need" if unusable else "none found"
+                    why = (
+                        f"{listing(unusable)}: no interface with an IP address, which sockets need"
+                        if unusable
+                        else "none found"
+                    )
                     journal.add_problem(member.name, "setup.rails", f"Its rails cannot be tested ({why}).", "rails")
     return [f"group {g.name}: {counted(len(g.members), 'host')}, rails {listing(g.labels) or 'none'}" for g in groups]
 

@@ -48,7 +48,9 @@ def run_settings(checked: Mapping[str, Json]) -> Json:
         if "error" in result:
             errors[result["error"]].append(host)
     if errors:
-        said = [error if len(hosts) == len(checked) else f"For {listing(hosts)}: {error}" for error, hosts in errors.items()]
+        said = [
+            error if len(hosts) == len(checked) else f"For {listing(hosts)}: {error}" for error, hosts in errors.items()
+        ]
         raise PreflightError(" ".join(said[:5]))
     first, *others = checked
     shared = [name for name, item in FIELDS.items() if not item.metadata["per_host"]]

@@ -79,11 +79,15 @@ class _Watcher:
             os.kill(self._journal.run["controller_pid"], 0)
         except OSError:
             return True
-        return not self._journal.folder.exists() or bool(self._journal.get("stopped")) or self._journal.seconds_left() < 0
+        return (
+            not self._journal.folder.exists() or bool(self._journal.get("stopped")) or self._journal.seconds_left() < 0
+        )
 
     def _ask(self, orders: Json) -> Json | None:
         try:
-            output = self._shell(shlex.join([*self._runner["follow"], json.dumps({**orders, "folder": self._runner["folder"]})]))
+            output = self._shell(
+                shlex.join([*self._runner["follow"], json.dumps({**orders, "folder": self._runner["folder"]})])
+            )
             _, marker, reply = output.partition(MARKER)
             if not marker:
                 raise PreflightError(output)

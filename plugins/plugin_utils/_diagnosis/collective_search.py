@@ -54,7 +54,9 @@ class CollectiveSearch:
             elif len(item.hosts) != 2:
                 self.failing.setdefault(item.hosts, []).append(item)
 
-        self.failing_alone = {host: self.failing[frozenset([host])] for host in hosts if frozenset([host]) in self.failing}
+        self.failing_alone = {
+            host: self.failing[frozenset([host])] for host in hosts if frozenset([host]) in self.failing
+        }
         sound = [host for host in hosts if host not in self.failing_alone]
         evidence = PairEvidence(
             sound, by_count[2], ratio=settings.collective_ratio, switches=switches_of(group), floor=self.threshold(2)[0]
@@ -62,7 +64,9 @@ class CollectiveSearch:
         self.pairs = PairSearch(self.lane, evidence)
         # A slow host drags a large group down by too little to fail it, but shows in a pair.
         lagging = settings.slow_ratio * (self._rails_allow or 0)
-        doubtful = any(not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in outcomes if len(item.hosts) > 2)
+        doubtful = any(
+            not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in outcomes if len(item.hosts) > 2
+        )
         self._in_pairs = doubtful or bool(by_count[2]) or 2 in settings.hosts_per_collective
         left = {host for host in sound if host not in evidence.blamed}
         self.failing_sets: list[Hosts] = []  # those with no smaller failing set in them
@@ -91,7 +95,11 @@ class CollectiveSearch:
         bounds = [(self._settings.collective_ratio * same, same, count)]
         # Small messages are bound by latency, which grows with the number of hosts.
         if self.lane.sizes_bytes[-1] >= self._settings.sizes_bytes("rail", gpus=self._group.gpus)[0]:
-            bounds += [(honest_share(count, n) * speed, speed, n) for n, speed in self.references.items() if n not in (1, count)]
+            bounds += [
+                (honest_share(count, n) * speed, speed, n)
+                for n, speed in self.references.items()
+                if n not in (1, count)
+            ]
             if self._rails_allow:
                 bounds.append((honest_share(count, 1) * self._rails_allow, self._rails_allow, 0))
         return max(bounds)

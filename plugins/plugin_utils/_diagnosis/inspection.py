@@ -80,7 +80,9 @@ def verbs_devices(host: Inspected) -> Iterator[Finding]:
     for rail in host.rails:
         port = port_of(host.facts, rail)
         if port and not port["verbs_device"]:
-            yield finding("rdma.verbs", host.name, f"{rail.name} has no verbs device, so NCCL cannot see it.", rail.name)
+            yield finding(
+                "rdma.verbs", host.name, f"{rail.name} has no verbs device, so NCCL cannot see it.", rail.name
+            )
 
 
 CHECKS_OF_A_HOST = (busy, gpu_count, gpu_model, rail_count, rail_state, rail_rate, locked_memory, verbs_devices)
@@ -115,5 +117,7 @@ def inspect_group(hosts: Sequence[Inspected]) -> list[Finding]:
         explained = [item for item in own if item.check.startswith("rail.") and (item.hosts, item.component) in parts]
         if cause and explained:
             shared.append(cause)
-            own = [item for item in own if not item.check.startswith("rail.") or (item.hosts, item.component) not in parts]
+            own = [
+                item for item in own if not item.check.startswith("rail.") or (item.hosts, item.component) not in parts
+            ]
     return own + shared

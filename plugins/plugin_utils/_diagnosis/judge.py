@@ -36,7 +36,11 @@ class Judgement:
 
 
 def judge(
-    settings: Settings, hosts: Mapping[str, HostRecord], measurements: Sequence[Measurement], *, stopped: str | None = None
+    settings: Settings,
+    hosts: Mapping[str, HostRecord],
+    measurements: Sequence[Measurement],
+    *,
+    stopped: str | None = None,
 ) -> Judgement:
     """`stopped` says why the run ended early, if it did."""
     layout = lay_out(hosts)
@@ -89,7 +93,8 @@ def judge_group(
         if group.alone:
             missing = [test for test in missing if test != "rail"]
             not_applicable[host] = {
-                test: "one host" + ("" if test == "rail" else ": run within it, not across hosts") for test in settings.chosen_tests
+                test: "one host" + ("" if test == "rail" else ": run within it, not across hosts")
+                for test in settings.chosen_tests
             }
         lonely = not group.alone and len(investigation.hosts) == 1
         if unfinished:
@@ -103,7 +108,10 @@ def judge_group(
 
 def _passed(investigation: Investigation) -> dict[str, set[str]]:
     """By test, the hosts that have passed it. `good` rests on this, not on the absence of findings."""
-    passed = {search.lane.test: {host for item in search.passes for host in item.hosts} for search in investigation.collectives}
+    passed = {
+        search.lane.test: {host for item in search.passes for host in item.hosts}
+        for search in investigation.collectives
+    }
     if investigation.rails:
         cleared = [rail.evidence.cleared for rail in investigation.rails.rails.values()]
         passed["rail"] = set.intersection(*cleared) if cleared else set()

@@ -50,7 +50,9 @@ class PairEvidence:
         self.failed_switches = self._failed_switches()
         behind = {host for host in hosts if switches.get(host) in self.failed_switches}
         self.convicted = {host: proof for host, proof in self.convicted.items() if host not in behind - self.cleared}
-        self.open = [host for host in hosts if host not in self.cleared and host not in self.convicted and host not in behind]
+        self.open = [
+            host for host in hosts if host not in self.cleared and host not in self.convicted and host not in behind
+        ]
         self.unresolved = [host for host in self.open if self.trials[host]]
         self.blamed = {*self.convicted, *self.unresolved, *behind, *(host for pair in self.paths for host in pair)}
 

@@ -49,19 +49,26 @@ def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome]
     elif "invalid" in seen:
         check, message = "rail.misrouted", f"{host}: {message}"
     elif "slow" in seen:
-        check, message = "rail.slow", _slow_nic(host, nic, [item for item in proof if not item.failure], reference, partners)
+        check, message = (
+            "rail.slow",
+            _slow_nic(host, nic, [item for item in proof if not item.failure], reference, partners),
+        )
     elif phases == {"large message"}:
         check, message = "rail.mtu", f"{message} Small messages get through, which points to the MTU."
     else:
         check = "rail.slow" if phases == {"measure"} else "rail.dead"
     if nic and nic.gpu:
-        message += f" The data came from GPU {nic.gpu}, so the fault may also lie in it or in the PCIe path between them."
+        message += (
+            f" The data came from GPU {nic.gpu}, so the fault may also lie in it or in the PCIe path between them."
+        )
     return finding(check, host, message, nic.name if nic else lane)
 
 
 def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float | None, partners: str) -> str:
     sends, receives = (
-        statistics.median(record.busbw_gb_per_s or 0 for item in proof for record in item.timed if record.hosts[end] == host)
+        statistics.median(
+            record.busbw_gb_per_s or 0 for item in proof for record in item.timed if record.hosts[end] == host
+        )
         for end in (0, 1)
     )
     peers = reference or 0

@@ -21,7 +21,9 @@ class Investigation:
         lanes = outcomes_by_lane(measurements)
         self.rails = RailSearch(group, settings, self.hosts, lanes) if "rail" in settings.chosen_tests else None
         out = self.rails.blamed() if self.rails else set()
-        speeds = [speed for rail in self.rails.rails.values() if (speed := rail.evidence.reference)] if self.rails else []
+        speeds = (
+            [speed for rail in self.rails.rails.values() if (speed := rail.evidence.reference)] if self.rails else []
+        )
         left = [host for host in self.hosts if host not in out]
         self.collectives: list[CollectiveSearch] = []
         for test in (test for test in settings.chosen_tests if test != "rail"):

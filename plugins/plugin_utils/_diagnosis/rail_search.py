@@ -37,7 +37,11 @@ def switches_of(group: Group) -> dict[str, str]:
 
 class RailSearch:
     def __init__(
-        self, group: Group, settings: Settings, hosts: Sequence[str], lanes: Mapping[tuple[str, str | None], list[Outcome]]
+        self,
+        group: Group,
+        settings: Settings,
+        hosts: Sequence[str],
+        lanes: Mapping[tuple[str, str | None], list[Outcome]],
     ) -> None:
         self.group, self.settings = group, settings
         outcomes = {label: lanes.get(("rail", label), []) for label in group.labels}
@@ -90,7 +94,11 @@ class RailSearch:
 
     def blamed(self) -> set[str]:
         rails = self.rails.values()
-        return {host for rail in rails for host in (rail.evidence.hosts if self.failed_as_a_whole(rail) else rail.evidence.blamed)}
+        return {
+            host
+            for rail in rails
+            for host in (rail.evidence.hosts if self.failed_as_a_whole(rail) else rail.evidence.blamed)
+        }
 
     def plan(self, round_: Round) -> None:
         rails = [rail for rail in self.rails.values() if not rail.out_of_time]

@@ -36,7 +36,9 @@ def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:
         return
     message = f"The best pairs on {label} reach {bit_rate(speed)}"
     if limit:
-        message += f", {speed / limit:.0%} of {'rail_gbps' if search.group.rail_gbps else 'the port rate'} ({bit_rate(limit)})"
+        message += (
+            f", {speed / limit:.0%} of {'rail_gbps' if search.group.rail_gbps else 'the port rate'} ({bit_rate(limit)})"
+        )
     if rail.sibling and search.lags_sibling(rail):
         message += f"; {rail.sibling[1]} reaches {bit_rate(rail.sibling[0])}"
     if search.failed_as_a_whole(rail):
@@ -70,7 +72,9 @@ def _collective(search: CollectiveSearch, members: Mapping[str, Member]) -> Iter
 
 def _transient(lane: str, dips: Sequence[Outcome], reference: float | None) -> Iterator[Finding]:
     if dips:
-        message = f"On {lane}, a trial of {listing(dips[0].hosts)} {symptom(dips[:1], reference)}, and passed when repeated."
+        message = (
+            f"On {lane}, a trial of {listing(dips[0].hosts)} {symptom(dips[:1], reference)}, and passed when repeated."
+        )
         if len(dips) > 1:
             message += f" So did {counted(len(dips) - 1, 'other')}."
         yield finding("trial.transient", (host for item in dips for host in item.hosts), message, lane)

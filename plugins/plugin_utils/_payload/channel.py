@@ -25,7 +25,9 @@ class ChannelClosedError(Exception):
 
 
 class Channel:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, leader: bool, timeout_s: float) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, leader: bool, timeout_s: float
+    ) -> None:
         self._reader, self._writer, self._leader, self._timeout_s = reader, writer, leader, timeout_s
         self._key = b""
         self._sent = self._received = 0

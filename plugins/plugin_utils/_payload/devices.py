@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import Callable
+from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
@@ -25,12 +25,14 @@ def describe_torch() -> Json:
 
 def try_gpus() -> Json:
     """The PCI address of each GPU in torch's order, which need not be the bus's, and the errors of those that fail."""
-    torch.cuda.init()  # type: ignore[no-untyped-call]
+    torch.cuda.init()
     addresses, errors = [], {}
     for index in range(torch.cuda.device_count()):
-        about = torch.cuda.get_device_properties(index)
+        about: Any = torch.cuda.get_device_properties(index)
         known = hasattr(about, "pci_bus_id")  # from torch 2.8
-        addresses.append(f"{about.pci_domain_id:04x}:{about.pci_bus_id:02x}:{about.pci_device_id:02x}.0" if known else None)
+        addresses.append(
+            f"{about.pci_domain_id:04x}:{about.pci_bus_id:02x}:{about.pci_device_id:02x}.0" if known else None
+        )
         try:
             if torch.ones(1024, device=open_device(index)).sum().item() != 1024:
                 raise PreflightError("it adds wrongly")
@@ -56,7 +58,7 @@ def seconds(device: torch.device, work: Callable[[], None]) -> float:
         started = time.perf_counter()
         work()
         return time.perf_counter() - started
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     start.record()
     work()
     end.record()

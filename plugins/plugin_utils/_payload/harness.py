@@ -39,7 +39,9 @@ class Rank:
         dist.all_reduce(shared, dist.ReduceOp.MAX)
         return float(shared.item())
 
-    def time_one(self, block: Callable[[int], None], *, before: Callable[[], None], verify: Callable[[], None]) -> float:
+    def time_one(
+        self, block: Callable[[int], None], *, before: Callable[[], None], verify: Callable[[], None]
+    ) -> float:
         """The median time of one operation. `block(n)` runs n of them; `before` and `verify` stay off the clock."""
 
         def timed(count: int) -> float:
@@ -56,10 +58,10 @@ class Rank:
             verified()  # NCCL connects on the first use of each algorithm
         count = min(_MOST_PER_BLOCK, math.ceil(_BLOCK_S / max(self.agree_on_most(verified()), 1e-6)))
         # The best block would hide a fault, and the mean would follow one hiccup.
-        elapsed = statistics.median(verified() if count == 1 else timed(count) for _ in range(_BLOCKS))
-        if count > 1:
-            verified()
-        return elapsed
+        # No pause between blocks, in which a switch's buffers would drain and flatter the next one.
+        times = [timed(count) for _ in range(_BLOCKS - (count == 1))]
+        last = verified()
+        return statistics.median([*times, last] if count == 1 else times)
 
 
 def verify(actual: torch.Tensor, expected: torch.Tensor) -> None:
@@ -67,7 +69,8 @@ def verify(actual: torch.Tensor, expected: torch.Tensor) -> None:
         wrong = (actual != expected).nonzero()
         first = int(wrong[0])
         raise WrongValuesError(
-            f"{len(wrong)} of {actual.numel()} values are wrong; number {first} is {actual[first]:g}, not {expected[first]:g}"
+            f"{len(wrong)} of {actual.numel()} values are wrong; "
+            f"number {first} is {actual[first]:g}, not {expected[first]:g}"
         )
 
 

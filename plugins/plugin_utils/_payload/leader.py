@@ -29,7 +29,10 @@ class Leader:
         self._measurements = [from_json(Measurement, item) for item in job["lead"]["measurements"]]
         self._logbook = Logbook(Path.cwd())
         self._roster = Roster(
-            job["lead"]["expected"], secret=job["secret"], timeout_s=self._settings.host_timeout_s, logbook=self._logbook
+            job["lead"]["expected"],
+            secret=job["secret"],
+            timeout_s=self._settings.host_timeout_s,
+            logbook=self._logbook,
         )
         self._all_launched = False
         self._numbers = itertools.count()
@@ -46,7 +49,8 @@ class Leader:
         done.pop().result()
 
     async def _heed_controller(self) -> None:
-        last, heard_at = {}, time.monotonic()
+        last: Json = {}
+        heard_at = time.monotonic()
         while time.monotonic() - heard_at < max(LEASE_S, 2 * self._settings.host_timeout_s):
             orders = self._logbook.orders()
             if orders != last:

@@ -33,7 +33,9 @@ class Participant:
             self._meetings[number], self._verdicts[number] = loop.create_future(), loop.create_future()
             self._tasks[number] = asyncio.create_task(self._take_part(number, message))
         elif message["kind"] == "go":
-            self._meetings[number].set_result({"address": str(ipaddress.ip_address(message["address"])), "port": int(message["port"])})
+            self._meetings[number].set_result(
+                {"address": str(ipaddress.ip_address(message["address"])), "port": int(message["port"])}
+            )
         elif message["ok"]:
             self._verdicts[number].set_result(True)
         else:
@@ -61,7 +63,9 @@ class Participant:
         trial = from_json(Trial, order["trial"])
         rail = self._member.rail(trial.rail) if trial.rail else None
         deadlines = {
-            phase: self._settings.phase_timeout_s(phase, gpus=bool(self._gpus), ranks=order["ranks"], size_bytes=max(trial.sizes_bytes))
+            phase: self._settings.phase_timeout_s(
+                phase, gpus=bool(self._gpus), ranks=order["ranks"], size_bytes=max(trial.sizes_bytes)
+            )
             for phase in PHASES
         }
         for local_rank, device in enumerate(self._devices(rail)):

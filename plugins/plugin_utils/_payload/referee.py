@@ -11,12 +11,16 @@ from ...module_utils._core.records import Json, Measurement, Trial
 from .roster import Roster
 
 
-async def conduct(roster: Roster, number: int, trial: Trial, ranks: Mapping[str, int], blank: Measurement) -> list[Measurement]:
+async def conduct(
+    roster: Roster, number: int, trial: Trial, ranks: Mapping[str, int], blank: Measurement
+) -> list[Measurement]:
     """`blank` holds what all the trial's measurements share."""
     inbox = roster.open_inbox(number, trial.hosts)
     first_rank = 0
     for host in trial.hosts:
-        roster.joined[host].send("prepare", number=number, trial=asdict(trial), first_rank=first_rank, ranks=blank.ranks)
+        roster.joined[host].send(
+            "prepare", number=number, trial=asdict(trial), first_rank=first_rank, ranks=blank.ranks
+        )
         first_rank += ranks[host]
     prepared: dict[str, Json] = {}
     results: list[Json] = []
@@ -40,7 +44,7 @@ async def conduct(roster: Roster, number: int, trial: Trial, ranks: Mapping[str,
         failure = await _root_cause(roster, number, trial, failure)
     del roster.inboxes[number]
     if failure:
-        details = {key: failure.get(key) for key in ("status", "phase", "error")}
+        details: Json = {key: failure.get(key) for key in ("status", "phase", "error")}
         return [replace(blank, size_bytes=max(trial.sizes_bytes), **details)]
     return _measurements(blank, [item for result in results for item in result["samples"]])
 

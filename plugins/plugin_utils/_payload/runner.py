@@ -51,7 +51,9 @@ async def _serve(job: Json, pool: Pool, launcher: int) -> None:
         channel = await _join(job, address, port)
     except (OSError, ChannelClosedError, asyncio.TimeoutError) as error:
         doing = "listen on" if leader else "reach the leader at"
-        answer(failed=True, check="setup.network", msg=f"cannot {doing} {address} port {port}: {str(error) or 'no answer'}")
+        answer(
+            failed=True, check="setup.network", msg=f"cannot {doing} {address} port {port}: {str(error) or 'no answer'}"
+        )
         return
     answer(address=address, port=port)
     following = asyncio.create_task(_follow(job, pool, channel))

@@ -61,7 +61,7 @@ def load_profile(choice: str) -> Profile:
     path = _FOLDER / f"{choice}.yml" if choice in built_in() else Path(choice)
     try:
         # Every scalar stays text, so that 010 and 1.10 reach NCCL as they were typed.
-        return _profile(choice, yaml.load(path.read_bytes(), Loader=yaml.BaseLoader))  # noqa: S506
+        return _profile(choice, yaml.load(path.read_bytes(), Loader=yaml.BaseLoader))
     except (OSError, yaml.YAMLError, PreflightError) as error:
         raise PreflightError(f"profile {path}: {' '.join(str(error).split())}") from None
 
@@ -83,7 +83,9 @@ def _profile(name: str, data: Any) -> Profile:
 
 def _setting(name: str, entry: Any) -> Setting:
     try:
-        read = values.mapping_of({"value": lambda value: values.variable(name, value), "reason": values.text, "when": values.text})
+        read = values.mapping_of(
+            {"value": lambda value: values.variable(name, value), "reason": values.text, "when": values.text}
+        )
         given = read(entry if isinstance(entry, dict) else {"value": entry})
         if "value" not in given:
             raise PreflightError("it has no 'value'.")

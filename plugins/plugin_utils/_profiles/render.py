@@ -42,7 +42,9 @@ def render(choice: str, facts: Facts, rails: Sequence[Rail], overrides: Mapping[
     profile = _fitting(facts, rails) if choice == "auto" else load_profile(choice)
     if profile.transport not in (None, "Socket") and not any(rail.device for rail in rails):
         found = listing(port["device"] for port in facts["rdma"]) or "none"
-        raise PreflightError(f"profile '{profile.name}' is for RDMA, but no rail is an RDMA device (devices here: {found}).")
+        raise PreflightError(
+            f"profile '{profile.name}' is for RDMA, but no rail is an RDMA device (devices here: {found})."
+        )
     context = _context(profile, facts, rails)
     env, reasons = {}, {}
     for name, setting in profile.settings.items():
@@ -97,7 +99,9 @@ def _rail_overlay(profile: Profile, facts: Facts, rail: Rail) -> dict[str, str]:
 
 def file_contents(rendered: Json) -> dict[str, str]:
     """By file ending: a script to `source`, and NCCL's config file, which knows no quoting."""
-    header = f"# Rendered by gpufleet.preflight from profile {' '.join(rendered['name'].split())}. Edits will be lost.\n"
+    header = (
+        f"# Rendered by gpufleet.preflight from profile {' '.join(rendered['name'].split())}. Edits will be lost.\n"
+    )
     script, conf = [header], [header]
     for name, value in rendered["env"].items():
         comment = "".join(f"# {line}\n" for line in rendered["reasons"][name].splitlines())

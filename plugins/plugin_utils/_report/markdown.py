@@ -16,10 +16,13 @@ def markdown(report: Json) -> str:
     run = report["run"]
     blocks = [
         f"# {_text(verdict_line(report))}",
-        f"Level {run['level']}, started {run['started']}, {run['duration_s']:.0f} s. Tests: {listing(run['tests']) or 'none'}.",
+        f"Level {run['level']}, started {run['started']}, {run['duration_s']:.0f} s. "
+        f"Tests: {listing(run['tests']) or 'none'}.",
     ]
     for problem in problems(report):
-        blocks.append(f"**{_text(problem.headline)}** (`{problem.check}`). {_text(problem.message)} {_text(problem.remedy)}")
+        blocks.append(
+            f"**{_text(problem.headline)}** (`{problem.check}`). {_text(problem.message)} {_text(problem.remedy)}"
+        )
     if left_out(report):
         blocks.append("\n".join(f"- {_text(note)}" for note in left_out(report)))
     rows = (
@@ -51,7 +54,9 @@ def _rails(report: Json) -> Iterator[str]:
         labels = [rail["label"] for rail in report["hosts"][names[0]]["rails"]]
         yield f"## Rails of {_text(group)}"
         yield "Each NIC's best speed in Gb/s, sending / receiving."
-        yield _table(("Host", *labels), ((name, *(_both_ways(hosts[name].get(label)) for label in labels)) for name in names))
+        yield _table(
+            ("Host", *labels), ((name, *(_both_ways(hosts[name].get(label)) for label in labels)) for name in names)
+        )
 
 
 def _both_ways(speeds: Sequence[float] | None) -> str:

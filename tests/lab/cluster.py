@@ -1,0 +1,108 @@
+"""Hosts with sshd on a fabric, and an inventory that reaches them from outside the lab."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from .fabric import Fabric, address
+from .namespaces import SEARCH_PATH, Namespaces, check_machine
+
+ROOT = Path(__file__).resolve().parents[2]
+WHEELS = ROOT / ".wheels"  # the Makefile fills it
+
+_HOST_SETUP = """
+hostname {name}
+cd {home}
+for kept in {kept}; do mkdir -p ".$kept"; mount --bind "$kept" ".$kept"; done
+mount --rbind tmp /tmp
+mount -t tmpfs none /run
+mount -t tmpfs none /dev/shm
+mount -t sysfs none /sys
+mount --bind ../hosts /etc/hosts
+mkdir /run/sshd
+cd /
+"""
+_SSHD_CONFIG = """
+HostKey {folder}/key
+AuthorizedKeysFile {folder}/key.pub
+StrictModes no
+UsePAM no
+PidFile none
+Subsystem sftp internal-sftp
+SetEnv HOME={home} PIP_NO_INDEX=1 "PIP_FIND_LINKS={wheels}" PIP_CONFIG_FILE=/dev/null
+"""
+
+
+class Lab:
+    """Hosts h1 to hN. Each has its own /tmp and home; all see `shared`, and a pip that serves only torch."""
+
+    def __init__(self, hosts, *, mbit=200):
+        check_machine()
+        self.names = [f"h{number}" for number in range(1, hosts + 1)]
+        with ExitStack() as stack:
+            self.folder = Path(tempfile.mkdtemp(prefix="lab-", dir="/var/tmp"))  # the hosts do not see our /tmp
+            stack.callback(shutil.rmtree, self.folder)
+            self.shared, self.inventory = self.folder / "shared", self.folder / "inventory.yml"
+            self.shared.mkdir()
+            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / "key"], check=True)
+            lines = ["127.0.0.1 localhost", *(f"{address(name)} {name}" for name in self.names), ""]
+            (self.folder / "hosts").write_text("\n".join(lines))
+            self.fabric = Fabric(mbit)
+            stack.callback(self.fabric.close)
+            self.hosts = {name: self._start_host(name, stack) for name in self.names}
+            self._write_ssh()
+            self.write_inventory()
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._cleanup.close()
+
+    def _start_host(self, name, stack):
+        home = self.folder / name
+        (home / "tmp").mkdir(parents=True)
+        (home / "tmp").chmod(0o1777)
+        kept = [path for path in (ROOT, Path(sys.base_prefix), Path(sys.prefix)) if path.is_relative_to("/tmp")]
+        host = Namespaces(name, _HOST_SETUP.format(name=name, home=home, kept=shlex.join(map(str, kept))))
+        stack.callback(host.close)
+        self.fabric.plug_in(host)
+        (home / "sshd_config").write_text(_SSHD_CONFIG.format(folder=self.folder, home=home, wheels=WHEELS.as_uri()))
+        host.run(f"{shutil.which('sshd', path=SEARCH_PATH)} -f {home}/sshd_config")
+        return host
+
+    def _write_ssh(self):
+        """Only ssh enters the lab. Its control masters end with the switch's PID namespace."""
+        options = f"-F none -i {self.folder}/key -o UserKnownHostsFile={self.folder}/known_hosts"
+        (self.folder / "known_hosts").write_text(f"* {(self.folder / 'key.pub').read_text()}")
+        (self.folder / "ssh").write_text(
+            f'#!/bin/sh\nexec {shlex.join(self.fabric.enter("net", "pid"))} ssh {options} "$@"\n'
+        )
+        (self.folder / "ssh").chmod(0o755)
+
+    def write_inventory(self, **host_vars):
+        hosts = {name: {"ansible_host": address(name), **host_vars.get(name, {})} for name in self.names}
+        connection = {
+            "ansible_ssh_executable": str(self.folder / "ssh"),
+            "ansible_ssh_transfer_method": "piped",
+            "ansible_control_path_dir": str(self.folder / "cp"),
+        }
+        self.inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": connection}}, indent=1))
+
+    def our_processes(self):
+        """What a preflight run has left on the hosts: everything but sshd and each host's PID 1."""
+        return {
+            name: left
+            for name, host in self.hosts.items()
+            if (
+                left := [
+                    line for pid, line in host.processes().items() if pid != host.pid and not line.startswith("sshd")
+                ]
+            )
+        }

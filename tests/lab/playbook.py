@@ -1,0 +1,92 @@
+"""Run the playbook as a user does: no ansible.cfg, no ANSIBLE_* variable, default forks."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from .cluster import ROOT
+
+BIN = Path(sys.executable).parent
+USUAL = {"preflight_rails": "rail0,rail1", "preflight_python": sys.executable}
+DEADLINE_S = 400  # a run that hangs fails its test, and no test depends on a run's speed
+
+
+def user_environment(**extra):
+    ours = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHONPATH"))}
+    return {**ours, "PATH": f"{BIN}:{os.environ['PATH']}", **extra}
+
+
+@dataclass
+class Result:
+    code: int
+    output: str
+    folder: Path
+    wall_s: float
+
+    @property
+    def report(self):
+        return json.loads((self.folder / "report.json").read_text())
+
+    def not_good(self):
+        return {name: host["verdict"] for name, host in self.report["hosts"].items() if host["verdict"] != "good"}
+
+    def failures(self, host=None):
+        """Check and component of a host's `fail` findings, or of the top-level ones."""
+        findings = (self.report["hosts"][host] if host else self.report)["findings"]
+        return sorted((item["check"], item["component"]) for item in findings if item["severity"] == "fail")
+
+    def said(self, host=None):
+        return " ".join(item["message"] for item in (self.report["hosts"][host] if host else self.report)["findings"])
+
+
+class Run:
+    def __init__(self, inventory, cwd, *flags, playbook=ROOT / "preflight.yml", env=None, **variables):
+        """A variable of `None` is left unset."""
+        cwd.mkdir(parents=True, exist_ok=True)
+        given = {name: value for name, value in variables.items() if value is not None}
+        self._cwd, self._started, self._lines = cwd, time.monotonic(), []
+        self.process = subprocess.Popen(
+            [
+                BIN / "ansible-playbook",
+                playbook,
+                *(["-i", inventory] if inventory else []),
+                "-e",
+                json.dumps(given),
+                *flags,
+            ],
+            cwd=cwd,
+            env=user_environment(**env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def wait_for(self, text):
+        for line in self.process.stdout:
+            self._lines.append(line)
+            if text in line:
+                return
+        raise AssertionError(f"The run never printed '{text}':\n{''.join(self._lines)}")
+
+    def finish(self):
+        try:
+            rest = self.process.communicate(timeout=DEADLINE_S)[0]
+        finally:
+            self.process.kill()
+        output = "".join(self._lines) + rest
+        print(output)  # pytest shows it when the test fails
+        return Result(self.process.returncode, output, self._cwd / "reports/latest", time.monotonic() - self._started)
+
+
+def start(lab, *flags, cwd=None, **variables):
+    return Run(lab.inventory, cwd or lab.folder / "user", *flags, **{**USUAL, **variables})
+
+
+def preflight(lab, *flags, **variables):
+    return start(lab, *flags, **variables).finish()
