@@ -65,6 +65,10 @@ class Fabric(Namespaces):
         for source, target in ((one, other), (other, one)):
             self._drop(f'iifname "{source}-{rail}" oifname "{target}-{rail}"')
 
+    def mend(self):
+        """Drop no more packets."""
+        self.run("nft flush chain bridge faults ports")
+
     def unplug(self, host, network):
         self.run(f"ip link set {host}-{network} down")
 

@@ -11,7 +11,7 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import natural
 from .outcomes import Outcome, is_established, reference_speed
 from .pair_evidence import PairEvidence
-from .pair_search import PairSearch
+from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
 from .rail_search import switches_of
 from .rounds import Lane, Round
 
@@ -64,9 +64,12 @@ class CollectiveSearch:
         self.pairs = PairSearch(self.lane, evidence)
         # A slow host drags a large group down by too little to fail it, but shows in a pair.
         lagging = settings.slow_ratio * (self._rails_allow or 0)
-        doubtful = any(
-            not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in outcomes if len(item.hosts) > 2
-        )
+        latest = {item.hosts: item for item in outcomes if len(item.hosts) > 2}
+        doubtful = any(not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in latest.values())
+        # The only figure for so many hosts has nothing to be compared with but a repeat.
+        self._lone_dips = [
+            seen[0].hosts for count, seen in by_count.items() if count > 2 and len(seen) == 1 and self._lags(count)
+        ]
         self._in_pairs = doubtful or bool(by_count[2]) or 2 in settings.hosts_per_collective
         left = {host for host in sound if host not in evidence.blamed}
         self.failing_sets: list[Hosts] = []  # those with no smaller failing set in them
@@ -84,6 +87,9 @@ class CollectiveSearch:
         ranks = min(self._ranks.values())
         across = sum(sorted(rail_speeds)[:ranks])
         return min(across, self.references.get(1) or across)
+
+    def _lags(self, count: int) -> bool:
+        return self.references.get(count, math.inf) < self._settings.collective_ratio * (self._rails_allow or 0)
 
     def threshold(self, count: int) -> tuple[float, float, int]:
         """The least speed that passes on so many hosts; and the speed and host count it derives from (0: the rails)."""
@@ -105,7 +111,7 @@ class CollectiveSearch:
         return max(bounds)
 
     def plan(self, round_: Round) -> None:
-        for step in (self._within_hosts, self._search_pairs, self._narrow_down, self._cover):
+        for step in (self._within_hosts, self._repeat_dips, self._search_pairs, self._narrow_down, self._cover):
             if not round_.trials:
                 step(round_)
 
@@ -118,10 +124,17 @@ class CollectiveSearch:
             elif host not in done and (self._ranks[host] > 1 or len(self.hosts) == 1):
                 round_.add(self.lane, (host,), "survey")
 
+    def _repeat_dips(self, round_: Round) -> None:
+        for members in self._lone_dips:
+            if members.issubset(self.hosts):
+                round_.add(self.lane, members, "recheck")
+
     def _search_pairs(self, round_: Round) -> None:
         if self._in_pairs:
             self.pairs.search(round_)
             self.pairs.confirm(round_, ())
+            if not round_.trials and self._lags(2) and len(self.hosts) <= EXHAUSTIVE_HOSTS:
+                self.pairs.look_for_faster_pair(round_)
             if not round_.trials:
                 self.pairs.cross_switches(round_)
 

@@ -68,15 +68,17 @@ def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], nam
         label = most_common(own[index].name for own in complete)
         label = f"{label}#{index}" if label in dict(slots) else label
         slots.append((label, most_common(own[index].pci or "" for own in complete)))
+    rdma = most_common(any(nic.device for nic in own) for own in complete)
     result = {}
     for host, own in rails.items():
-        matched = list(own) if host in named and len(own) == count else _match(facts[host], own, slots)
+        matched = list(own) if host in named and len(own) == count else _match(facts[host], own, slots, rdma=rdma)
         result[host] = [replace(nic, label=label) for nic, (label, _) in zip(matched, slots)]
     return result
 
 
-def _match(facts: Facts, own: Sequence[Rail], slots: Sequence[tuple[str, str]]) -> list[Rail]:
-    nics = every_nic(facts)
+def _match(facts: Facts, own: Sequence[Rail], slots: Sequence[tuple[str, str]], *, rdma: bool) -> list[Rail]:
+    # A NIC whose RDMA driver is gone still has its interface, which is no stand-in for it.
+    nics, own = ([nic for nic in listed if nic.device or not rdma] for listed in (every_nic(facts), own))
     same: list[Rail | None] = []
     for label, pci in slots:
         fitting = [nic for nic in nics if nic not in same and (nic.name == label or (pci and nic.pci == pci))]

@@ -86,7 +86,7 @@ class RailSearch:
         if speed is None:
             return False
         # Under four hosts, a slow rail cannot be told from slow NICs in every pair, and those must not pass.
-        if self.lags_sibling(rail) and (limit is None or len(rail.evidence.hosts) < 4):
+        if self.lags_sibling(rail) and (limit is None or len(rail.search.healthy) < 4):
             return True
         if limit and not self.group.rdma and not self.group.rail_gbps:
             limit = min(limit, 10 / 8)  # one TCP stream is bound by the CPU, not by a fast port

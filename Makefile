@@ -1,0 +1,55 @@
+# Each target installs what it needs: Debian packages through apt, and Python packages into .venv.
+
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+LAB := $(SUDO) env PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
+TORCH := torch==2.13.0
+LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server python3-venv
+
+apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
+	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
+
+.PHONY: run demo test test-faults lint accuracy generate lab
+
+run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
+	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
+
+demo: lab  # Catch a slow NIC in a lab of four hosts.
+	$(LAB) -m lab demo
+
+test: lab .venv/test
+	$(LAB) -m pytest $(ARGS)
+
+test-faults: lab .venv/test  # The rest of the fault matrix.
+	$(LAB) -m pytest -m matrix $(ARGS)
+
+lint: .venv/test .venv/torch
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p ansible_collections.gpufleet.preflight.plugins
+	$(BIN)/mypy tools
+	PATH="$(CURDIR)/$(BIN):$$PATH" ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/collections" ansible-lint --offline
+
+accuracy: .venv/run
+	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy
+
+generate: .venv/run
+	PYTHONPATH=collections $(BIN)/python tools/generate.py
+
+lab: .venv/run .venv/torch
+	@$(call apt,$(LAB_PACKAGES))
+
+$(BIN)/pip:
+	@python3 -c 'import ensurepip' 2>/dev/null || { $(call apt,python3-venv); }
+	python3 -m venv .venv
+
+.venv/run .venv/test: .venv/%: requirements-%.txt requirements-run.txt | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -r $<
+	touch $@
+
+# The CPU build. The wheels are kept, because the lab's hosts have no network to build a venv from.
+.venv/torch: | $(BIN)/pip
+	$(BIN)/pip download -q --disable-pip-version-check -d .wheels '$(TORCH)+cpu' || \
+		$(BIN)/pip download -q --disable-pip-version-check -d .wheels '$(TORCH)+cpu' -i https://download.pytorch.org/whl/cpu
+	$(BIN)/pip install -q --disable-pip-version-check --no-index -f .wheels '$(TORCH)'
+	touch $@

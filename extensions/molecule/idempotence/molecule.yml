@@ -1,0 +1,6 @@
+---
+ansible:
+  env:
+    LAB_OPTIONS: --hosts 2
+scenario:
+  test_sequence: [create, converge, idempotence, verify, destroy]

@@ -1,0 +1,66 @@
+"""The lab from a shell: `demo` shows a slow NIC being caught, and `up` and `down` keep a lab for molecule."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from .cluster import ROOT, Lab
+from .namespaces import LabError
+from .playbook import BIN, USUAL
+
+_LONGEST_LIFE_S = 3600
+
+
+def demo(_):
+    with Lab(4) as lab:
+        lab.fabric.slow("h3", "rail1", 0.7)
+        print("Four hosts with two 200 Mbit/s rails. rail1 of h3 runs at 70%.", flush=True)
+        command = [BIN / "ansible-playbook", ROOT / "preflight.yml", "-i", lab.inventory, "-e", json.dumps(USUAL)]
+        subprocess.run(command, check=False)
+    return Path("reports/latest/bad_hosts.txt").read_text() != "h3\n"
+
+
+def up(options):
+    """Returns once the lab is ready. It lasts while its inventory does, and an hour at most."""
+    ready, tell = os.pipe()
+    if os.fork():
+        os.close(tell)
+        return not os.read(ready, 1)
+    os.setsid()
+    with Lab(options.hosts) as lab:
+        for fault in options.slow:
+            lab.fabric.slow(*fault.split(":"), 0.7)
+        inventory = json.loads(lab.inventory.read_text())
+        inventory["all"]["vars"] |= {"lab_python": sys.executable, "lab_shared": str(lab.shared)}
+        options.inventory.write_text(json.dumps(inventory))
+        for descriptor in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        os.write(tell, b"!")
+        end = time.monotonic() + _LONGEST_LIFE_S
+        while options.inventory.exists() and time.monotonic() < end:
+            time.sleep(0.2)
+    return 0
+
+
+def down(options):
+    options.inventory.unlink(missing_ok=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
+    parser.add_argument("command", choices=["demo", "up", "down"])
+    parser.add_argument("--inventory", type=Path, default=Path("lab.yml"))
+    parser.add_argument("--hosts", type=int, default=4)
+    parser.add_argument("--slow", nargs="*", default=[], metavar="HOST:RAIL")
+    options = parser.parse_args()
+    try:
+        return {"demo": demo, "up": up, "down": down}[options.command](options)
+    except LabError as error:
+        return str(error)
+
+
+sys.exit(main())

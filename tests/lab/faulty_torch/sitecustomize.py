@@ -1,0 +1,30 @@
+"""Makes one host's torch misbehave, for faults that no switch can cause. See `faulty_torch` in lab/faults.py."""
+
+import os
+import signal
+import sys
+import time
+
+
+def _spoil_torch():
+    dist = sys.modules.get("torch.distributed")
+    if dist is None:
+        return
+    fault, real = os.environ["LAB_TORCH_FAULT"], dist.all_reduce
+
+    def all_reduce(tensor, *arguments, **options):
+        if tensor.numel() * tensor.element_size() >= 1024 * 1024:  # spares the trials' own handshakes
+            if fault == "slow":
+                time.sleep(0.3)
+            elif fault == "hang":
+                os.kill(os.getpid(), signal.SIGSTOP)
+            elif fault == "crash":
+                os.kill(os.getpid(), signal.SIGSEGV)
+            elif fault == "wrong":
+                tensor[12345] += 1
+        return real(tensor, *arguments, **options)
+
+    dist.all_reduce = all_reduce
+
+
+os.register_at_fork(after_in_child=_spoil_torch)

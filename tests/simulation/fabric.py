@@ -1,0 +1,108 @@
+import random
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Group, Measurement, Member, Rail
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.planner import Investigation
+
+HEALTHY_GB_PER_S = 46.0  # of a 400 Gb/s port
+
+
+def make_group(hosts, rails=2, *, gpus=False, switches=None, **options):
+    names = [f"h{number}" for number in range(1, hosts + 1)] if isinstance(hosts, int) else hosts
+    nics = tuple(
+        Rail(
+            f"r{index}", f"r{index}", **({"device": f"r{index}", "rate_gbps": 400, "gpu": f"g{index}"} if gpus else {})
+        )
+        for index in range(rails)
+    )
+    members = tuple(Member(name, rails if gpus else 1, nics, (switches or {}).get(name)) for name in names)
+    return Group("g", members, gpus=gpus, rdma=gpus, **options)
+
+
+@dataclass
+class Fabric:
+    """Speeds are shares of a healthy NIC's; 0 passes nothing."""
+
+    sends: dict = field(default_factory=dict)  # by host and rail
+    receives: dict = field(default_factory=dict)
+    paths: dict = field(default_factory=dict)  # by a frozenset of two hosts, and rail
+    uplinks: dict = field(default_factory=dict)  # by switch
+    collectives: dict = field(default_factory=dict)  # by host: a share, or a status such as "wrong"
+    noise: float = 0.0  # the standard deviation of each figure
+    dips: float = 0.0  # the share of trials that run at half speed
+    dip_rounds: tuple = ()  # rounds in which every trial of the first host does
+    seed: int = 0
+
+    def __post_init__(self):
+        self._random = random.Random(self.seed)
+
+    def set_nic(self, host, rail, share):
+        self.sends[host, rail] = self.receives[host, rail] = share
+        return self
+
+    def _share(self, sender, receiver, rail, switches):
+        crossing = {switches[sender], switches[receiver]} if switches[sender] != switches[receiver] else ()
+        return min(
+            self.sends.get((sender, rail), 1),
+            self.receives.get((receiver, rail), 1),
+            self.paths.get((frozenset((sender, receiver)), rail), 1) if self.paths else 1,
+            *(self.uplinks.get(name, 1) for name in crossing),
+        )
+
+    def measure(self, trial, number, group, switches):
+        blank = Measurement(
+            trial.test, trial.hosts, trial.rail, trial.sizes_bytes[-1], group="g", round=number, purpose=trial.purpose
+        )
+        if trial.rail:
+            shares = {hosts: self._share(*hosts, trial.rail, switches) for hosts in (trial.hosts, trial.hosts[::-1])}
+        else:
+            own = [self.collectives.get(host, 1) for host in trial.hosts]
+            for status in (share for share in own if isinstance(share, str)):
+                return [replace(blank, status=status, phase="measure", error="as simulated")]
+            hops = zip(trial.hosts, trial.hosts[1:] + trial.hosts[:1]) if len(trial.hosts) > 1 else ()
+            ring = [self._share(*hop, rail, switches) for hop in hops for rail in group.labels]
+            # Connecting takes every path, and the data goes round a ring.
+            mesh = [0 for (pair, _), share in self.paths.items() if not share and pair <= set(trial.hosts)]
+            shares = {trial.hosts: min(own + ring + mesh) * (len(group.labels) if group.gpus else 1)}
+        if not min(shares.values()):
+            return [replace(blank, status="timeout", phase="init")]
+        dipped = self._random.random() < self.dips or (
+            number in self.dip_rounds and group.members[0].name in trial.hosts
+        )
+        scale = HEALTHY_GB_PER_S * (0.5 if dipped else 1)
+        return [
+            replace(blank, hosts=hosts, busbw_gb_per_s=share * scale * self._random.gauss(1, self.noise))
+            for hosts, share in shares.items()
+        ]
+
+
+@dataclass
+class Simulated:
+    rounds: list
+    measurements: list
+    findings: list
+
+    @property
+    def not_good(self):
+        return verdicts_from(self.findings)
+
+    @property
+    def failures(self):
+        return sorted((item.check, item.component, *item.hosts) for item in self.findings if item.severity == "fail")
+
+
+def simulate(group, fabric, **settings):
+    chosen, names = Settings(**settings), {member.name for member in group.members}
+    switches = {member.name: member.switch for member in group.members}
+    rounds, measurements = [], []
+    while trials := Investigation(group, chosen, names, measurements).next_round():
+        rounds.append(trials)
+        assert len(rounds) < 300, "the planner does not come to an end"
+        used = Counter((host, rail) for trial in trials for host in trial.hosts for rail in [trial.rail] if rail)
+        used.update((host, rail) for trial in trials if not trial.rail for host in trial.hosts for rail in group.labels)
+        assert max(used.values()) == 1, "a NIC is in two trials at once"
+        measurements += [item for trial in trials for item in fabric.measure(trial, len(rounds), group, switches)]
+    return Simulated(rounds, measurements, judge_group(group, chosen, names, measurements).findings)

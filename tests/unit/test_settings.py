@@ -1,0 +1,63 @@
+import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import (
+    host_settings,
+    run_settings,
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "read"),
+    [
+        ("rails", "a,b", ("a", "b")),
+        ("rails", " a, b ,", ("a", "b")),
+        ("rails", "['a', 'b']", ("a", "b")),
+        ("rails", ["a", "b", "a"], ("a", "b")),
+        ("level", " Full ", "full"),
+        ("group_sizes", "2,4,ALL", (2, 4, "all")),
+        ("group_sizes", 2, (2,)),
+        ("sizes_mb", "0.5,2", (0.5, 2)),
+        ("silent", "Yes", True),
+        ("group", 7, "7"),
+        ("expect", "gpus=8,rail_gbps=0.2", {"gpus": 8, "rail_gbps": 0.2}),
+        ("expect", '{"rails": "8"}', {"rails": 8}),
+        ("env", {"A": True, "B": 3, "C": None}, {"A": "1", "B": "3", "C": None}),
+        ("env", "NCCL_IB_HCA==mlx5_0,mlx5_1,B=2", {"NCCL_IB_HCA": "=mlx5_0,mlx5_1", "B": "2"}),
+        ("requirements", "torch>=2.8,<3,numpy", ["torch>=2.8,<3", "numpy"]),
+    ],
+)
+def test_values_are_read_as_users_type_them(name, typed, read):
+    assert host_settings({f"preflight_{name}": typed}) == {name: read}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("levle", "quick", "Did you mean 'preflight_level'?"),
+        ("level", "quik", "Did you mean 'quick'?"),
+        ("tests", "rail,all_reduce", "Did you mean 'allreduce'?"),
+        ("profile", "brodcom", "Did you mean 'broadcom'?"),
+        ("profile", "no/such.yml", "there is no file"),
+        ("expect", {"gpu": 8}, "Did you mean 'gpus'?"),
+        ("skip_checks", "host.memlok", "Did you mean 'host.memlock'?"),
+        ("skip_checks", "rail.slow", "cannot be skipped"),
+        ("group_sizes", "1", "from 2 to"),
+        ("sizes_mb", "2MB", "plain number"),
+        ("slow_ratio", 85, "fraction below 1"),
+        ("timeout_s", "nan", "above 0"),
+        ("env", {"A B": 1}, "not a valid name"),
+        ("env", {"A": "1\n2"}, "one line"),
+    ],
+)
+def test_a_mistake_is_named(name, value, words):
+    with pytest.raises(PreflightError) as error:
+        host_settings({f"preflight_{name}": value})
+    assert f"preflight_{name}" in str(error.value)
+    assert words in str(error.value)
+
+
+def test_hosts_must_agree_on_what_holds_for_the_run():
+    checked = {"a": {"settings": {"level": "full", "group": "x"}}, "b": {"settings": {"level": "full"}}}
+    assert run_settings(checked) == {"level": "full"}
+    with pytest.raises(PreflightError, match="preflight_level holds for the whole run"):
+        run_settings({**checked, "c": {"settings": {}}})
