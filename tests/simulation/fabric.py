@@ -29,6 +29,7 @@ class Fabric:
     sends: dict = field(default_factory=dict)  # by host and rail
     receives: dict = field(default_factory=dict)
     paths: dict = field(default_factory=dict)  # by a frozenset of two hosts, and rail
+    losses: dict = field(default_factory=dict)  # by host and rail, the share of packets; speed does not suffer
     uplinks: dict = field(default_factory=dict)  # by switch
     collectives: dict = field(default_factory=dict)  # by host: a share, or a status such as "wrong"
     noise: float = 0.0  # the standard deviation of each figure
@@ -72,6 +73,8 @@ class Fabric:
         dipped = self._random.random() < self.dips or (
             number in self.dip_rounds and group.members[0].name in trial.hosts
         )
+        if trial.rail:
+            blank = replace(blank, retransmitted=sum(self.losses.get((host, trial.rail), 0) for host in trial.hosts))
         scale = HEALTHY_GB_PER_S * (0.5 if dipped else 1)
         return [
             replace(blank, hosts=hosts, busbw_gb_per_s=share * scale * self._random.gauss(1, self.noise))

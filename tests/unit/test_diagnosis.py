@@ -58,6 +58,20 @@ def test_the_slow_direction_is_named():
     assert len(said) == 2
 
 
+@pytest.mark.parametrize("rails", [1, 2])
+@pytest.mark.parametrize("hosts", [3, 4, 9])
+def test_a_lossy_nic_is_named_although_it_is_fast(hosts, rails):
+    for host in names(hosts):
+        result = simulate(make_group(hosts, rails, rail_gbps=400), Fabric(losses={(host, "r0"): 0.02}))
+        assert result.failures == [("rail.lossy", "r0", host)]
+
+
+def test_loss_on_one_whole_rail_fails_it_and_loss_everywhere_only_warns():
+    one = {(host, "r0"): 0.01 for host in names(6)}
+    assert simulate(make_group(6), Fabric(losses=one)).failures == [("rail.failed", "r0", *names(6))]
+    assert [item.check for item in simulate(make_group(6, 1), Fabric(losses=one)).findings] == ["rail.retransmits"]
+
+
 def test_every_bad_nic_of_one_host_is_named():
     fabric = Fabric().set_nic("h3", "r0", 0.7).set_nic("h3", "r1", 0).set_nic("h3", "r5", 0.5)
     result = simulate(make_group(8, 8, gpus=True), fabric)

@@ -95,6 +95,9 @@ CHECKS = {
     "rail.dead": Check(
         "fail", "bad", "A NIC passes no traffic with two partners that do with others.",
         "Check the switch port (VLAN, ACL, errors), the NIC's address and the cable, then test this host again."),
+    "rail.lossy": Check(
+        "fail", "bad", "A NIC loses packets with two partners that do not with others.",
+        "Look for CRC errors and drops on the NIC and its switch port. Clean or replace the cable and transceiver."),
     "rail.mtu": Check(
         "fail", "bad", "A NIC passes small messages but not large ones.",
         "Set the same MTU on this NIC, its switch port and its peers."),
@@ -107,6 +110,10 @@ CHECKS = {
     "rail.below_rate": Check(
         "warn", None, "A whole rail is somewhat below its rate.",
         "Check this rail's switches, MTU and congestion settings.", shared=True),
+    "rail.retransmits": Check(
+        "warn", None, "Even the best pairs of every rail lose packets.",
+        "Check the switches' buffers and rate limits. Where some loss is normal, raise preflight_loss_ratio.",
+        shared=True),
     "rail.unresolved": Check(
         "fail", "suspect", "Transfers fail, and too few healthy partners remain to say whose fault it is.",
         "Test these hosts again together with two hosts that are known to be good.", shared=True),

@@ -117,6 +117,7 @@ class Measurement:
     purpose: str = "survey"
     phase: str | None = None
     error: str | None = None
+    retransmitted: float | None = None  # the share of the sender's TCP segments, on a rail of sockets
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,9 @@ class Settings:
         read.ratio, "float", "A NIC is slow below this share of its peers' speed.", 0.85)
     collective_ratio: float = _setting(
         read.ratio, "float", "A collective is slow below this share of its speed on as many other hosts.", 0.75)
+    loss_ratio: float = _setting(
+        read.ratio, "float", "A NIC is lossy when TCP must send more than this share again, and four times the share "
+        "of the best rail.", 0.005)
     rail_warn_ratio: float = _setting(
         read.ratio, "float", "A whole rail warns below this share of its port rate or `rail_gbps`.", 0.8)
     rail_fail_ratio: float = _setting(

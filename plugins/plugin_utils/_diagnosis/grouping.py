@@ -68,7 +68,7 @@ def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], nam
         label = most_common(own[index].name for own in complete)
         label = f"{label}#{index}" if label in dict(slots) else label
         slots.append((label, most_common(own[index].pci or "" for own in complete)))
-    rdma = most_common(any(nic.device for nic in own) for own in complete)
+    rdma = bool(most_common(any(nic.device for nic in own) for own in complete))
     result = {}
     for host, own in rails.items():
         matched = list(own) if host in named and len(own) == count else _match(facts[host], own, slots, rdma=rdma)

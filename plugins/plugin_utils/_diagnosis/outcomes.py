@@ -18,6 +18,7 @@ class Outcome:
     failure: Measurement | None
     timed: tuple[Measurement, ...]  # both directions of a rail, or a collective's largest size
     speeds: tuple[float, ...]
+    loss: float  # the share that was sent again, in the worse direction
 
     def partner(self, host: str) -> str:
         return next(other for other in self.hosts if other != host)
@@ -40,7 +41,8 @@ def outcomes_by_lane(measurements: Iterable[Measurement]) -> dict[tuple[str, str
         whole = len({item.hosts for item in timed}) == (2 if rail else 1)
         if failure.status != "lost" if failure else whole:
             speeds = tuple(item.busbw_gb_per_s or 0.0 for item in timed)
-            lanes[test, rail].append(Outcome(hosts, number, records[0].purpose, failure, timed, speeds))
+            loss = max((item.retransmitted or 0.0 for item in timed), default=0.0)
+            lanes[test, rail].append(Outcome(hosts, number, records[0].purpose, failure, timed, speeds, loss))
     return lanes
 
 
@@ -58,6 +60,12 @@ def reference_speed(outcomes: Iterable[Outcome], ratio: float) -> float | None:
         return None
     top = sorted(best.values(), reverse=True)[len(best) // 10]
     return statistics.median(speed for item in finished for speed in item.speeds if speed >= ratio * top)
+
+
+def usual_loss(lanes: Iterable[Sequence[Outcome]]) -> float:
+    """What the better pairs of the best rail lose."""
+    losses = [sorted(item.loss for item in seen if item.failure is None) for seen in lanes]
+    return min((ordered[len(ordered) // 10] for ordered in losses if ordered), default=0.0)
 
 
 def is_established(failures: Sequence[Outcome]) -> bool:

@@ -19,7 +19,9 @@ class PairEvidence:
         ratio: float,
         switches: Mapping[str, str],
         floor: float = 0.0,
+        most_loss: float = 1.0,
     ) -> None:
+        self.most_loss = most_loss
         self.hosts = hosts
         self.switches = switches
         self.reference = reference_speed(outcomes, ratio)
@@ -57,7 +59,7 @@ class PairEvidence:
         self.blamed = {*self.convicted, *self.unresolved, *behind, *(host for pair in self.paths for host in pair)}
 
     def passed(self, item: Outcome) -> bool:
-        return item.reaches(self.threshold)
+        return item.reaches(self.threshold) and item.loss <= self.most_loss
 
     def partners(self, host: str) -> set[str]:
         return {item.partner(host) for item in self.trials[host]}

@@ -17,7 +17,12 @@ from .wording import statuses, symptom, times
 def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: float | None) -> Iterator[Finding]:
     lane, evidence = search.lane, search.evidence
     for host, proof in evidence.convicted.items():
-        yield _conviction(host, members[host].rail(lane.rail) if lane.rail else None, lane.name, proof, reference)
+        nic = members[host].rail(lane.rail) if lane.rail else None
+        lossy = all(item.loss > evidence.most_loss for item in proof)
+        if nic and lossy and any(item.reaches(evidence.threshold) for item in proof):
+            yield _lossy_nic(host, nic, proof)
+        else:
+            yield _conviction(host, nic, lane.name, proof, reference)
     for name, failures in sorted(evidence.failed_switches.items()):
         hosts = [host for host in evidence.hosts if evidence.switches.get(host) == name]
         message = f"On {lane.name}, traffic between switch {name} and others {symptom(failures, reference)}"
@@ -73,12 +78,26 @@ def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float |
     )
     peers = reference or 0
     against = f"its peers reach {bit_rate(peers)} (measured against {partners})"
+    loss = statistics.median(item.loss for item in proof)
+    against += f", and {loss:.1%} of the packets were sent again" if loss >= 0.001 else ""
     normal = (min(sends, receives) + 3 * peers) / 4  # far nearer to the peers than to the slow direction
     if receives > normal:
         return f"{nic.name} sends at {bit_rate(sends)}; {against}. Receiving is normal."
     if sends > normal:
         return f"{nic.name} receives at {bit_rate(receives)}; {against}. Sending is normal."
     return f"{nic.name} sends at {bit_rate(sends)} and receives at {bit_rate(receives)}; {against}."
+
+
+def _lossy_nic(host: str, nic: Rail, proof: Sequence[Outcome]) -> Finding:
+    sent, received = (
+        statistics.median(
+            record.retransmitted or 0 for item in proof for record in item.timed if record.hosts[end] == host
+        )
+        for end in (0, 1)
+    )
+    message = f"{nic.name} loses packets: {sent:.1%} of those from it and {received:.1%} of those to it were sent again"
+    partners = listing(item.partner(host) for item in proof)
+    return finding("rail.lossy", host, f"{message} (measured against {partners}, which pass with others).", nic.name)
 
 
 def _unresolved(search: PairSearch, reference: float | None) -> Finding:
@@ -90,7 +109,7 @@ def _unresolved(search: PairSearch, reference: float | None) -> Finding:
     elif "invalid" in statuses(failures):
         check = "rail.misrouted"
     elif not evidence.cleared and len(evidence.hosts) > 2:
-        check, message = "rail.failed", f"{message} No two hosts reach each other on this rail."
+        check, message = "rail.failed", f"{message} No two hosts pass on this rail."
     else:
         check, message = "rail.unresolved", f"{message} It takes two healthy partners to say whose fault that is."
     return finding(check, evidence.unresolved, message, lane.name)

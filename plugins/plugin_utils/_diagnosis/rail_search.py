@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ...module_utils._core.records import Group
 from ...module_utils._core.settings import Settings
-from .outcomes import Outcome
+from .outcomes import Outcome, usual_loss
 from .pair_evidence import PairEvidence
 from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
 from .rounds import Lane, Round
@@ -46,8 +46,10 @@ class RailSearch:
         self.group, self.settings = group, settings
         outcomes = {label: lanes.get(("rail", label), []) for label in group.labels}
         switches = switches_of(group)
+        self.usual_loss = usual_loss(outcomes.values())
+        most_loss = max(settings.loss_ratio, 4 * self.usual_loss)
         evidence = {
-            label: PairEvidence(hosts, seen, ratio=settings.slow_ratio, switches=switches)
+            label: PairEvidence(hosts, seen, ratio=settings.slow_ratio, switches=switches, most_loss=most_loss)
             for label, seen in outcomes.items()
         }
         port_gbps = {
@@ -75,7 +77,7 @@ class RailSearch:
 
     def _reference_in_doubt(self, rail: RailState) -> bool:
         speed, hosts = rail.evidence.reference, len(rail.evidence.hosts)
-        if speed is None or self.lags_sibling(rail):
+        if speed is None or self.lags_sibling(rail) or self.usual_loss > self.settings.loss_ratio:
             return speed is not None
         if rail.limit_gb_per_s and (self.group.rdma or self.group.rail_gbps):
             return speed < self.settings.rail_warn_ratio * rail.limit_gb_per_s

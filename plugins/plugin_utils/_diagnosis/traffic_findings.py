@@ -23,6 +23,9 @@ def traffic_findings(investigation: Investigation, measurements: Iterable[Measur
             findings += pair_findings(rail.search, members, rail.evidence.reference)
             findings += _whole_rail(investigation.rails, rail)
             findings += _transient(rail.search.lane.name, rail.evidence.transient, rail.evidence.reference)
+        if investigation.rails.usual_loss > investigation.rails.settings.loss_ratio:
+            message = f"Even the best pairs send {investigation.rails.usual_loss:.1%} of their packets again."
+            findings.append(finding("rail.retransmits", investigation.hosts, message, "rails"))
     for search in investigation.collectives:
         findings += _collective(search, members)
     bad = {host for item in findings if CHECKS[item.check].verdict == "bad" for host in item.hosts}

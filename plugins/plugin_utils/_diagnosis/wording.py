@@ -31,7 +31,9 @@ def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
         return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
     rail = failures[0].timed[0].rail is not None
     speed = statistics.median(min(item.speeds) for item in failures)
-    return f"ran at {rate(speed, rail=rail)}" + (f", against {rate(reference, rail=rail)}" if reference else "")
+    loss = statistics.median(item.loss for item in failures)
+    said = f"ran at {rate(speed, rail=rail)}" + (f", against {rate(reference, rail=rail)}" if reference else "")
+    return said + (f", with {loss:.1%} of the packets sent again" if loss >= 0.001 else "")
 
 
 def times(count: int) -> str:

@@ -81,6 +81,7 @@ def _measurements(blank: Measurement, samples: Sequence[Json]) -> list[Measureme
                 time_s=time_s,
                 algbw_gb_per_s=items[0]["algbw_gb_per_s"] * scale,
                 busbw_gb_per_s=items[0]["busbw_gb_per_s"] * scale,
+                retransmitted=items[0].get("retransmitted"),
             )
         )
     return measurements

@@ -99,6 +99,11 @@ argument_specs:
         type: float
         default: 0.75
         description: A collective is slow below this share of its speed on as many other hosts.
+      preflight_loss_ratio:
+        type: float
+        default: 0.005
+        description: A NIC is lossy when TCP must send more than this share again, and four times the share of the
+          best rail.
       preflight_rail_warn_ratio:
         type: float
         default: 0.8
