@@ -9,7 +9,7 @@ LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server pytho
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo test test-faults lint accuracy generate lab
+.PHONY: run demo test test-faults lint accuracy bench false-alarms generate lab
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -32,6 +32,12 @@ lint: .venv/test .venv/torch
 
 accuracy: .venv/run
 	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy
+
+bench: lab
+	$(LAB) -m benchmarks.speed $(ARGS)
+
+false-alarms: lab
+	$(LAB) -m benchmarks.false_alarms
 
 generate: .venv/run
 	PYTHONPATH=collections $(BIN)/python tools/generate.py

@@ -101,8 +101,8 @@ def test_a_busy_host_gets_no_traffic_and_a_down_rail_convicts(new_lab):
 
 def test_the_deadline_of_the_whole_run_ends_it(new_lab, assert_nothing_left):
     lab = new_lab(2)
-    lab.fabric.drop("h1", "rail0")
-    result = preflight(lab, preflight_timeout_s=15, preflight_init_timeout_s=3600)
+    lab.fabric.drop_large("h1", "rail0")
+    result = preflight(lab, preflight_timeout_s=20, preflight_transfer_timeout_s=3600)
     assert result.code != 0
     assert result.not_good() == dict.fromkeys(lab.names, "untested")
     assert "preflight_timeout_s" in result.said("h1")

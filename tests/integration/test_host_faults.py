@@ -83,8 +83,8 @@ def test_ctrl_c_leaves_a_report_and_no_process(new_lab, assert_nothing_left):
 
 def test_a_killed_controller_leaves_no_process_and_no_pass(new_lab, assert_nothing_left):
     lab = new_lab(3)
-    lab.fabric.drop("h2", "rail0")
-    run = start(lab, preflight_init_timeout_s=600)
+    lab.fabric.drop_large("h2", "rail0")
+    run = start(lab, preflight_transfer_timeout_s=600)
     run.wait_for("round 1")
     run.process.kill()
     assert_nothing_left(lab)
