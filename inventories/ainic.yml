@@ -21,7 +21,5 @@ all:
       rail_gbps: 400
     preflight_python: /opt/venv/bin/python
     preflight_env:
-      # Four times the DSCP of the switches' lossless class.
+      # Four times the DSCP of the switches' lossless class. Leave it out where nicctl works for this user.
       NCCL_IB_TC: 104
-      # Before ROCm 7.2.1 the AINIC transport is a plugin:
-      # NCCL_NET_PLUGIN: librccl-anp.so

@@ -20,6 +20,7 @@ class ActionModule(HostStep):
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         result = self.inspect(settings)
-        for kind in ("facts", "payloads") if "facts" in result else ():
-            journal.put(kind, self.host, value=plain(result[kind]))
+        if "facts" in result:
+            journal.put_facts(self.host, plain(result["facts"]))
+            journal.put("payloads", self.host, value=plain(result["payloads"]))
         return result

@@ -127,7 +127,7 @@ class HostStep(Action):
             "reached_at": self._play_context.remote_addr,
             "work_dir": settings.work_dir,
         }
-        return self.step("node_facts", arguments, settings.probe_timeout_s)
+        return self.step("node_facts", arguments, 2 * settings.probe_timeout_s)  # the probes run in two waves
 
     @staticmethod
     def settings_from(arguments: Json, **renamed: str) -> Settings:

@@ -19,7 +19,7 @@ class Hardware:
 
     def __init__(self, root, number=1):
         self.root, self.number = Path(root), number
-        self.interface("eth0", addresses=True)
+        self.interface("lan0", addresses=True)
 
     def write(self, folder, **files):
         folder = self.root / folder
@@ -56,7 +56,29 @@ class Hardware:
 
     def gpu(self, slot, vendor="amd"):
         *ids, pci_class = GPUS[vendor]
-        return self.function(slot, 1, *ids, **{"class": pci_class}).name
+        function = self.function(slot, 1, *ids, **{"class": pci_class})
+        self.write("sys/module/nvidia_peermem" if vendor == "nvidia" else "sys/memory_peers/amdkfd", version="1.0")
+        if vendor == "amd":
+            self.write(function / "ras", umc_err_count="ue: 0\nce: 0")
+            node = f"sys/class/kfd/kfd/topology/nodes/{slot}"
+            self.write(node, properties=f"simd_count 1216\nlocation_id {int(function.name[5:7], 16) << 8}")
+            for other in set(range(8)) - {slot}:
+                self.write(f"{node}/io_links/{other}", properties=f"type 11\nnode_to {other}")
+        return function.name
+
+    def pci(self, slot, port=0):
+        """The folder of a slot's NIC or, on port 1, its GPU."""
+        return (self.root / f"sys/bus/pci/devices/0000:{0x10 * (slot + 1) + 3 + port:02x}:00.0").resolve()
+
+    def tool(self, name, answers, *, code=0):
+        """A stand-in for a program. `answers` has what it prints, by its first argument."""
+        folder = self.write(f"usr/share/{name}", **{f"to{first}": text for first, text in answers.items()})
+        self.write("usr/bin", **{name: f'#!/bin/sh\ncat "{folder}/to$1"\nexit {code}'})
+        (self.root / "usr/bin" / name).chmod(0o755)
+
+    def kernel_log(self, *lines, age_s=60):
+        self.write("proc", uptime="900000.00 0.00")
+        self.write("dev", kmsg="\n".join(f"3,{n},{(900000 - age_s) * 10**6},-;{line}" for n, line in enumerate(lines)))
 
     def interface(self, name, *, function=None, mtu=9000, up=True, addresses=False):
         folder = (function / "net" if function else Path("sys/devices/virtual/net")) / name
@@ -115,7 +137,7 @@ class Hardware:
 
     def install(self, host):
         """Show it to a lab host in place of /sys, beside the host's real interfaces."""
-        (self.root / "sys/class/net/eth0").unlink()
+        (self.root / "sys/class/net/lan0").unlink()
         for real in ("class/net/lo", "class/net/mgmt", "class/net/rail0", "class/net/rail1", "devices/system"):
             (self.root / "sys" / real).symlink_to(f"/run/sys/{real}")
         self.write("dev/infiniband")

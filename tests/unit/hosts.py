@@ -1,10 +1,12 @@
 """From made-up hardware to a report, through the real probes, profiles and judge."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import FIELDS, Settings, read_settings
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import FIELDS, Settings
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.inspection import inspect_host
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import host_settings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.layout import lay_out
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import render
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
@@ -18,19 +20,30 @@ def machines(folder, count, *arguments, **options):
 
 def facts_of(hardware, timeout_s=20):
     facts = json.loads(json.dumps(inspect_host(hardware.root, timeout_s=timeout_s)))
-    facts["limits"]["memlock_bytes"] = "unlimited"  # the test's own process has a limit
+    facts["limits"]["memlock_bytes"] = "unlimited"  # the test's own process has a limit, and few CPUs
+    facts["system"]["cpus"] = 128
     return facts
 
 
-def report_of(hosts, measurements=(), **variables):
+def facts_by_name(hosts):
+    with ThreadPoolExecutor(8) as pool:  # each waits a second for its counters
+        return dict(zip(hosts, pool.map(lambda h: facts_of(h) if isinstance(h, Hardware) else h, hosts.values())))
+
+
+def report_of(hosts, measurements=(), *, after=None, **variables):
     """`hosts` holds hardware or facts by name. Variables are given without their prefix."""
-    given = read_settings({f"preflight_{name}": value for name, value in {"level": "inspect", **variables}.items()})
+    given = host_settings({f"preflight_{name}": value for name, value in {"level": "inspect", **variables}.items()})
     own = {name: value for name, value in given.items() if FIELDS[name].metadata["per_host"]}
-    facts = {name: facts_of(host) if isinstance(host, Hardware) else host for name, host in hosts.items()}
+    facts = facts_by_name(hosts)
     rails = lay_out({name: HostRecord(own, facts[name]) for name in hosts}).rails
     settings = Settings(**given)
     records = {
-        name: HostRecord(own, facts[name], render(settings.profile, facts[name], rails.get(name, []), settings.env))
+        name: HostRecord(
+            own,
+            facts[name],
+            render(settings.profile, facts[name], rails.get(name, []), settings.env),
+            after=(after or {}).get(name),
+        )
         for name in hosts
     }
     shared = {name: value for name, value in given.items() if name not in own}
@@ -51,3 +64,27 @@ def findings_of(report, severities=("fail", "warn")):
 
 def not_good(report):
     return {name: host["verdict"] for name, host in report["hosts"].items() if host["verdict"] != "good"}
+
+
+def said(report):
+    parts = (report, *report["hosts"].values())
+    return " ".join(item["message"] for part in parts for item in part["findings"])
+
+
+def nvidia_xml(addresses, **inside):
+    """`inside` has more XML for some GPUs, by `gpu0` and so on."""
+    gpus = (
+        f'<gpu id="0000{pci.upper()}"><uuid>GPU-{index}</uuid>{inside.get(f"gpu{index}", "")}</gpu>'
+        for index, pci in enumerate(addresses)
+    )
+    return f"<nvidia_smi_log>{''.join(gpus)}</nvidia_smi_log>"
+
+
+def show_nvidia(hardware, *, links=(12,) * 8, **inside):
+    status = "".join(
+        f"GPU {index}: A100 (UUID: GPU-{index})\n"
+        + "".join(f"\t Link {link}: {'25 GB/s' if link < up else '<inactive>'}\n" for link in range(12))
+        for index, up in enumerate(links)
+    )
+    addresses = [hardware.pci(slot, 1).name for slot in range(len(links))]
+    hardware.tool("nvidia-smi", {"-q": nvidia_xml(addresses, **inside), "nvlink": status})

@@ -13,11 +13,11 @@ PLUGINS = ROOT / "plugins"
 ALLOWED = {  # beyond the standard library and the package itself
     "_core": set(),
     "_node": {"_core"},
-    "_diagnosis": {"_core"},
+    "_diagnosis": {"_core", "jmespath"},
     "_profiles": {"_core", "jinja2", "yaml"},
     "_report": {"_core", "_node", "_diagnosis"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
-    "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload"},
+    "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "jmespath"},
 }
 
 

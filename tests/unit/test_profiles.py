@@ -38,7 +38,7 @@ def test_auto_follows_the_compute_nics(tmp_path, vendor, layer, profile, hcas, g
 
 
 def test_without_rdma_auto_is_tcp_and_an_rdma_profile_is_refused(tmp_path):
-    assert rendered(Hardware(tmp_path))["env"]["NCCL_SOCKET_IFNAME"] == "=eth0"
+    assert rendered(Hardware(tmp_path))["env"]["NCCL_SOCKET_IFNAME"] == "=lan0"
     with pytest.raises(PreflightError, match="no rail is an RDMA device"):
         rendered(Hardware(tmp_path), "broadcom")
 

@@ -19,6 +19,23 @@ class Check:
     skippable: bool = False
 
 
+def _bad(meaning: str, remedy: str) -> Check:
+    return Check("fail", "bad", meaning, remedy, skippable=True)
+
+
+def _warn(meaning: str, remedy: str) -> Check:
+    return Check("warn", None, meaning, remedy, skippable=True)
+
+
+def _shared(severity: str, verdict: str | None, meaning: str, remedy: str) -> Check:
+    return Check(severity, verdict, meaning, remedy, shared=True, skippable=True)
+
+
+def _setting(severity: str, meaning: str) -> Check:
+    remedy = "Correct the setting where it comes from, or override it in preflight_env."
+    return _shared(severity, "untested" if severity == "fail" else None, meaning, remedy)
+
+
 # fmt: off
 CHECKS = {
     # Reaching a host and setting it up
@@ -52,6 +69,12 @@ CHECKS = {
     "setup.rails": Check(
         "fail", "untested", "A rail exists on no host, or cannot carry the test's traffic.",
         "Set preflight_rails to NICs that these hosts have and that can carry traffic.", shared=True),
+    "setup.gpus": Check(
+        "fail", "untested", "The launcher lets us use only some of the host's GPUs.",
+        "Allocate whole nodes with all their GPUs, and unset CUDA_VISIBLE_DEVICES and its like."),
+    "setup.rule": Check(
+        "fail", "untested", "A rule of `preflight_rules` cannot be applied to the host's facts.",
+        "Correct the rule; the host's facts are in report.json."),
     # Inspection
     "probe.hung": Check(
         "fail", "suspect", "Reading the GPUs or NICs never returned.",
@@ -79,12 +102,144 @@ CHECKS = {
         "warn", None, "A few hosts have more working ports than their group; the extra ones are not tested.",
         "If these ports are rails, name them in preflight_rails so that the other hosts are held to them.",
         shared=True, skippable=True),
-    "host.memlock": Check(
-        "warn", None, "Locked memory is limited on a host with RDMA rails.",
-        "Set memlock to unlimited for this user, in limits.conf and in the job launcher's service.", skippable=True),
-    "rdma.verbs": Check(
-        "warn", None, "An RDMA rail has no verbs device under `/dev/infiniband`.",
-        "Load ib_uverbs, and pass /dev/infiniband into the container if there is one.", skippable=True),
+    # RDMA rails
+    "rdma.rate": _bad(
+        "A port links at a lower rate than its peers.",
+        "Check the cable, the transceiver and the speed set on the switch port."),
+    "rdma.pcie": _bad(
+        "A NIC's PCIe link, or one above it, is slower or narrower than its peers'.",
+        "Power-cycle the host. If the link stays so, reseat the NIC or its riser."),
+    "rdma.pcie_limit": _warn(
+        "A NIC's PCIe link cannot carry its port's rate.", "Move the NIC to a faster slot, or expect less of it."),
+    "rdma.mtu": _bad(
+        "A RoCE rail's MTU gives another verbs MTU than its peers'.", "Set the MTU that its peers have."),
+    "rdma.mtu_split": _shared(
+        "fail", "suspect", "A RoCE rail's MTU differs, with no majority.", "Set one MTU on all hosts and switches."),
+    "rdma.gid": _bad(
+        "A RoCE rail has no routable RoCE v2 GID, as its peers have.", "Give the rail's interface its IP address."),
+    "rdma.link_local": _shared(
+        "warn", None, "A RoCE rail has a routable RoCE v2 GID on no host.",
+        "Give the rail IP addresses, unless all hosts share one layer-2 network."),
+    "rdma.subnet": _bad(
+        "Some of a host's rails are in other subnets than most of its peers'.",
+        "Correct the address, and check that no two cables are swapped."),
+    "rdma.verbs": _bad(
+        "The verbs library cannot see or drive an RDMA rail.",
+        "Load ib_uverbs, pass /dev/infiniband into any container, and install the provider that fits the driver."),
+    "rdma.old_provider": _warn(
+        "Thor 2 NICs use the provider of rdma-core 50 or older.",
+        "Install Broadcom's libbnxt_re, or a newer rdma-core."),
+    "rdma.errors": _bad(
+        "A port's link or PCIe error counters are rising.",
+        "Clean or replace the cable and transceiver, check the switch port, then test this host again."),
+    "rdma.retries": _warn(
+        "A port's counters of lost packets and timeouts are rising.",
+        "Check that the traffic class is lossless on the NICs and switches, and look for drops along the path."),
+    "rdma.history": _warn(
+        "An error counter is saturated, or the link has often been down.",
+        "Reset the counters (perfquery -R on InfiniBand), and watch whether they rise."),
+    # GPUs
+    "gpu.driver": _bad(
+        "A GPU on the PCI bus has no driver, or its driver does not list it.",
+        "Look for the cause in the kernel log. Reload the driver or reboot; reseat the GPU if it stays away."),
+    "gpu.ecc": _bad(
+        "A GPU has had uncorrectable errors since its last reset.", "Reset the GPU. Replace it if they come back."),
+    "gpu.remap": _bad("A GPU could not retire a faulty row or page of its memory.", "Replace the GPU."),
+    "gpu.reset": _bad("A GPU waits for a reset, as for a row remapping.", "Reset the GPU, or reboot the host."),
+    "gpu.throttled": _bad(
+        "An idle GPU is slowed by heat or by the power brake.",
+        "For the power brake, check the power supplies and their cables. For heat, check the fans and the heat sink."),
+    "gpu.pcie": _bad(
+        "A GPU's PCIe link is narrower than its peers'.",
+        "Power-cycle the host. If the link stays so, reseat the GPU."),
+    "gpu.pcie_limit": _warn(
+        "A GPU's PCIe link is narrower than it could be, as its peers' are.", "Nothing, if the slots are built so."),
+    "gpu.links": _bad(
+        "A GPU has fewer NVLinks or xGMI links up than its peers.", "Reboot. If the link stays down, reseat the GPU."),
+    "gpu.fabric": _bad(
+        "A host with NVSwitches has no working fabric manager.",
+        "Stop nvidia-fabricmanager, reset the GPUs, and start it again; enable it at boot."),
+    "gpu.partition": _warn(
+        "GPUs are split by MIG or a compute partition mode.", "For training, turn MIG off or set the mode to SPX."),
+    # The host
+    "host.memlock": _bad(
+        "Locked memory is limited to under 16 GiB on a host with RDMA rails.",
+        "Set memlock to unlimited for this user, in limits.conf and in the job launcher's service."),
+    "host.peer_memory": _bad(
+        "A host has neither a peer-memory module nor dma-buf, as its peers have.",
+        "Load nvidia_peermem, or on AMD the ib_peer_mem module of the NIC's driver."),
+    "host.acs": _bad(
+        "On bare metal, ACS redirects traffic between a GPU and its NIC.",
+        "Turn ACS off in the firmware, or with setpci at every boot."),
+    "host.iommu": _warn("The IOMMU translates for AMD GPUs.", "Boot with iommu=pt."),
+    "host.numa_balancing": _warn("NUMA balancing is on, with AMD GPUs.", "Set kernel.numa_balancing=0."),
+    "host.shm": _warn(
+        "`/dev/shm` has under 1 GiB free on a host with GPUs.", "Clear it, or give the container --shm-size=16g."),
+    "host.disk": _warn("`/` or `/tmp` has under 1 GiB free.", "Free some space before a job fills it."),
+    "host.clock": _warn("The clock is over 10 s off its peers'.", "Check that chrony or another time service runs."),
+    "host.affinity": _warn(
+        "The process may use fewer CPUs than there are GPUs.",
+        "Change the launcher's binding: --cpus-per-task for srun, --bind-to none for mpirun."),
+    "host.hostname": _warn(
+        "The hostname resolves to loopback, which breaks gloo and torchrun's rendezvous.",
+        "Give the name the host's real address in /etc/hosts."),
+    "host.firewall": _warn("ufw or firewalld is active.", "Allow all TCP ports between the hosts: NCCL picks any."),
+    "host.routes": _warn(
+        "Two interfaces have equal routes to one subnet.", "Give each its own subnet, or add source-based routes."),
+    # The kernel log
+    "kernel.gpu": _bad(
+        "A fatal Xid, SXid or amdgpu error, in the last 24 hours or with no reset since.",
+        "Reset the GPU or reboot. If it recurs, send the log to the vendor."),
+    "kernel.nic": _bad(
+        "A rail's firmware stalled or overheated in the last 24 hours.",
+        "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs."),
+    "kernel.pcie": _bad(
+        "A fatal PCIe error on the way to a GPU or rail in the last 24 hours.", "Reseat the device and its riser."),
+    "kernel.warning": _warn(
+        "An error that was contained, has passed, or is older than 24 hours.", "Nothing, unless it recurs."),
+    "kernel.application": _warn(
+        "A GPU error of the kind that programs cause, such as Xid 13, 31, 43 or 45.",
+        "Nothing, unless it follows this GPU from job to job."),
+    # Drift
+    "drift.version": _warn(
+        "A kernel, driver, firmware or torch differs from the majority's.", "Install the version that its peers have."),
+    "drift.split": _shared("warn", None, "Such versions differ, with no majority.", "Install one version everywhere."),
+    "drift.nccl": Check(
+        "fail", "bad", "The NCCL that torch really loads differs from the majority's.",
+        "Install the same torch, and look for another libnccl in LD_LIBRARY_PATH and LD_PRELOAD."),
+    "drift.nccl_split": _shared(
+        "fail", None, "NCCL versions differ, with no majority.", "Use one torch and one NCCL on all hosts."),
+    # Settings
+    "env.hca": _setting("fail", "`NCCL_IB_HCA` matches nothing, or a port on another network."),
+    "env.hca_inexact": _setting("warn", "`NCCL_IB_HCA` matches more or less than the rails."),
+    "env.gid_index": _setting("fail", "`NCCL_IB_GID_INDEX` is not a routable RoCE v2 GID on every rail."),
+    "env.socket_interface": _setting("fail", "NCCL or gloo would use an interface that reaches no other host."),
+    "env.stray_interface": _setting("warn", "`NCCL_SOCKET_IFNAME` also matches loopback or a container's interface."),
+    "env.number": _setting("fail", "A variable that NCCL reads as a number holds something else, such as `True`."),
+    "env.unknown": _setting("warn", "A variable's name is close to one of NCCL's, but is not one."),
+    "env.transport": _setting("fail", "A variable turns RDMA off under an RDMA profile."),
+    "env.ib_timeout": _setting("warn", "`NCCL_IB_TIMEOUT` would turn a dead link into a hang."),
+    "env.cross_rail": _setting("warn", "PXN is off, and the rails have no routes to each other."),
+    "env.overridden": _setting("warn", "The host's own NCCL setting is wrong, and only the profile hides it."),
+    # The user's rules
+    "rule.fail": _bad("A rule of `preflight_rules` applies; the component is its name.", "See the rule."),
+    "rule.warn": _warn("The same, for a rule that warns.", "See the rule."),
+    "rule.info": Check("info", None, "The same, for a rule that informs.", "See the rule.", skippable=True),
+    # NCCL's log
+    "nccl.fallback": _bad(
+        "On one host NCCL fell back to sockets under an RDMA profile.",
+        "See why NCCL finds no NIC, in the workers' logs in this host's work folder."),
+    "nccl.all_sockets": _shared(
+        "fail", "suspect", "On every host NCCL fell back to sockets under an RDMA profile.",
+        "Check that the job's environment has libibverbs, the NIC's provider and any network plugin."),
+    "nccl.gpudirect": _bad(
+        "NCCL used no GPUDirect RDMA on a host, as it did on its peers.", "Load the peer-memory module on this host."),
+    "nccl.no_gpudirect": _shared(
+        "warn", None, "No host has GPUDirect RDMA, so traffic goes through the CPU's memory.",
+        "Load the peer-memory module, or set NCCL_DMABUF_ENABLE=1 where the drivers support it."),
+    "nccl.warning": _warn(
+        "NCCL logged a harmful warning. The host that logs it is often innocent.",
+        "Read it beside the other findings; it convicts nobody by itself."),
     # Measurements
     "gpu.unusable": Check(
         "fail", "bad", "A fitting torch cannot use a GPU that is on the PCI bus.",
@@ -154,3 +309,7 @@ CHECKS = {
 def finding(check: str, hosts: str | Iterable[str], message: str, component: str | None = None) -> Finding:
     names = (hosts,) if isinstance(hosts, str) else tuple(sorted(set(hosts), key=natural))
     return Finding(check, CHECKS[check].severity, names, component, message, CHECKS[check].remedy)
+
+
+def verdict_of(item: Finding) -> str | None:
+    return None if item.waived else CHECKS[item.check].verdict

@@ -2,16 +2,61 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
+
+
+class PcieLink(TypedDict):
+    """The narrowest link between a device and its CPU."""
+
+    at: str
+    speed_gts: float
+    width: int
 
 
 class Gpu(TypedDict):
     pci: str
     pci_path: list[str]
+    pcie_width: int | None  # of the narrowest link on that path; an idle GPU lowers its speed, but not its width
+    pcie_max_width: int | None
     vendor: str
     device_id: str | None
     model: str | None
     driver: str | None
+
+
+class GpuHealth(TypedDict, total=False):
+    """What a GPU's driver says of it. What it does not say is absent."""
+
+    pci: str
+    serial: str
+    firmware: str
+    uncorrected_errors: int  # since its last reset
+    remap_pending: bool
+    remap_failed: bool
+    recovery: str  # what the driver asks for
+    throttled: list[str]
+    links: int  # the NVLinks that are up, or the GPUs that it reaches by xGMI
+    fabric: str
+    partition: str  # only where it is split
+    users: list[str]
+
+
+class Incident(TypedDict):
+    """All that the kernel log says about one device."""
+
+    device: str
+    source: str  # gpu, nvswitch, nic or pcie
+    kind: str  # the worst of: fault, warning, application, passing
+    events: list[str]
+    lines: int
+    age_s: float  # of the last line of that kind
+    excerpt: str
+
+
+class Route(TypedDict):
+    interface: str
+    network: str
+    metric: int
 
 
 class Gid(TypedDict):
@@ -28,6 +73,7 @@ class RdmaPort(TypedDict):
     vendor_id: str | None
     device_id: str | None
     driver: str | None
+    driver_version: str | None
     firmware: str | None
     pci: str | None
     pci_path: list[str]
@@ -38,10 +84,15 @@ class RdmaPort(TypedDict):
     netdev: str | None
     gids: list[Gid]
     verbs_device: str | None
+    guid: str | None
+    pcie: PcieLink | None
+    manages_switch: bool  # an NVSwitch's management function, which poses as a NIC
+    counters: dict[str, int] | None  # error counters; None where the device refuses to be read
 
 
 class Interface(TypedDict):
     name: str
+    index: int | None
     up: bool
     state: str | None
     mtu: int | None
@@ -71,4 +122,14 @@ class Facts(TypedDict):
     limits: dict[str, int | str]
     versions: dict[str, str | None]
     busy: list[str]
+    gpu_health: list[GpuHealth] | None
+    verbs: list[str] | None  # the devices that the verbs library finds
+    counter_growth: dict[str, dict[str, int]]  # by device:port, within a second
+    acs: list[str] | None  # bridges above the GPUs and NICs that redirect traffic
+    kernel_log: list[Incident] | None
+    traffic_classes: dict[str, int] | None  # `data` and `control`, from nicctl
+    routes: list[Route]
+    system: dict[str, Any]
+    libraries: dict[str, Any]
+    nccl_settings: list[dict[str, Any]]  # each source's `env`, strongest first
     not_run: list[NotRun]

@@ -7,13 +7,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from .facts import Facts, Interface, RdmaPort
 from .records import Rail
 from .text import natural
 
 # Made by container runtimes, hypervisors and VPNs, or a BMC's USB link: they lead to no peer.
-_NEVER_A_RAIL = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
+LEADS_NOWHERE = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
 
 
 def every_nic(facts: Facts) -> list[Rail]:
@@ -79,14 +80,15 @@ def _compute_ports(facts: Facts, nics: list[Rail]) -> list[Rail]:
     kinds = defaultdict(list)
     for nic in nics:
         port = port_of(facts, nic)
-        if port and nic.up:
-            kinds[port["vendor_id"], port["device_id"], port["link_layer"], port["rate_gbps"]].append(nic)
+        if port and nic.up and not port["manages_switch"]:
+            usable = routable_gid(port) is not None, port["counters"] is not None
+            kinds[port["vendor_id"], port["device_id"], port["link_layer"], port["rate_gbps"], usable].append(nic)
     return max(kinds.values(), key=lambda kind: sum(nic.rate_gbps or 1 for nic in kind), default=[])
 
 
 def _compute_interfaces(facts: Facts, nics: list[Rail]) -> list[Rail]:
     """The fastest interfaces, without the management link where there is another."""
-    usable = [nic for nic in nics if nic.up and not nic.device and not _NEVER_A_RAIL.match(nic.name)]
+    usable = [nic for nic in nics if nic.up and not nic.device and not LEADS_NOWHERE.match(nic.name)]
     fastest = max((nic.rate_gbps or 0 for nic in usable), default=0)
     usable = [nic for nic in usable if (nic.rate_gbps or 0) == fastest]
     management = facts["management"] and facts["management"]["interface"]
@@ -111,9 +113,30 @@ def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
 
 def routable_gid(port: RdmaPort) -> int | None:
     """The index of the RoCE v2 GID to use: IPv4 where there is one, and never link-local."""
-    usable = []
-    for entry in port["gids"]:
-        address = ipaddress.IPv6Address(entry["gid"])
-        if entry["type"] == "RoCE v2" and not (address.ipv4_mapped or address).is_link_local:
-            usable.append((address.ipv4_mapped is None, entry["netdev"] != port["netdev"], entry["index"]))
+    usable = [
+        (address.version, entry["netdev"] != port["netdev"], entry["index"])
+        for entry in port["gids"]
+        if entry["type"] == "RoCE v2" and not (address := gid_address(entry["gid"])).is_link_local
+    ]
     return min(usable)[2] if usable else None
+
+
+@lru_cache(maxsize=256)
+def gid_address(gid: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    address = ipaddress.IPv6Address(bytes.fromhex(gid.replace(":", "")))
+    return address.ipv4_mapped or address
+
+
+def subnet(facts: Facts, port: RdmaPort) -> str | None:
+    """The network of a port's address. Where no route tells its size, it is taken for a /24."""
+    index = routable_gid(port) if port["link_layer"] == "Ethernet" else 0
+    gid = next((entry["gid"] for entry in port["gids"] if entry["index"] == index), None)
+    if gid is None:
+        return None
+    address = gid_address(gid)
+    if address.version == 6:
+        return f"{gid[:19]}::/64"
+    own = (route["network"] for route in facts["routes"] if route["interface"] == port["netdev"])
+    covering = [network for network in map(ipaddress.ip_network, own) if network.prefixlen and address in network]
+    narrowest = max(covering, key=lambda network: network.prefixlen, default=None)
+    return str(narrowest or f"{str(address).rpartition('.')[0]}.0/24")

@@ -25,6 +25,7 @@ class Finding:
     component: str | None
     message: str
     remedy: str
+    waived: str | None = None  # the waiver's reason; a waived finding changes no verdict
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Member:
     ranks: int = 1
     rails: tuple[Rail, ...] = ()
     switch: str | None = None
+    perftest: bool = False  # whether it has ib_write_bw
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Member:
@@ -128,4 +130,5 @@ class HostRecord:
     facts: Any = None  # Facts, once inspected
     profile: Json | None = None  # name, transport, env, rail_env, files
     torch: Json | None = None
+    after: Json | None = None  # counters, kernel_log and nccl, read after the traffic
     problems: tuple[Finding, ...] = ()  # what went wrong in reaching it or setting it up

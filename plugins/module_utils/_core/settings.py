@@ -70,6 +70,12 @@ class Settings:
         "at level `full`, 2 to 1024 on GPUs and 1 to 4 without.", ())
     skip_checks: tuple[str, ...] = _setting(
         read.list_of(_skippable), "list", "Ids of inspection checks to leave out.", (), per_host=True)
+    waivers: tuple[dict[str, Any], ...] = _setting(
+        read.file_or_records, "raw", "Findings to accept, each with `check`, `reason` and optionally `host`, "
+        "`component` and `expires`: a list, or a YAML file on the controller.", (), per_host=True)
+    rules: tuple[dict[str, Any], ...] = _setting(
+        read.file_or_records, "raw", "Your own checks, each with `name`, `when` (JMESPath over the facts), `message` "
+        "and optionally `severity` and `remedy`: a list, or a YAML file on the controller.", (), per_host=True)
     allow_busy: bool = _setting(
         read.flag, "bool", "Test a host although a job is running on it.", False, per_host=True)
     # The cluster
@@ -101,6 +107,9 @@ class Settings:
     # Torch
     python: str | None = _setting(
         read.text, "str", "An interpreter that already has torch; no venv is built.", per_host=True)
+    launcher: tuple[str, ...] = _setting(
+        read.command, "raw", "A command that runs the payload in the job's container, such as "
+        "`apptainer exec --nv job.sif`.", (), per_host=True)
     venv: str | None = _setting(
         read.text, "str", "The venv to build or reuse. Unset: a folder under `~/.cache/gpufleet-preflight`.",
         per_host=True)

@@ -6,6 +6,7 @@ import ast
 import json
 import math
 import re
+import shlex
 from collections.abc import Collection, Mapping
 from typing import Any, Callable
 
@@ -101,6 +102,24 @@ def mapping_of(readers: Mapping[str, Reader]) -> Reader:
         return result
 
     return read
+
+
+def file_or_records(value: Any) -> str | list[dict[str, Any]]:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = ast.literal_eval(value.strip())
+        except (ValueError, SyntaxError):
+            raise PreflightError("this is neither a list nor the name of a file.") from None
+    if isinstance(value, str) and not value.lstrip().startswith("{"):
+        return text(value)
+    return [mapping(entry) for entry in (value if isinstance(value, (list, tuple)) else [value])]
+
+
+def command(value: Any) -> tuple[str, ...]:
+    try:
+        return tuple(map(text, value) if isinstance(value, (list, tuple)) else shlex.split(text(value)))
+    except ValueError as error:
+        raise PreflightError(f"this is not a command line: {error}.") from None
 
 
 def environment(value: Any) -> dict[str, str | None]:

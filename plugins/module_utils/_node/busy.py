@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import os.path
-import shutil
-import subprocess
 from pathlib import Path
 
-from .._core.errors import PreflightError
-from .._core.text import last_lines
 from . import sysfs
 
 _LAUNCHERS = {"torchrun", "deepspeed", "torch.distributed.run", "torch.distributed.launch"}
@@ -33,14 +29,3 @@ def amd_gpu_users(root: Path) -> list[str]:
         for process in sysfs.children(root / "sys/class/kfd/kfd/proc")
         if any(sysfs.integer(usage) for usage in process.glob("vram_*"))
     ]
-
-
-def nvidia_gpu_users(timeout_s: float) -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        raise PreflightError("nvidia-smi is not installed")
-    query = ["nvidia-smi", "--query-compute-apps=pid,process_name", "--format=csv,noheader"]
-    done = subprocess.run(query, capture_output=True, errors="replace", timeout=timeout_s, check=False)
-    if done.returncode:
-        raise PreflightError(f"nvidia-smi failed: {last_lines(done.stdout + done.stderr)}")
-    rows = dict.fromkeys(line.partition(", ") for line in done.stdout.splitlines())
-    return [f"{os.path.basename(name)} (pid {pid}) is using a GPU" for pid, _, name in rows if pid.isdecimal()]

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from .._core.facts import Gpu
-from . import sysfs
+from . import pci, sysfs
 
 _VENDORS = {"0x10de": "nvidia", "0x1002": "amd"}
 _CLASSES = ("0x03", "0x12")  # display controllers and accelerators; NVSwitches are bridges
@@ -25,6 +25,8 @@ def read_gpus(root: Path) -> list[Gpu]:
             Gpu(
                 pci=device.name,
                 pci_path=sysfs.pci_path(device),
+                pcie_width=min((link["width"] for link in pci.links_to(device)), default=None),
+                pcie_max_width=sysfs.integer(device / "max_link_width"),
                 vendor=vendor,
                 device_id=sysfs.text(device / "device"),
                 model=_model(root, device, vendor),

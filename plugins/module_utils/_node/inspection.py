@@ -9,48 +9,98 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
-from .._core.errors import PreflightError
-from .._core.facts import Facts, NotRun
-from . import busy, host_lock
+from .._core.counters import growth
+from .._core.facts import Facts, Gpu, NotRun, RdmaPort
+from .._core.records import Json
+from . import amd, busy, host_lock, kernel_log, nvidia, software
 from .gpus import read_gpus
-from .interfaces import find_management, read_interfaces
-from .rdma import read_rdma
-from .system import read_limits, read_versions
+from .interfaces import find_management, read_interfaces, read_routes
+from .nicctl import parse_traffic_classes
+from .pci import redirecting_bridges
+from .rdma import read_counters, read_rdma
+from .system import read_limits, read_system, read_versions
+from .tools import Tools
 
-Probes = dict[str, Callable[[], list[Any]]]
+Probes = dict[str, Callable[[], Any]]
+_COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
 
 
 def inspect_host(
     root: Path, *, timeout_s: float, management_interface: str | None = None, reached_at: str | None = None
 ) -> Facts:
-    def gpu_users() -> list[str]:
-        nvidia = any(gpu["vendor"] == "nvidia" for gpu in read_gpus(root))
-        return busy.nvidia_gpu_users(timeout_s) if nvidia else busy.amd_gpu_users(root)
-
-    probes: Probes = {
+    first: Probes = {
         "gpus": lambda: read_gpus(root),
-        "gpu_users": gpu_users,
         "rdma": lambda: read_rdma(root),
         "interfaces": lambda: read_interfaces(root),
-        "jobs": lambda: busy.training_jobs(root),
+        "jobs": lambda: busy.training_jobs(root) + busy.amd_gpu_users(root),
     }
-    found, not_run = run_probes(probes, timeout_s)
-    other_run = ["another preflight run is measuring it"] if host_lock.is_held(root) else []
+    found, not_run = run_probes(first, timeout_s)
+    gpus, ports, interfaces, jobs = (found.get(name, []) for name in first)
+    more, also_not_run = run_probes(_probes_for(Tools(root, timeout_s), gpus, ports), timeout_s)
+    jobs += [f"{user} is using a GPU" for gpu in more.get("gpu_health", ()) for user in gpu.get("users", ())]
     return Facts(
         hostname=socket.gethostname(),
-        gpus=found["gpus"],
-        rdma=found["rdma"],
-        interfaces=found["interfaces"],
-        management=find_management(root, found["interfaces"], management_interface, reached_at),
+        gpus=gpus,
+        rdma=ports,
+        interfaces=interfaces,
+        management=find_management(root, interfaces, management_interface, reached_at),
         limits=read_limits(),
         versions=read_versions(root),
-        busy=other_run or found["jobs"] + found["gpu_users"],
-        not_run=not_run,
+        busy=["another preflight run is measuring it"] if host_lock.is_held(root) else list(dict.fromkeys(jobs)),
+        gpu_health=more.get("gpu_health"),
+        verbs=more.get("verbs"),
+        counter_growth=more.get("counters", {}),
+        acs=more.get("acs"),
+        kernel_log=more.get("kernel_log"),
+        traffic_classes=more.get("nicctl"),
+        routes=read_routes(root),
+        system={**more.get("system", {}), "time_s": time.time()},
+        libraries=more.get("libraries", {}),
+        nccl_settings=more.get("nccl_settings", []),
+        not_run=not_run + also_not_run,
     )
 
 
-def run_probes(probes: Probes, timeout_s: float) -> tuple[dict[str, list[Any]], list[NotRun]]:
-    found: dict[str, list[Any]] = {}
+def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
+    """Only those that this hardware calls for, so that no host is listed as lacking a tool it has no use for."""
+    root, vendor = tools.root, gpus[0]["vendor"] if gpus else None
+    probes: Probes = {
+        "system": lambda: read_system(root, gpus),
+        "nccl_settings": lambda: software.read_nccl_settings(root, amd=vendor == "amd"),
+    }
+    if gpus:
+        probes["gpu_health"] = lambda: amd.read_health(root) if vendor == "amd" else nvidia.read_health(tools)
+    if ports:
+        probes["verbs"] = lambda: software.verbs_devices(tools)
+        probes["libraries"] = lambda: software.read_libraries(tools)
+        probes["counters"] = lambda: _counter_growth(root, ports)
+    if gpus or ports:
+        probes["kernel_log"] = lambda: kernel_log.read_incidents(root)
+    if gpus and ports:
+        paths = [gpu["pci_path"] for gpu in gpus] + [port["pci_path"] for port in ports]
+        probes["acs"] = lambda: redirecting_bridges(root, paths)
+    if any(port["vendor"] == "pensando" for port in ports):
+        probes["nicctl"] = lambda: parse_traffic_classes(tools.output("nicctl", "show", "qos"))
+    return probes
+
+
+def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, int]]:
+    before = {f"{port['device']}:{port['port']}": port["counters"] for port in ports if port["counters"]}
+    time.sleep(_COUNTER_WINDOW_S if before else 0)
+    return {name: rise for name, after in read_counters(root, before).items() if (rise := growth(before[name], after))}
+
+
+def inspect_again(root: Path, *, ports: list[str], since_s: float | None, timeout_s: float) -> Json:
+    """After the traffic: the counters of these ports, and the kernel log from that uptime on."""
+    probes: Probes = {"counters": lambda: read_counters(root, ports)}
+    if since_s is not None:
+        probes["kernel_log"] = lambda: kernel_log.read_incidents(root, since_s=since_s)
+    found, not_run = run_probes(probes, timeout_s)
+    return {**found, "not_run": not_run}
+
+
+def run_probes(probes: Probes, timeout_s: float) -> tuple[Json, list[NotRun]]:
+    found: Json = {}
     failed: dict[str, str] = {}
 
     def run(name: str) -> None:
@@ -58,12 +108,13 @@ def run_probes(probes: Probes, timeout_s: float) -> tuple[dict[str, list[Any]], 
             found[name] = probes[name]()
         except subprocess.TimeoutExpired:
             pass
-        except (PreflightError, OSError, ValueError) as error:
+        except Exception as error:  # or it would be taken for a hang
             failed[name] = str(error)
 
     # A read that is stuck in a driver cannot be interrupted, so only a daemon thread can be abandoned.
     threads = [threading.Thread(target=run, args=(name,), daemon=True) for name in probes]
-    deadline = time.monotonic() + timeout_s + 0.5  # time for a probe to end the tool that it started
+    # With time for a probe to end the tool that it started.
+    deadline = time.monotonic() + timeout_s + _COUNTER_WINDOW_S + 0.5
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -74,4 +125,4 @@ def run_probes(probes: Probes, timeout_s: float) -> tuple[dict[str, list[Any]], 
         for name in probes
         if name not in answers
     ]
-    return {name: answers.get(name, []) for name in probes}, not_run
+    return answers, not_run

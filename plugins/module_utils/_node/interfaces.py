@@ -5,19 +5,21 @@ from __future__ import annotations
 import fcntl
 import ipaddress
 import os
+import re
 import socket
 import struct
 from pathlib import Path
 
 from .._core.errors import PreflightError, nearest
-from .._core.facts import Interface, Management
+from .._core.facts import Interface, Management, Route
 from . import sysfs
 
 _SIOCGIFADDR = 0x8915
 
 
 def read_interfaces(root: Path) -> list[Interface]:
-    ipv6 = [line.split() for line in (sysfs.text(root / "proc/net/if_inet6") or "").splitlines()]
+    table = sysfs.text(root / "proc/net/if_inet6") or ""
+    ipv6 = re.findall(r"^([0-9a-f]{32}) \w+ \w+ 00 \w+ +(\S+)$", table, re.MULTILINE)  # those of global scope
     interfaces = []
     for entry in sysfs.children(root / "sys/class/net"):
         if not entry.is_dir():
@@ -25,10 +27,11 @@ def read_interfaces(root: Path) -> list[Interface]:
         state, pci_path = sysfs.text(entry / "operstate"), sysfs.pci_path(entry / "device")
         # A virtual interface reports a made-up speed.
         speed_mbps = (sysfs.integer(entry / "speed") or 0) if pci_path or (entry / "bonding").exists() else 0
-        routable = [row[0] for row in ipv6 if row[5] == entry.name and row[3] == "00"]
+        routable = [digits for digits, name in ipv6 if name == entry.name]
         interfaces.append(
             Interface(
                 name=entry.name,
+                index=sysfs.integer(entry / "ifindex"),
                 up=state == "up" or (state == "unknown" and sysfs.integer(entry / "carrier") == 1),
                 state=state,
                 mtu=sysfs.integer(entry / "mtu"),
@@ -50,6 +53,19 @@ def _ipv4(name: str) -> list[str]:
     return [socket.inet_ntoa(reply[20:24])]
 
 
+def read_routes(root: Path) -> list[Route]:
+    """The main IPv4 table, in the kernel's order."""
+    row = r"^(\S+)\s+([0-9A-F]{8})(?:\s+\S+){4}\s+([0-9]{1,10})\s+([0-9A-F]{8})\s"
+    return [
+        Route(
+            interface=name,
+            network=str(ipaddress.IPv4Network((socket.ntohl(int(to, 16)), bin(int(mask, 16)).count("1")), False)),
+            metric=int(metric),
+        )
+        for name, to, metric, mask in re.findall(row, sysfs.text(root / "proc/net/route") or "", re.MULTILINE)
+    ]
+
+
 def find_management(
     root: Path, interfaces: list[Interface], chosen: str | None, reached_at: str | None
 ) -> Management | None:
@@ -66,8 +82,8 @@ def find_management(
         for name, addresses in outward.items():
             if address and address in addresses:
                 return Management(interface=name, address=address)
-    routes = [line.split() for line in (sysfs.text(root / "proc/net/route") or "").splitlines()[1:]]
-    defaults = [row[0] for row in sorted(routes, key=lambda row: int(row[6])) if row[1] == row[7] == "00000000"]
+    routes = sorted(read_routes(root), key=lambda route: route["metric"])
+    defaults = [route["interface"] for route in routes if route["network"] == "0.0.0.0/0"]
     for name in (*defaults, *outward, "lo"):
         if name in usable:
             return Management(interface=name, address=usable[name][0])

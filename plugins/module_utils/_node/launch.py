@@ -68,6 +68,7 @@ def _new_run_folder(runs: Path, name: str) -> Path:
 def _start(job: Json, archive: Path, folder: Path, lock: socket.socket) -> Json:
     python = os.path.expanduser(os.path.expandvars(job["python"]))
     env = {name: value for name, value in {**os.environ, **job["env"]}.items() if value is not None}
+    env.update({name: f"{env[name]}:{os.environ[name]}" for name in job["prepend"] if os.environ.get(name)})
     with (folder / "runner.log").open("wb") as log:
         try:
             runner = subprocess.Popen(

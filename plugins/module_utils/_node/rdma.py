@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
+from .._core.counters import LINK_ERRORS, PATH_ERRORS
 from .._core.facts import Gid, RdmaPort
-from . import sysfs
+from . import pci, sysfs
 
 # udev renames devices freely, so only the PCI id says who made one.
 _VENDORS = {"0x14e4": "broadcom", "0x1dd8": "pensando", "0x15b3": "mellanox", "0x1d0f": "amazon", "0x8086": "intel"}
@@ -29,7 +32,9 @@ def read_rdma(root: Path) -> list[RdmaPort]:
 def _port(device: Path, port: Path, verbs_device: str | None) -> RdmaPort:
     vendor_id = sysfs.text(device / "device/vendor")
     pci_path = sysfs.pci_path(device / "device")
-    rate = re.match(r"([0-9]+(?:\.[0-9]+)?) Gb", sysfs.text(port / "rate") or "")
+    rate = re.match(r"([0-9]{1,5}(?:\.[0-9]+)?) Gb", sysfs.text(port / "rate") or "")
+    in_software = (device / "parent").exists()  # Soft-RoCE and its like make their rate up
+    manages_switch = "SW_MNG" in (sysfs.text(device / "device/vpd") or "") if vendor_id == "0x15b3" else False
     gids = _gids(port)
     return RdmaPort(
         device=device.name,
@@ -38,22 +43,47 @@ def _port(device: Path, port: Path, verbs_device: str | None) -> RdmaPort:
         vendor_id=vendor_id,
         device_id=sysfs.text(device / "device/device"),
         driver=sysfs.link_name(device / "device/driver"),
+        driver_version=sysfs.text(device / "device/driver/module/version"),
         firmware=sysfs.text(device / "fw_ver"),
         pci=pci_path[-1] if pci_path else None,
         pci_path=pci_path,
         state=_state(port / "state"),
         phys_state=_state(port / "phys_state"),
-        rate_gbps=float(rate[1]) if rate else None,
+        rate_gbps=float(rate[1]) or None if rate and not in_software else None,
         link_layer=sysfs.text(port / "link_layer"),
         netdev=_netdev(device, int(port.name), gids),
         gids=gids,
         verbs_device=verbs_device,
+        guid=sysfs.text(device / "node_guid"),
+        pcie=pci.narrowest_link(device / "device"),
+        manages_switch=manages_switch,
+        counters=None if manages_switch else _counters(port),
     )
+
+
+def _counters(port: Path) -> dict[str, int] | None:
+    counters = {}
+    for path in (*sysfs.children(port / "counters"), *sysfs.children(port / "hw_counters")):
+        try:
+            value = path.read_bytes().strip() if path.name in LINK_ERRORS or path.name in PATH_ERRORS else b""
+        except OSError as error:
+            if error.errno == errno.EINVAL and path.parent.name == "counters":
+                return None  # each further read of a restricted function would add an error to the kernel log
+            continue
+        if re.fullmatch(rb"[0-9]{1,20}", value) and int(value) != 2**64 - 1:  # ionic's word for unreadable
+            counters[path.name] = int(value)
+    return counters
+
+
+def read_counters(root: Path, ports: Iterable[str]) -> dict[str, dict[str, int] | None]:
+    """Ports are written device:port."""
+    return {name: _counters(root / "sys/class/infiniband" / "/ports/".join(name.rsplit(":", 1))) for name in ports}
 
 
 def _state(path: Path) -> str | None:
     """'4: ACTIVE' is ACTIVE."""
-    return (sysfs.text(path) or "").rpartition(": ")[2] or None
+    state = re.fullmatch(r"[0-9]: (\S.*)", sysfs.text(path) or "")
+    return state[1] if state else None
 
 
 def _gids(port: Path) -> list[Gid]:
@@ -61,7 +91,11 @@ def _gids(port: Path) -> list[Gid]:
     for slot in sysfs.children(port / "gids"):
         gid = sysfs.text(slot) or ""
         # An empty slot is all zeros, or on InfiniBand the subnet prefix alone.
-        if re.fullmatch(r"([0-9a-f]{4}:){7}[0-9a-f]{4}", gid) and not gid.endswith("0000:0000:0000:0000"):
+        if (
+            slot.name.isdecimal()
+            and re.fullmatch(r"([0-9a-f]{4}:){7}[0-9a-f]{4}", gid)
+            and not gid.endswith("0000:0000:0000:0000")
+        ):
             gids.append(
                 Gid(
                     index=int(slot.name),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._core.text import natural
 
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def text(path: Path) -> str | None:
@@ -20,7 +20,7 @@ def text(path: Path) -> str | None:
 
 def integer(path: Path) -> int | None:
     value = text(path) or ""
-    return int(value) if re.fullmatch(r"-?[0-9]+", value) else None
+    return int(value) if re.fullmatch(r"-?[0-9]{1,20}", value) else None
 
 
 def children(path: Path) -> list[Path]:
@@ -37,6 +37,6 @@ def link_name(path: Path) -> str | None:
 def pci_path(device: Path) -> list[str]:
     """The root complex, the bridges and the function that lead to a device; empty if it is not on PCI."""
     parts = device.resolve().parts
-    if not any(_PCI_ADDRESS.fullmatch(part) for part in parts):
+    if not any(PCI_ADDRESS.fullmatch(part) for part in parts):
         return []
-    return [part for part in parts if _PCI_ADDRESS.fullmatch(part) or re.match(r"pci[0-9a-f]{4}:", part)]
+    return [part for part in parts if PCI_ADDRESS.fullmatch(part) or re.match(r"pci[0-9a-f]{4}:", part)]

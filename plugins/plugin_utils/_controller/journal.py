@@ -62,6 +62,11 @@ class Journal:
     def settings(self, host: str | None = None) -> Settings:
         return Settings(**self.run["settings"], **(self.get("settings", host) or {}))
 
+    def put_facts(self, host: str, facts: Json) -> None:
+        """Call this as they arrive, because it compares the host's clock with ours."""
+        facts["system"]["clock_offset_s"] = round(facts["system"].pop("time_s") - time.time(), 1)
+        self.put("facts", host, value=facts)
+
     def add_problem(self, host: str, check: str, message: str, component: str | None = None) -> None:
         """A host's first problem stops it, and is the one that is kept."""
         if not self.has_problem(host):
@@ -81,6 +86,7 @@ class Journal:
                 facts=self.get("facts", name),
                 profile=self.get("profile", name),
                 torch=self.get("torch", name),
+                after=self.get("after", name),
                 problems=(from_json(Finding, problem),) if (problem := self.get("problem", name)) else (),
             )
             for name in self.get("hosts")

@@ -64,6 +64,7 @@ def _launch(journal: Journal, host: str, execute: Execute, role: Json) -> Json:
         "gpus": facts["gpus"],
         "python": settings.python or journal.get("venv", host)["python"],
         "env": {**dict.fromkeys(profile["unset"]), **profile["env"]},
+        "prepend": profile["prepend"],
         "rail_env": profile["rail_env"],
         "transport": profile["transport"],
         "work_dir": settings.work_dir,

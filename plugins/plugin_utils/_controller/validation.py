@@ -12,12 +12,18 @@ from ...module_utils._core.records import Json
 from ...module_utils._core.settings import FIELDS, PREFIX, Settings, read_settings
 from ...module_utils._core.text import listing
 from .._profiles.library import resolve_profile
+from .policy import read_rules, read_waivers
 
 
 def host_settings(variables: Mapping[str, Any]) -> Json:
     """One host's `preflight_*` variables, checked, and with the controller's files resolved."""
     values = read_settings(variables)
-    for name, resolve in (("profile", resolve_profile), ("requirements", _requirements)):
+    for name, resolve in (
+        ("profile", resolve_profile),
+        ("requirements", _requirements),
+        ("rules", read_rules),
+        ("waivers", read_waivers),
+    ):
         try:
             if name in values:
                 values[name] = resolve(values[name])

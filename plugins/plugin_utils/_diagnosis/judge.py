@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils._core.checks import CHECKS, finding
+from ...module_utils._core.checks import finding, verdict_of
 from ...module_utils._core.records import Finding, Group, HostRecord, Measurement
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing, natural
@@ -70,7 +70,7 @@ def verdicts_from(findings: Sequence[Finding]) -> dict[str, str]:
     """For the hosts that are not good."""
     verdicts: dict[str, str] = {}
     for item in findings:
-        verdict = CHECKS[item.check].verdict
+        verdict = verdict_of(item)
         for host in item.hosts if verdict else ():
             verdicts[host] = min(verdict or "good", verdicts.get(host, "good"), key=VERDICTS.index)
     return verdicts
@@ -119,7 +119,8 @@ def _passed(investigation: Investigation) -> dict[str, set[str]]:
 
 
 def _decide(result: Judgement, min_good: int | None) -> None:
-    failing = {host for item in result.findings if item.severity == "fail" for host in item.hosts}
+    # A failure that names nobody applies to everybody.
+    failing = {host for item in result.findings if item.severity == "fail" for host in item.hosts or result.verdicts}
     good = [name for name, verdict in result.verdicts.items() if verdict == "good" and name not in failing]
     if min_good is None:
         result.passed = 0 < len(good) == len(result.verdicts)

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...module_utils._core.checks import CHECKS, finding
+from ...module_utils._core.checks import finding, verdict_of
 from ...module_utils._core.rails import host_rails, with_nearest_gpus
 from ...module_utils._core.records import Finding, Group, HostRecord, Member, Rail
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing, natural
 from .grouping import group_by_hardware, line_up, most_common
-from .inspection import Inspected, inspect_group, unread_hardware
+from .inspection import Inspected, inspect_afterwards, inspect_group, unread_hardware
 
 
 @dataclass
@@ -45,11 +45,13 @@ def lay_out(hosts: Mapping[str, HostRecord]) -> Layout:
             continue
         lined_up = line_up(facts, {name: own[name] for name in names}, {name for name in names if settings[name].rails})
         layout.rails.update({name: with_nearest_gpus(facts[name], lined_up[name]) for name in names})
-        usual_gpus = most_common(len(facts[name]["gpus"]) for name in names)
-        inspected = [Inspected(name, facts[name], settings[name], layout.rails[name], usual_gpus) for name in names]
+        inspected = [
+            Inspected(name, facts[name], settings[name], layout.rails[name], record.profile, record.torch, record.after)
+            for name, record in ((name, hosts[name]) for name in names)
+        ]
         findings = inspect_group(inspected) + _extra_ports(inspected, own)
-        layout.findings += findings
-        out = {name for item in findings if CHECKS[item.check].verdict for name in item.hosts}
+        layout.findings += findings + inspect_afterwards(inspected)
+        out = {name for item in findings if verdict_of(item) for name in item.hosts}
         taking_part = [host for host in inspected if host.name not in out]
         layout.groups[group] = _group(group, taking_part, hosts, alone=len(everyone) == 1 and not unplaced)
     return layout
@@ -73,6 +75,7 @@ def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord],
             ranks=host.settings.ranks_per_host or len(host.facts["gpus"]) or 1,
             rails=tuple(host.rails),
             switch=host.settings.switch,
+            perftest=bool(host.facts["libraries"].get("perftest")),
         )
         for host in hosts
     )

@@ -8,16 +8,26 @@ force_transport: false
 settings:
   RCCL_AINIC_ROCE:
     value: "1"
-    reason: Selects RCCL's own AINIC transport, from ROCm 7.2.1.
+    when: not rocm or rocm >= [7, 2, 1]
+    reason: Selects RCCL's own AINIC transport, from ROCm 7.2.1. Any NCCL_NET_PLUGIN, even 'none', may undo that.
+  NCCL_NET_PLUGIN:
+    value: librccl-anp.so
+    when: "[7] <= rocm < [7, 2, 1]"
+    reason: AMD's network plugin, as it is named from ROCm 7.0. Before that it is librccl-net.so, which loads by itself.
+  LD_LIBRARY_PATH:
+    value: "{{ libraries.anp_plugin if rocm >= [7] else libraries.rccl_net_plugin }}"
+    when: rocm and rocm < [7, 2, 1] and libraries.get('anp_plugin' if rocm >= [7] else 'rccl_net_plugin')
+    prepend: true
+    reason: The folder in which the plugin was found.
   NCCL_IB_ROCE_VERSION_NUM:
     value: "2"
     reason: The NIC speaks only RoCE v2.
   NCCL_IB_TC:
-    value: "104"
-    reason: Data goes as DSCP 26, the usual lossless class. It must match the switches.
+    value: "{{ traffic_classes.data | default(104) }}"
+    reason: Four times the DSCP of the NIC's lossless class, from nicctl, or else the usual 26. It must match the switches.
   NCCL_IB_FIFO_TC:
-    value: "192"
-    reason: Control messages go as DSCP 48, the usual strict-priority class.
+    value: "{{ traffic_classes.control | default(192) }}"
+    reason: Control messages go in the NIC's strict-priority class, from nicctl, or else as the usual DSCP 48.
   NCCL_IB_SL:
     value: "0"
     reason: The traffic class alone chooses the priority.

@@ -10,3 +10,8 @@ settings:
   NCCL_PXN_DISABLE:
     value: "0"
     reason: Relays through the GPU on the right rail, so that rails need no routes between them.
+  LD_LIBRARY_PATH:
+    value: "{{ libraries.broadcom_provider }}"
+    when: libraries.get('broadcom_provider')
+    prepend: true
+    reason: The folder of Broadcom's own verbs provider, which fits its driver where the system's may not.

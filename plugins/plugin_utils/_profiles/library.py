@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import yaml
 
 from ...module_utils._core import values
 from ...module_utils._core.errors import PreflightError, nearest
 from ...module_utils._core.facts import RdmaPort
+from .yaml_file import read_yaml
 
 _FOLDER = Path(__file__).parent
 _KEYS = ("description", "extends", "match", "transport", "force_transport", "settings")
@@ -25,6 +25,7 @@ class Setting:
     value: str
     reason: str = ""
     when: str = "true"
+    prepend: bool = False  # to a search path that the host already has
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ def resolve_profile(choice: str) -> str:
 @cache
 def load_profile(choice: str) -> Profile:
     path = _FOLDER / f"{choice}.yml" if choice in built_in() else Path(choice)
+    data = read_yaml(path)
     try:
-        # Every scalar stays text, so that 010 and 1.10 reach NCCL as they were typed.
-        return _profile(choice, yaml.load(path.read_bytes(), Loader=yaml.BaseLoader))
-    except (OSError, yaml.YAMLError, PreflightError) as error:
-        raise PreflightError(f"profile {path}: {' '.join(str(error).split())}") from None
+        return _profile(choice, data)
+    except PreflightError as error:
+        raise PreflightError(f"profile {path}: {error}") from None
 
 
 def _profile(name: str, data: Any) -> Profile:
@@ -84,7 +85,12 @@ def _profile(name: str, data: Any) -> Profile:
 def _setting(name: str, entry: Any) -> Setting:
     try:
         read = values.mapping_of(
-            {"value": lambda value: values.variable(name, value), "reason": values.text, "when": values.text}
+            {
+                "value": lambda value: values.variable(name, value),
+                "reason": values.text,
+                "when": values.text,
+                "prepend": values.flag,
+            }
         )
         given = read(entry if isinstance(entry, dict) else {"value": entry})
         if "value" not in given:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
@@ -61,6 +62,8 @@ def render(choice: str, facts: Facts, rails: Sequence[Rail], overrides: Mapping[
         "transport": profile.transport,
         "env": final,
         "unset": sorted(name for name, value in overrides.items() if value is None),
+        "prepend": [name for name in env if profile.settings[name].prepend and name not in overrides],
+        "library": "rccl" if context["gpu_vendor"] == "amd" else "nccl",
         "reasons": {name: reasons[name] for name in final},
         "rail_env": {rail.label: _rail_overlay(profile, facts, rail) for rail in rails},
     }
@@ -85,6 +88,9 @@ def _context(profile: Profile, facts: Facts, rails: Sequence[Rail]) -> dict[str,
         "management_interface": facts["management"]["interface"] if facts["management"] else "lo",
         "gid_index": gids.pop() if len(gids) == 1 else None,  # NCCL takes one index for all NICs
         "transport": profile.transport,
+        "rocm": [int(part) for part in re.findall(r"[0-9]+", facts["versions"]["rocm"] or "")[:3]],
+        "libraries": facts["libraries"],
+        "traffic_classes": facts["traffic_classes"] or {},
     }
 
 
@@ -102,10 +108,13 @@ def file_contents(rendered: Json) -> dict[str, str]:
     header = (
         f"# Rendered by gpufleet.preflight from profile {' '.join(rendered['name'].split())}. Edits will be lost.\n"
     )
-    script, conf = [header], [header]
+    library = rendered["library"]
+    use = f"# Name this file in NCCL_CONF_FILE (from 2.23), or copy it to ~/.{library}.conf or /etc/{library}.conf.\n"
+    script, conf = [header], [header, use]
     for name, value in rendered["env"].items():
         comment = "".join(f"# {line}\n" for line in rendered["reasons"][name].splitlines())
-        script.append(f"{comment}export {name}={shlex.quote(value)}\n")
+        rest = f'"${{{name}:+:${name}}}"' if name in rendered["prepend"] else ""
+        script.append(f"{comment}export {name}={shlex.quote(value)}{rest}\n")
         if name.startswith(_CONF_PREFIXES):
             conf.append(f"{comment}{name}={value}\n")
     script += [f"unset {name}\n" for name in rendered["unset"]]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ...module_utils._core.checks import CHECKS, finding
+from ...module_utils._core.checks import CHECKS, finding, verdict_of
 from ...module_utils._core.records import Finding, HostRecord, Json, Measurement
 from ...module_utils._core.settings import Settings
 from .._diagnosis.judge import VERDICTS, Judgement, judge
@@ -24,7 +24,7 @@ def build_report(run: Json, hosts: Mapping[str, HostRecord], measurements: Seque
     findings = sorted(judged.findings, key=lambda item: ("fail", "warn", "info").index(item.severity))
     own = defaultdict(list)
     for item in findings:
-        for host in item.hosts if CHECKS[item.check].verdict or not CHECKS[item.check].shared else ():
+        for host in item.hosts if verdict_of(item) or not CHECKS[item.check].shared else ():
             own[host].append(_as_seen_by(host, item, judged))
     counts = Counter(judged.verdicts.values())
     report = {
@@ -68,6 +68,7 @@ def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json]
         "torch": record.torch,
         "settings": record.settings,
         "facts": record.facts,
+        "after": record.after,
     }
 
 

@@ -23,6 +23,8 @@ class Problem:
     @property
     def headline(self) -> str:
         who, part = listing(self.hosts), f": {self.component}" if self.component else ""
+        if not self.hosts:
+            return f"{'Failure' if self.verdict else 'Warning'}{part}"
         if self.verdict is None:
             return f"Warning for {who}{part}"
         return f"{who} {'is' if len(self.hosts) == 1 else 'are'} {self.verdict}{part}"
@@ -30,14 +32,15 @@ class Problem:
 
 def problems(report: Json) -> list[Problem]:
     entries = [(name, item) for name, host in report["hosts"].items() for item in host["findings"]]
-    entries += [(name, item) for item in report["findings"] for name in item["hosts"]]
+    entries += [(name, item) for item in report["findings"] for name in item["hosts"] or [None]]
     causes = defaultdict(list)
     for name, item in entries:
         if item["severity"] != "info":
             verdict = CHECKS[item["check"]].verdict and report["hosts"][name]["verdict"]
+            verdict = verdict or ("failed" if item["severity"] == "fail" else None)
             causes[verdict, item["check"], item["component"], item["message"], item["remedy"]].append(name)
-    merged = [Problem(verdict, tuple(hosts), *rest) for (verdict, *rest), hosts in causes.items()]
-    return sorted(merged, key=lambda problem: VERDICTS.index(problem.verdict or "good"))
+    merged = [Problem(verdict, tuple(filter(None, hosts)), *rest) for (verdict, *rest), hosts in causes.items()]
+    return sorted(merged, key=lambda problem: ("failed", *VERDICTS).index(problem.verdict or "good"))
 
 
 def verdict_line(report: Json) -> str:
@@ -57,10 +60,22 @@ def left_out(report: Json) -> list[str]:
         notes = [f"Not applicable: {test} ({why})" for test, why in host["not_applicable"].items()]
         notes += [f"Not run: the {item['probe']} probe ({item['reason']})" for item in host["not_run"]]
         notes += [f"Skipped: {listing(host['skipped_checks'], most=99)}"] if host["skipped_checks"] else []
+        notes += [_waived(item) for item in host["findings"] if item["waived"]]
+        notes += [
+            f"Expired on {item['expires']}: the waiver of {item['check']}"
+            for item in host["settings"].get("waivers", ())
+            if item.get("expired")
+        ]
         for note in notes:
             hosts[note].append(name)
+    for item in (item for item in report["findings"] if item["waived"]):
+        hosts[_waived(item)] += item["hosts"] or report["hosts"]
     lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
     return lines if report["run"]["tests"] else ["Hosts were only inspected; no traffic was sent.", *lines]
+
+
+def _waived(item: Json) -> str:
+    return f"Waived: {item['check']} of {item['component']} ({item['waived']})"
 
 
 def printable(text: str) -> str:

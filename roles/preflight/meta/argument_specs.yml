@@ -23,6 +23,14 @@ argument_specs:
       preflight_skip_checks:
         type: raw
         description: Ids of inspection checks to leave out.
+      preflight_waivers:
+        type: raw
+        description: 'Findings to accept, each with C(check), C(reason) and optionally C(host), C(component) and
+          C(expires): a list, or a YAML file on the controller.'
+      preflight_rules:
+        type: raw
+        description: 'Your own checks, each with C(name), C(when) (JMESPath over the facts), C(message) and optionally
+          C(severity) and C(remedy): a list, or a YAML file on the controller.'
       preflight_allow_busy:
         type: bool
         default: false
@@ -64,6 +72,9 @@ argument_specs:
       preflight_python:
         type: str
         description: An interpreter that already has torch; no venv is built.
+      preflight_launcher:
+        type: raw
+        description: A command that runs the payload in the job's container, such as C(apptainer exec --nv job.sif).
       preflight_venv:
         type: str
         description: 'The venv to build or reuse. Unset: a folder under C(~/.cache/gpufleet-preflight).'

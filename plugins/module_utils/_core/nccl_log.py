@@ -1,0 +1,66 @@
+"""Read NCCL's and RCCL's log, in the wordings of releases 2.18 to 2.30."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+_NETWORK = re.compile(r"NCCL INFO Using network (.+?)\s*$")
+_NICS = re.compile(r"NET/\S+ ?: Using (\[0\].*)")
+_CHANNEL = re.compile(r"\[(?:send|receive)\] via NET/")
+_PEER = re.compile(r"(?:peer|to|from) \[?(?:::ffff:)?([0-9a-fA-F:.]*[.:][0-9a-fA-F]+)(?:%\w+)?\]?<[0-9]+>")
+_NIC = re.compile(r"\bhca (\w+)|NET/IB ?: (\w+):[0-9]+ |\bon dev (\w+)")
+# Any other warning, such as 'port active' or MSCCL++ not applying, also shows in runs that succeed.
+_HARMFUL = {
+    r"Got completion from peer.*(?:error 12\b|status=12\b|RETRY_EXC_ERR\(12)": "a peer that did not answer",
+    r"Got completion from peer.*(?:error 4\b|status=4\b|LOC_PROT_ERR)": "a protection error, often from ACS",
+    r"Got completion from peer|Got CQE with error": "a failed transfer",
+    r"async fatal event": "a fatal NIC event",
+    r"async (?:error )?event ?: port error": "a link that went down",
+    r"async (?:error )?event ?: GID table change": "a change of the GID table",
+    r"ibv_modify_qp failed": "a queue pair that did not connect (GID or route)",
+    r"ibv_reg_(?:dmabuf_)?mr\w* failed": "memory that could not be registered (memlock or peer memory)",
+    r"incompatible devices": "InfiniBand mixed with RoCE",
+    r"socket\w*.*(?:Connection refused|No route to host|timed out|closed by remote)": "a socket that failed",
+}
+_MOST_WARNINGS = 8
+
+
+def harmful(line: str) -> dict[str, Any] | None:
+    """A harmful warning's meaning, its NIC, and the peer's bootstrap address."""
+    text = line.partition("NCCL WARN ")[2].strip()
+    meaning = next((words for pattern, words in _HARMFUL.items() if text and re.search(pattern, text)), None)
+    if not meaning:
+        return None
+    nic, peer = _NIC.search(text), _PEER.search(text)
+    return {
+        "meaning": meaning,
+        "nic": nic[nic.lastindex or 0] if nic else None,
+        "peer": peer[1] if peer else None,
+        "line": text[:300],
+    }
+
+
+@dataclass
+class LogDigest:
+    networks: list[str] = field(default_factory=list)
+    nics: list[str] = field(default_factory=list)
+    channels: int = 0  # those between hosts
+    gpudirect_channels: int = 0
+    warnings: list[dict[str, Any]] = field(default_factory=list)
+
+    def read(self, log: str, *, between_hosts: bool) -> None:
+        """Within one host NCCL names a network too, but does not use it."""
+        for line in log.splitlines():
+            warning = harmful(line)
+            known = [(item["meaning"], item["nic"], item["peer"]) for item in self.warnings]
+            if warning and (warning["meaning"], warning["nic"], warning["peer"]) not in known:
+                self.warnings = [*self.warnings, warning][:_MOST_WARNINGS]
+            elif nics := _NICS.search(line):
+                self.nics = sorted({*self.nics, *re.findall(r"\[[0-9]+\]([\w.-]+):[0-9]+/", nics[1])})
+            elif between_hosts and (network := _NETWORK.search(line)):
+                self.networks = sorted({*self.networks, network[1]})
+            elif between_hosts and _CHANNEL.search(line):
+                self.channels += 1
+                self.gpudirect_channels += "/GDRDMA" in line

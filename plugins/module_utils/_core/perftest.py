@@ -1,0 +1,18 @@
+"""Read the result of perftest's `ib_write_bw`, which exits with 0 even when nothing arrived."""
+
+from __future__ import annotations
+
+import re
+
+from .text import MIB
+
+# Its 'MB/sec' is binary too.
+_GB_PER_S = {"Gb": 1 / 8, "MB": MIB / 1e9, "MiB": MIB / 1e9}
+_RESULT = re.compile(
+    r"BW average\[(Gb|Mi?B)/sec\].*\n\s*[0-9]+\s+[0-9]+\s+[0-9.]+\s+([0-9]{1,9}\.[0-9]+)\s+[0-9]+\.[0-9]+\s"
+)
+
+
+def average_gb_per_s(output: str) -> float | None:
+    result = _RESULT.search(output)
+    return float(result[2]) * _GB_PER_S[result[1]] if result else None

@@ -1,0 +1,60 @@
+"""The RDMA libraries on a host, and the NCCL settings that it has before any profile."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from .._core.errors import PreflightError
+from .._core.records import Json
+from . import sysfs
+from .tools import Tools
+
+_LIBRARY_FOLDERS = (
+    "usr/local/lib", "opt/rocm/lib", "opt/amd-anp/build", "workspace/amd-anp/build",
+    "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64",
+)  # fmt: skip
+
+
+def read_libraries(tools: Tools) -> Json:
+    inherited = [folder.lstrip("/") for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    folders = [tools.root / folder for folder in (*inherited, *_LIBRARY_FOLDERS)]
+
+    def first(pattern: str) -> Path | None:
+        return next((path for folder in folders for path in sorted(folder.glob(pattern)) if path.is_file()), None)
+
+    def folder_of(pattern: str) -> str | None:
+        path = first(pattern)
+        return f"/{path.parent.relative_to(tools.root)}" if path else None
+
+    verbs, ionic = first("libibverbs.so.1.*.*.*"), first("libionic.so*")
+    release = re.fullmatch(r"libibverbs\.so\.1\.[0-9]+\.([0-9]{1,4})\..*", verbs.name) if verbs else None
+    return {
+        "rdma_core": int(release[1]) if release else None,
+        "broadcom_provider": folder_of("libbnxt_re*.so"),  # Broadcom's own; rdma-core's is in a subfolder
+        "anp_plugin": folder_of("librccl-anp.so"),
+        "rccl_net_plugin": folder_of("librccl-net.so"),
+        "ionic_has_gda": b"ionic_dv_qp_set_gda" in ionic.read_bytes() if ionic else None,
+        "perftest": bool(tools.find("ib_write_bw")),
+    }
+
+
+def verbs_devices(tools: Tools) -> list[str]:
+    """A provider that does not fit the kernel's driver hides its devices, although sysfs shows them."""
+    done = tools.run("ibv_devices")
+    if "node GUID" not in done.stdout and not re.search("kernel ABI|Failed to get IB devices", done.stderr):
+        raise PreflightError("ibv_devices printed no list")
+    return re.findall(r"^\s*(\S+)\s+[0-9a-f]{16}\s*$", done.stdout, re.MULTILINE)
+
+
+def read_nccl_settings(root: Path, *, amd: bool) -> list[Json]:
+    """In the order in which they take effect: the first that defines a variable wins."""
+    name = "rccl" if amd else "nccl"
+    inherited = {key: value for key, value in os.environ.items() if key.startswith(("NCCL_", "RCCL_", "GLOO_"))}
+    sources: list[Json] = [{"source": "the login environment", "env": inherited}]
+    for path in (inherited.get("NCCL_CONF_FILE") or os.path.expanduser(f"~/.{name}.conf"), f"/etc/{name}.conf"):
+        # NCCL trims nothing, and knows no quotes.
+        lines = re.findall(r"^([^#=\n][^=\n]*)=(.*)", sysfs.text(root / path.lstrip("/")) or "", re.MULTILINE)
+        sources.append({"source": path, "env": dict(reversed(lines))})
+    return [source for source in sources if source["env"]]

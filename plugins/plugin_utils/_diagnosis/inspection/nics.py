@@ -1,0 +1,171 @@
+"""RDMA rails, against their peers and their own limits."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Callable
+
+from ....module_utils._core.checks import finding
+from ....module_utils._core.facts import RdmaPort
+from ....module_utils._core.rails import every_nic, port_of, routable_gid, subnet
+from ....module_utils._core.records import Finding, Rail
+from ....module_utils._core.text import counted, figure, listing
+from ..grouping import majority, most_common
+from .subject import Inspected, Peers, each_host
+
+Nic = tuple[Inspected, Rail, RdmaPort]
+_ROCE_HEADERS_BYTES = 96
+
+
+def _by_rail(hosts: Peers, link_layer: str | None = None) -> list[list[Nic]]:
+    rails = defaultdict(list)
+    for host in hosts:
+        for rail, port in host.ports:
+            if link_layer in (None, port["link_layer"]):
+                rails[rail.label].append((host, rail, port))
+    return list(rails.values())
+
+
+def _below_peers(hosts: Peers, value: Callable[[RdmaPort], float | None]) -> Iterator[tuple[Nic, RdmaPort]]:
+    """Each NIC that falls short, with a typical peer. A rail that is lower on every host is so by design."""
+    rails = [[(known, nic) for nic in rail if (known := value(nic[2]))] for rail in _by_rail(hosts)]
+    by_model = defaultdict(list)
+    for known, (_, _, port) in (entry for rail in rails for entry in rail):
+        by_model[port["device_id"]].append(known)
+    usual = {model: most_common(values) for model, values in by_model.items()}
+    example = {known: nic[2] for rail in rails for known, nic in rail}
+    for rail in filter(None, rails):
+        on_rail, best = most_common(known for known, _ in rail), max(known for known, _ in rail)
+        for known, nic in rail:
+            of_model = usual[nic[2]["device_id"]]
+            wanted = max(on_rail, min(of_model, best) if len(hosts) > 1 else of_model)
+            if known < wanted:
+                yield nic, example[wanted]
+
+
+def rate(hosts: Peers) -> Iterator[Finding]:
+    for (host, rail, port), peer in _below_peers(hosts, lambda port: port["rate_gbps"]):
+        own, usual = (figure(each["rate_gbps"] or 0) for each in (port, peer))
+        yield finding("rdma.rate", host.name, f"{rail.name} links at {own} Gb/s; its peers at {usual}.", rail.name)
+
+
+def _pcie_gbps(port: RdmaPort) -> float | None:
+    return port["pcie"]["speed_gts"] * port["pcie"]["width"] if port["pcie"] else None
+
+
+def _pcie_text(port: RdmaPort) -> str:
+    return f"{port['pcie']['speed_gts']:g} GT/s x{port['pcie']['width']}" if port["pcie"] else ""
+
+
+def pcie(hosts: Peers) -> Iterator[Finding]:
+    named = set()
+    for (host, rail, port), peer in _below_peers(hosts, _pcie_gbps):
+        named.add((host.name, rail.name))
+        where = f" at {port['pcie']['at']}" if port["pcie"] else ""
+        message = f"The PCIe link of {rail.name} is {_pcie_text(port)}{where}; its peers' is {_pcie_text(peer)}."
+        yield finding("rdma.pcie", host.name, message, rail.name)
+    for host, rail, port in (nic for across in _by_rail(hosts) for nic in across):
+        if (host.name, rail.name) not in named and 0 < (_pcie_gbps(port) or 0) < (port["rate_gbps"] or 0):
+            message = f"A PCIe link of {_pcie_text(port)} cannot carry {figure(port['rate_gbps'] or 0)} Gb/s."
+            yield finding("rdma.pcie_limit", host.name, message, rail.name)
+
+
+def mtu(hosts: Peers) -> Iterator[Finding]:
+    """Verbs knows only powers of two up to 4096, so 9000 beside 9216 does no harm."""
+    for across in _by_rail(hosts, "Ethernet"):
+        sizes = {
+            (host.name, rail.name): size
+            for host, rail, port in across
+            for item in host.facts["interfaces"]
+            if item["name"] == port["netdev"] and (size := item["mtu"])
+        }
+        steps = {
+            nic: min(4096, 2 ** max(1, size - _ROCE_HEADERS_BYTES).bit_length() // 2) for nic, size in sizes.items()
+        }
+        usual = majority(steps.values())
+        if usual is None and steps:
+            seen = listing(f"{size} on {host}" for (host, _), size in sizes.items())
+            label = across[0][1].label
+            yield finding("rdma.mtu_split", (host for host, _ in sizes), f"The MTU of {label} is {seen}.", label)
+        for (name, nic), step in steps.items() if usual else ():
+            if step != usual:
+                peers = next(sizes[other] for other in steps if steps[other] == usual)
+                yield finding("rdma.mtu", name, f"{nic} has an MTU of {sizes[name, nic]}; its peers {peers}.", nic)
+
+
+def gids(hosts: Peers) -> Iterator[Finding]:
+    for across in _by_rail(hosts, "Ethernet"):
+        lacking = [nic for nic in across if routable_gid(nic[2]) is None]
+        for host, rail, port in lacking:
+            if len(lacking) < len(across):
+                message = (
+                    f"{rail.name} has no routable RoCE v2 GID, as its peers have: {port['netdev']} lacks an address."
+                )
+                yield finding("rdma.gid", host.name, message, rail.name)
+            else:
+                message = f"{rail.label} has no routable RoCE v2 GID on any host, so it cannot cross a router."
+                yield finding("rdma.link_local", host.name, message, rail.label)
+
+
+def subnets(hosts: Peers) -> Iterator[Finding]:
+    odd = defaultdict(list)
+    for across in _by_rail(hosts):
+        own = [(host, rail, network) for host, rail, port in across if (network := subnet(host.facts, port))]
+        counts = Counter(network for _, _, network in own)
+        usual = majority(counts.elements())  # a routed fabric, with a subnet for each link, has none
+        for host, rail, network in own:
+            if usual and network != usual:
+                odd[host.name].append((rail, network, usual))
+    for host in hosts:
+        # With all its rails in other subnets, a host is most likely behind another leaf of a routed fabric.
+        for rail, network, usual in odd[host.name] if len(odd[host.name]) < len(host.ports) else ():
+            yield finding("rdma.subnet", host.name, f"{rail.name} is in {network}; its peers in {usual}.", rail.name)
+
+
+@each_host
+def verbs(host: Inspected) -> Iterator[Finding]:
+    # Under preflight_launcher the container's library counts, and the runner asks it.
+    seen = None if host.settings.launcher else host.facts["verbs"]
+    for rail, port in host.ports:
+        if not port["verbs_device"]:
+            message = f"{rail.name} has no device under /dev/infiniband, so NCCL cannot see it."
+            yield finding("rdma.verbs", host.name, message, rail.name)
+        elif seen is not None and port["device"] not in seen:
+            message = f"sysfs shows {rail.name}, but ibv_devices does not: no provider library fits its driver."
+            yield finding("rdma.verbs", host.name, message, rail.name)
+
+
+@each_host
+def providers(host: Inspected) -> Iterator[Finding]:
+    libraries = {} if host.settings.launcher else host.facts["libraries"]
+    models = {(port["vendor"], port["device_id"]) for _, port in host.ports}
+    old = (libraries.get("rdma_core") or 99) <= 50 and not libraries["broadcom_provider"]
+    if old and ("broadcom", "0x1760") in models:
+        message = f"The provider of rdma-core {libraries['rdma_core']} fails on Thor 2 when threads make queue pairs."
+        yield finding("rdma.old_provider", host.name, message, "libbnxt_re")
+    built_in = host.profile and host.profile["env"].get("RCCL_AINIC_ROCE") == "1"
+    if built_in and host.gpu_vendor and libraries.get("ionic_has_gda") is False:
+        message = "libionic lacks ionic_dv_qp_set_gda, which RCCL's AINIC transport calls."
+        yield finding("rdma.verbs", host.name, message, "libionic")
+
+
+@each_host
+def left_out(host: Inspected) -> Iterator[Finding]:
+    """A port that is down on every host, or on the only one, is not discovered as a rail."""
+    gpus, rails = len(host.facts["gpus"]), len(host.rails)
+    if gpus and host.ports and gpus % rails and rails % gpus and not host.settings.rails:
+        first, names = host.ports[0][1], {rail.name for rail in host.rails}
+        alike = [
+            nic.name
+            for nic in every_nic(host.facts)
+            if nic.name not in names
+            and (port := port_of(host.facts, nic))
+            and (port["device_id"], port["link_layer"]) == (first["device_id"], first["link_layer"])
+        ]
+        if alike:
+            message = f"{counted(rails, 'rail')} for {gpus} GPUs. Not tested, being down or slower: {listing(alike)}."
+            yield finding("rail.uneven", host.name, message)
+
+
+CHECKS = (rate, pcie, mtu, gids, subnets, verbs, providers, left_out)

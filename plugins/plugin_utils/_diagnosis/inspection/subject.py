@@ -1,0 +1,41 @@
+"""What the checks are given: the hosts of one node group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Callable
+
+from ....module_utils._core.facts import Facts, RdmaPort
+from ....module_utils._core.rails import port_of
+from ....module_utils._core.records import Finding, Json, Rail
+from ....module_utils._core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Inspected:
+    name: str
+    facts: Facts
+    settings: Settings
+    rails: Sequence[Rail]
+    profile: Json | None = None
+    torch: Json | None = None
+    after: Json | None = None
+
+    @cached_property
+    def ports(self) -> list[tuple[Rail, RdmaPort]]:
+        """The RDMA rails that are up."""
+        return [(rail, port) for rail in self.rails if rail.up and (port := port_of(self.facts, rail))]
+
+    @property
+    def gpu_vendor(self) -> str | None:
+        return self.facts["gpus"][0]["vendor"] if self.facts["gpus"] else None
+
+
+Peers = Sequence[Inspected]
+
+
+def each_host(check: Callable[[Inspected], Iterator[Finding]]) -> Callable[[Peers], Iterator[Finding]]:
+    """For a check that needs no peers."""
+    return lambda hosts: (item for host in hosts for item in check(host))

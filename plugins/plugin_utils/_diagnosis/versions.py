@@ -1,0 +1,46 @@
+"""The versions that a group's hosts should share."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from ...module_utils._core.facts import Facts
+from ...module_utils._core.rails import port_of
+from ...module_utils._core.records import Rail
+from ...module_utils._core.text import listing
+from .grouping import majority
+
+K = TypeVar("K")
+_NAMES = {"kernel": "kernel", "nvidia_driver": "GPU driver", "amdgpu_driver": "GPU driver", "rocm": "ROCm"}
+
+
+def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str, str]]:
+    """What it is, the component that has it, and the version."""
+    for key, what in _NAMES.items():
+        if version := facts["versions"].get(key):
+            yield what, what, version
+    for gpu in facts["gpu_health"] or ():
+        if "firmware" in gpu:
+            yield "GPU firmware", gpu["pci"], gpu["firmware"]
+    ports = [(rail, port) for rail in rails if (port := port_of(facts, rail))]
+    for rail, port in ports:
+        if port["firmware"]:
+            yield "NIC firmware", rail.name, port["firmware"]
+    if ports and ports[0][1]["driver_version"]:
+        yield "NIC driver", "NIC driver", ports[0][1]["driver_version"]
+
+
+def odd_ones_out(versions: Mapping[K, str]) -> tuple[str | None, list[K]]:
+    """The majority's version and who differs from it. With no majority, it is None and everybody differs."""
+    usual = majority(versions.values())
+    return usual, [key for key, version in versions.items() if version != usual]
+
+
+def split_text(what: str, versions: Mapping[str, str]) -> str:
+    holders = defaultdict(list)
+    for holder, version in versions.items():
+        holders[version].append(holder)
+    seen = "; ".join(f"{version} on {listing(names, most=4)}" for version, names in sorted(holders.items())[:6])
+    return f"No version of {what} has a majority: {seen}."

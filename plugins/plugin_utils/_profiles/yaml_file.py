@@ -1,0 +1,34 @@
+"""The YAML files that users write."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...module_utils._core.errors import PreflightError
+
+_MOST_BYTES = 1024 * 1024
+
+
+class _Loader(yaml.BaseLoader):
+    """Every scalar stays text, so that 010 and 1.10 reach NCCL as they were typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:  # PyYAML would keep the last one, and say nothing
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(name: str | Path) -> Any:
+    path = Path(name).expanduser()
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise PreflightError(f"{path} is larger than 1 MiB.")
+        return yaml.load(path.read_bytes(), Loader=_Loader)
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        raise PreflightError(f"cannot read {path}: {' '.join(str(error).split())}") from None
