@@ -9,7 +9,7 @@ from ..module_utils._core.settings import Settings
 from ..plugin_utils._adapter import HostStep, show_progress
 from ..plugin_utils._controller.collecting import collect
 from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._controller.launching import launch_runner
+from ..plugin_utils._controller.launching import Transport, launch_runner
 
 
 class ActionModule(HostStep):
@@ -35,4 +35,5 @@ class ActionModule(HostStep):
         return bool(journal.get("place", self.host))
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
-        return launch_runner(journal, self.host, partial(self.step, "benchmark"), self.shell)
+        in_foreground = getattr(self._connection, "step_command", None)
+        return launch_runner(journal, self.host, Transport(partial(self.step, "benchmark"), self.shell, in_foreground))

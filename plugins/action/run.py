@@ -8,11 +8,12 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
-from ..module_utils._core.settings import PREFIX
+from ..module_utils._core.settings import PREFIX, Settings
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
 from ..plugin_utils._controller.journal import Journal
 from ..plugin_utils._controller.validation import host_settings
+from ..plugin_utils._controller.zipapp import build_payload
 from ..plugin_utils._report.problems import verdict_line
 
 
@@ -56,7 +57,9 @@ class ActionModule(Action):
         scratch = constants.DEFAULT_LOCAL_TMP
         journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getppid())
         measures = bool(journal.settings().chosen_tests)
-        builds = measures and any(result and "python" not in result["settings"] for result in checked.values())
+        if measures:
+            journal.path("payload").write_bytes(build_payload())
+        builds = any(result and Settings(**result["settings"]).needs_venv for result in checked.values())
         return {"preflight_journal": str(journal.folder), "measures": measures, "builds_venv": builds}
 
     def _plan(self, journal: Journal) -> Json:
@@ -66,7 +69,8 @@ class ActionModule(Action):
 
     def _judge(self, journal: Journal) -> Json:
         report = lifecycle.report(journal)
-        journal.put("report", value={**report, "measurements": []})
+        skipped = [item for item in report["measurements"] if item["status"] == "skipped"]  # all the summary needs
+        journal.put("report", value={**report, "measurements": skipped})
         failing = {
             name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"
         }

@@ -27,7 +27,7 @@ class ActionModule(HostStep):
         return self._build(settings, settings.timeout_s)
 
     def applies(self, journal: Journal) -> bool:
-        return bool(journal.get("place", self.host)) and not journal.settings(self.host).python
+        return bool(journal.get("place", self.host)) and journal.settings(self.host).needs_venv
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         result = self._build(settings, journal.seconds_left())

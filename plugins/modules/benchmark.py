@@ -48,14 +48,15 @@ import json
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.errors import PreflightError
-from ..module_utils._node.launch import launch
+from ..module_utils._node.launch import stage, start_runner
 
 
 def main() -> None:
     module = AnsibleModule({"job": {"no_log": True}, "payload": {"no_log": True}})
     try:
-        payload = base64.b64decode(module.params["payload"] or "")
-        module.exit_json(**launch(json.loads(module.params["job"]), payload=payload))
+        job = json.loads(module.params["job"])
+        staged = stage(job, base64.b64decode(module.params["payload"] or ""))
+        module.exit_json(**staged if job["started_from_outside"] else start_runner(job, staged))
     except (PreflightError, OSError) as error:
         module.fail_json(f"cannot start the runner: {error}")
 

@@ -12,15 +12,18 @@ def test_a_healthy_cluster_passes(new_lab, assert_nothing_left):
     assert (result.folder / "good_hosts.txt").read_text().split() == lab.names
     assert (result.folder / "bad_hosts.txt").read_text() == ""
     assert result.folder.resolve().name.startswith("preflight-8N-")
-    assert "preflight: group cpu, round 1: rail0 and rail1 on 8 hosts" in result.output
+    assert "preflight: group cpu, round 3: rail0 and rail1 on 8 hosts" in result.output
     assert result.output.rstrip().endswith(f"8 of 8 hosts good.\nReport: {result.folder.resolve() / 'report.md'}")
 
     measurements = result.report["measurements"]
     senders = {(item["hosts"][0], item["rail"]) for item in measurements if item["test"] == "rail"}
     assert senders == {(name, rail) for name in lab.names for rail in ("rail0", "rail1")}
-    assert (measurements[-1]["test"], measurements[-1]["hosts"]) == ("allreduce", lab.names)
+    assert [(item["test"], item["hosts"]) for item in measurements[-2:]] == [
+        ("allreduce", lab.names),
+        ("alltoall", lab.names),
+    ]
     # The management link is not shaped, so a figure above the rails' 0.025 GB/s has gone the wrong way.
-    assert all(0 < item["busbw_gb_per_s"] < 0.03 for item in measurements)
+    assert all(0 < item["busbw_gb_per_s"] < 0.03 for item in measurements if item["test"] in ("rail", "allreduce"))
 
     host = result.report["hosts"]["h5"]
     assert (host["profile"], host["torch"]["backend"]) == ("tcp", "gloo")

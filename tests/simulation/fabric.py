@@ -98,7 +98,7 @@ class Simulated:
 
 
 def simulate(group, fabric, **settings):
-    chosen, names = Settings(**settings), {member.name for member in group.members}
+    chosen, names = Settings(**{"tests": ("rail", "allreduce"), **settings}), {member.name for member in group.members}
     switches = {member.name: member.switch for member in group.members}
     rounds, measurements = [], []
     while trials := Investigation(group, chosen, names, measurements).next_round():

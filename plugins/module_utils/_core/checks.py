@@ -72,6 +72,9 @@ CHECKS = {
     "setup.gpus": Check(
         "fail", "untested", "The launcher lets us use only some of the host's GPUs.",
         "Allocate whole nodes with all their GPUs, and unset CUDA_VISIBLE_DEVICES and its like."),
+    "setup.layout": Check(
+        "fail", "untested", "The mesh or the options of `gradsync` do not fit the group's ranks.",
+        "Correct preflight_mesh, preflight_gradsync or preflight_ranks_per_host."),
     "setup.rule": Check(
         "fail", "untested", "A rule of `preflight_rules` cannot be applied to the host's facts.",
         "Correct the rule; the host's facts are in report.json."),
@@ -221,6 +224,14 @@ CHECKS = {
     "env.ib_timeout": _setting("warn", "`NCCL_IB_TIMEOUT` would turn a dead link into a hang."),
     "env.cross_rail": _setting("warn", "PXN is off, and the rails have no routes to each other."),
     "env.overridden": _setting("warn", "The host's own NCCL setting is wrong, and only the profile hides it."),
+    "communicator.not_applied": _shared(
+        "warn", None, "`preflight_communicator` has no effect on gloo, or on an NCCL older than 2.17.",
+        "Use a newer NCCL, or unset preflight_communicator."),
+    "communicator.overridden": _shared(
+        "warn", None, "An `NCCL_*` variable overrides a communicator setting.", "Remove one of the two."),
+    "mesh.tensor_parallel": _shared(
+        "warn", None, "A tensor-parallel group crosses hosts.",
+        "Make tp the last axis, and no larger than a host's ranks."),
     # The user's rules
     "rule.fail": _bad("A rule of `preflight_rules` applies; the component is its name.", "See the rule."),
     "rule.warn": _warn("The same, for a rule that warns.", "See the rule."),
@@ -244,6 +255,15 @@ CHECKS = {
     "gpu.unusable": Check(
         "fail", "bad", "A fitting torch cannot use a GPU that is on the PCI bus.",
         "Check the driver with nvidia-smi or amd-smi, and the kernel log. Reset the GPU or reboot."),
+    "gpu.slow": Check(
+        "fail", "bad", "A GPU computes or copies more slowly than its peers, three times over.",
+        "Check its clocks, power limit and temperature under load, and for copies from the host its PCIe link."),
+    "gpu.group": Check(
+        "fail", "suspect", "A device test fails on every host, or all GPUs are under 40% of what their model reaches.",
+        "Check the power limits, clocks and the torch build before any hardware.", shared=True),
+    "gpu.below_model": Check(
+        "warn", None, "All GPUs are under 60% of what their model reaches.",
+        "Check the power limits, clocks and the torch build.", shared=True),
     "rail.slow": Check(
         "fail", "bad", "A NIC is slow with two partners that are fast with others.",
         "Reseat or replace the cable and transceiver, check the switch port, then test this host again."),

@@ -1,4 +1,4 @@
-"""Read the result of perftest's `ib_write_bw`, which exits with 0 even when nothing arrived."""
+"""The arguments and the result of perftest's `ib_write_bw`, which exits with 0 even when nothing arrived."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 
 from .text import MIB
 
+DURATION_S = 2
 # Its 'MB/sec' is binary too.
 _GB_PER_S = {"Gb": 1 / 8, "MB": MIB / 1e9, "MiB": MIB / 1e9}
 _RESULT = re.compile(
@@ -16,3 +17,10 @@ _RESULT = re.compile(
 def average_gb_per_s(output: str) -> float | None:
     result = _RESULT.search(output)
     return float(result[2]) * _GB_PER_S[result[1]] if result else None
+
+
+def arguments(device: str, port: int, *, gid_index: int | None, traffic_class: str | None, tcp_port: int) -> list[str]:
+    """The same for both ends; the client adds the server's address."""
+    chosen = {"-d": device, "-i": port, "-x": gid_index, "--tclass": traffic_class, "-p": tcp_port, "-D": DURATION_S}
+    words = [str(word) for option in chosen.items() if option[1] is not None for word in option]
+    return [*words, "-q", "4", "-F", "--report_gbits"]  # some NICs need several queue pairs to fill their port

@@ -34,7 +34,7 @@ def every_nic(facts: Facts) -> list[Rail]:
                 netdev=port["netdev"] if port["netdev"] in addressed else None,
                 device=port["device"],
                 port=port["port"],
-                rate_gbps=port["rate_gbps"],
+                rate_gbps=port["rate_gbps"] if port["driver"] or port["pci"] else None,  # Soft-RoCE makes one up
                 pci=port["pci"],
             )
         )

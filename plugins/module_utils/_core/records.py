@@ -79,6 +79,7 @@ class Group:
     gpus: bool = False
     rdma: bool = False  # whether traffic goes by RDMA rather than sockets
     rail_gbps: float | None = None  # as the user declared it
+    gpu_limits: Json = field(default_factory=dict)  # what this GPU model reaches, by device test
     alone: bool = False  # the inventory holds no other host that could belong here
 
     @classmethod
@@ -103,13 +104,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class Measurement:
-    """One size of one trial. On a rail it is one direction, and `hosts` is sender, receiver."""
+    """One size of one trial. On a rail or a hop it is one direction, and `hosts` is sender, receiver."""
 
     test: str
     hosts: tuple[str, ...]
     rail: str | None = None
     size_bytes: int = 0
-    status: str = "ok"  # or timeout, error, crashed, wrong, invalid, lost
+    status: str = "ok"  # or timeout, error, crashed, wrong, invalid, lost, skipped
     busbw_gb_per_s: float | None = None
     algbw_gb_per_s: float | None = None
     time_s: float | None = None
@@ -120,6 +121,12 @@ class Measurement:
     phase: str | None = None
     error: str | None = None
     retransmitted: float | None = None  # the share of the sender's TCP segments, on a rail of sockets
+    component: str | None = None  # the device, in a device test
+    variant: str | None = None  # a kind of copy, a ring's direction, a mesh's axis, or a gradient strategy
+    latency_s: float | None = None  # of the same collective with the smallest message
+    tflops: float | None = None
+    bytes_sent: int | None = None  # by a rank in one training step, on average
+    detail: str | None = None  # a product's digest, or a mesh's layout
 
 
 @dataclass(frozen=True)

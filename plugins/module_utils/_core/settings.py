@@ -6,28 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from . import communicator, parallelism
 from . import values as read
 from .checks import CHECKS
 from .errors import PreflightError, nearest
+from .suite import COLLECTIVES, DEVICE_TESTS, LEVELS, RAIL_TESTS, TESTS
 from .text import MIB
 
 PREFIX = "preflight_"
-COLLECTIVES = ("allreduce",)
-TESTS = ("rail", *COLLECTIVES)
-RESERVED_TESTS = (
-    "gemm", "memory", "rdma", "alltoall", "allgather", "reducescatter", "broadcast", "p2p", "ring", "mesh", "gradsync",
-)  # fmt: skip
-LEVELS = {"inspect": (), "quick": TESTS, "full": TESTS}
 EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
 MAX_SIZE_MB = 16384
-PHASES = ("device", "init", "small message", "large message", "measure")
-
-
-def _test(value: Any) -> str:
-    name: str = read.choice(TESTS + RESERVED_TESTS)(value)
-    if name not in TESTS:
-        raise PreflightError(f"this release has no '{name}' test. It has: {', '.join(TESTS)}.")
-    return name
+_MOST_IN_AN_ALLTOALL = 16  # hosts; every rank connects to every other, which can use up the ports
+PHASES = ("device", "init", "small message", "large message", "groups", "measure")
 
 
 def _group_size(value: Any) -> int | str:
@@ -62,12 +52,25 @@ class Settings:
     level: str = _setting(
         read.choice(LEVELS), "str", "`inspect` (no torch, no traffic), `quick` or `full`.", "quick")
     tests: tuple[str, ...] = _setting(
-        read.list_of(_test), "list", "Tests to run instead of the level's: `rail`, `allreduce`.", ())
+        read.list_of(read.choice(TESTS)), "list",
+        f"Tests to run instead of the level's: {', '.join(f'`{test}`' for test in TESTS)}.", ())
     group_sizes: tuple[int | str, ...] = _setting(
-        read.list_of(_group_size), "list", "Hosts per collective. Unset: `all`; at level `full`, `2,4,all`.", ())
+        read.list_of(_group_size), "list", "Hosts per collective. Unset: `all`; at level `full`, `2,4,all`; "
+        "an all-to-all then takes at most 16.", ())
     sizes_mb: tuple[float, ...] = _setting(
         read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs and 2 without; "
         "at level `full`, 2 to 1024 on GPUs and 1 to 4 without.", ())
+    mesh: tuple[tuple[str, int], ...] = _setting(
+        parallelism.read_mesh, "raw", "The job's parallel layout, outermost axis first, such as `pp=2,dp=auto,tp=8`. "
+        "Unset: `tp` within hosts, `dp` across them, and `pp=2` on an even number from four.", ())
+    mesh_axes: tuple[str, ...] = _setting(
+        read.list_of(read.text), "list", "The mesh's axes to measure, by name or position. Unset: all.", ())
+    gradsync: dict[str, Any] = _setting(
+        parallelism.read_gradsync, "dict", "Options of `gradsync`: `strategies`, `ranks`, `ranks_between`, "
+        "`communicators`, `bucket_mb`, `density`, `fuse`.")
+    communicator: dict[str, Any] = _setting(
+        read.mapping_of(communicator.OPTIONS), "dict", "NCCL's `cga_cluster_size`, `min_ctas`, `max_ctas`, "
+        "`net_name` and `blocking`, for every communicator.")
     skip_checks: tuple[str, ...] = _setting(
         read.list_of(_skippable), "list", "Ids of inspection checks to leave out.", (), per_host=True)
     waivers: tuple[dict[str, Any], ...] = _setting(
@@ -133,6 +136,8 @@ class Settings:
     # Thresholds
     slow_ratio: float = _setting(
         read.ratio, "float", "A NIC is slow below this share of its peers' speed.", 0.85)
+    device_ratio: float = _setting(
+        read.ratio, "float", "A GPU is slow below this share of its peers' speed.", 0.85)
     collective_ratio: float = _setting(
         read.ratio, "float", "A collective is slow below this share of its speed on as many other hosts.", 0.75)
     loss_ratio: float = _setting(
@@ -166,20 +171,34 @@ class Settings:
         return tuple(test for test in TESTS if test in (self.tests or LEVELS[self.level]))
 
     @property
-    def hosts_per_collective(self) -> tuple[int | str, ...]:
+    def needs_torch(self) -> bool:
+        return any(test != "rdma" for test in self.chosen_tests)
+
+    @property
+    def needs_venv(self) -> bool:
+        return self.needs_torch and not self.python and not self.launcher
+
+    def hosts_per_trial(self, test: str) -> tuple[int | str, ...]:
+        if test not in COLLECTIVES:
+            return (2,) if test == "p2p" else ("all",)
         if self.group_sizes:
             return self.group_sizes
+        most = _MOST_IN_AN_ALLTOALL if test == "alltoall" else "all"
         if self.level == "full":
-            return (2, 4, "all")
+            return (2, 4, most)
         # Without the rails' figures, only pairs give a collective something to be compared with.
-        return ("all",) if "rail" in self.chosen_tests else (2, "all")
+        return (most,) if "rail" in self.chosen_tests else (2, most)
 
     def sizes_bytes(self, test: str, *, gpus: bool) -> tuple[int, ...]:
         sizes: tuple[float, ...] = (256,) if gpus else (2,)
-        if test != "rail" and self.sizes_mb:
-            sizes = self.sizes_mb
-        elif test != "rail" and self.level == "full":
+        if test in DEVICE_TESTS:  # a matrix of 8192 or 256 rows; a buffer well beyond any GPU's cache
+            sizes = {"gemm": (128,) if gpus else (0.25,), "memory": (1024,) if gpus else (4,)}[test]
+        elif test not in RAIL_TESTS and self.sizes_mb:
+            sizes = self.sizes_mb if test in (*COLLECTIVES, "p2p") else (max(self.sizes_mb),)
+        elif test in (*COLLECTIVES, "p2p") and self.level == "full":
             sizes = tuple(2**power for power in (range(1, 11) if gpus else range(3)))
+        elif test == "alltoall" and not self.tests:  # only to prove the routes between rails
+            sizes = (8,) if gpus else (0.125,)
         return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in sizes}))
 
     def phase_timeout_s(self, phase: str, *, gpus: bool, ranks: int, size_bytes: int) -> float:
@@ -187,6 +206,7 @@ class Settings:
         chosen, on_gpus, without = {
             "device": (self.device_timeout_s, 0.0, 0.0),
             "init": (self.init_timeout_s, 60.0, 2.0),
+            "groups": (self.init_timeout_s, 120.0, 6.0),
             "small message": (self.transfer_timeout_s, 20.0, 2.0),
             "large message": (self.transfer_timeout_s, 20.0, 2.0),
             "measure": (self.measure_timeout_s, 30.0, 4.0 * max(2, size_bytes / MIB)),

@@ -1,4 +1,4 @@
-"""Start a host's runner, detached, and wait until it says that it has joined its leader."""
+"""Start a host's runner, and wait until it says that it has joined its leader."""
 
 from __future__ import annotations
 
@@ -6,18 +6,23 @@ import hashlib
 import json
 import os
 import select
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._core.records import Json
 from .._core.text import last_lines
-from . import host_lock, sysfs
+from . import sysfs
 from .files import make_work_dir, work_dir_path, write_atomically
 
+RUNNER_LOG = "runner.log"
 _RUNS_KEPT = 5
+_MARKER = b"preflight-runner "
 
 
 def digest_of(payload: bytes) -> str:
@@ -31,64 +36,58 @@ def stored_payloads(work_dir: str | None) -> list[str]:
     return [digest for path in paths if path.name == f"payload-{(digest := digest_of(path.read_bytes()))}.pyz"]
 
 
-def launch(job: Json, *, payload: bytes | None) -> Json:
-    """Returns where the runner is, or the `check` and `msg` of what kept it from starting."""
+def stage(job: Json, payload: bytes | None) -> Json:
+    """Make all ready on the host. Returns the runner's `folder`, and the `command` that starts it."""
     work_dir = make_work_dir(job["work_dir"])
     archive = work_dir / f"payload-{job['payload_digest']}.pyz"
     if payload:
         write_atomically(archive, payload)
-    # After a leader is lost, this run's earlier runner needs a moment to notice and end.
-    lock = host_lock.acquire(job["lock_wait_s"])
-    if lock is None:
-        return _refusal("host.busy", "another preflight run is measuring it, or the inventory names this machine twice")
-    with lock:
-        folder = _new_run_folder(work_dir / f"runs-{socket.gethostname()}", job["name"])
-        answer = _start(job, archive, folder, lock)
-    follow = [sys.executable, "-I", str(archive), "follow"]
+    runs = work_dir / f"runs-{socket.gethostname()}"
+    runs.mkdir(exist_ok=True)
+    for old in sorted(sysfs.children(runs), key=os.path.getmtime)[: 1 - _RUNS_KEPT]:
+        shutil.rmtree(old, ignore_errors=True)
+    python = job["python"] or ("python3" if job["launcher"] else sys.executable)
+    if not job["launcher"]:
+        python = os.path.expanduser(os.path.expandvars(python))
+        python = os.path.abspath(python) if os.sep in python else python
     return {
-        "changed": "failed" not in answer,
-        "folder": str(folder),
-        "follow": follow,
+        "folder": tempfile.mkdtemp(prefix=f"{job['name']}-", dir=runs),
+        "command": [*job["launcher"], python, str(archive), "start"],
+        "follow": [sys.executable, "-I", str(archive), "follow"],
         "pushed": bool(payload),
-        **answer,
     }
 
 
-def _refusal(check: str, message: str) -> Json:
-    return {"failed": True, "check": check, "msg": message}
-
-
-def _new_run_folder(runs: Path, name: str) -> Path:
-    for old in sorted(sysfs.children(runs), key=os.path.getmtime)[: 1 - _RUNS_KEPT]:
-        shutil.rmtree(old, ignore_errors=True)
-    (runs / name).mkdir(parents=True)
-    return runs / name
-
-
-def _start(job: Json, archive: Path, folder: Path, lock: socket.socket) -> Json:
-    python = os.path.expanduser(os.path.expandvars(job["python"]))
-    env = {name: value for name, value in {**os.environ, **job["env"]}.items() if value is not None}
-    env.update({name: f"{env[name]}:{os.environ[name]}" for name in job["prepend"] if os.environ.get(name)})
-    with (folder / "runner.log").open("wb") as log:
+def start_runner(job: Json, staged: Json, *, command: Sequence[str] = (), log: Path | None = None) -> Json:
+    """Returns where the runner is, or the `check` and `msg` of what kept it from starting."""
+    log = log or Path(staged["folder"], RUNNER_LOG)
+    started = shlex.join(staged["command"][:-2])
+    with log.open("ab") as stream:
         try:
             runner = subprocess.Popen(
-                [os.path.abspath(python) if os.sep in python else python, str(archive), "run", str(lock.fileno())],
-                cwd=folder,
-                env=env,
+                command or staged["command"],
                 stdin=subprocess.PIPE,  # the job holds the run's secret, so it touches no file or command line
                 stdout=subprocess.PIPE,
-                stderr=log,
-                pass_fds=[lock.fileno()],
+                stderr=stream,
                 start_new_session=True,
             )
         except OSError as error:
-            return _refusal("setup.python", f"cannot run {python}: {error.strerror}")
-    answer = _first_answer(runner, job)
-    if answer:
-        return answer
-    runner.kill()
-    said = last_lines(sysfs.text(folder / "runner.log") or "it printed nothing")
-    return _refusal("setup.python", f"{python} did not start the runner, which needs Python 3.9 or later: {said}")
+            return refusal("setup.python", f"cannot run {started}: {error.strerror}")
+    heard = _first_answer(runner, {**job, "folder": staged["folder"]})
+    if heard:
+        return {**staged, "changed": "failed" not in heard, **heard}
+    runner.terminate()  # srun passes this on to its step
+    said = last_lines(sysfs.text(log) or "it printed nothing")
+    return refusal("setup.python", f"{started} did not start the runner, which needs Python 3.9 or later: {said}")
+
+
+def refusal(check: str, message: str) -> Json:
+    return {"failed": True, "check": check, "msg": message}
+
+
+def answer(descriptor: int, details: Json) -> None:
+    """The runner's one word to whoever started it."""
+    os.write(descriptor, _MARKER + json.dumps(details).encode() + b"\n")
 
 
 def _first_answer(runner: subprocess.Popen[bytes], job: Json) -> Json | None:
@@ -104,9 +103,9 @@ def _first_answer(runner: subprocess.Popen[bytes], job: Json) -> Json | None:
         chunk = os.read(runner.stdout.fileno(), 65536)
         heard += chunk
         # A wrapper script may print a banner first.
-        _, marker, answer = heard.partition(b"preflight-runner ")
-        if marker and b"\n" in answer:
-            return dict(json.loads(answer.splitlines()[0]))
+        _, marker, rest = heard.partition(_MARKER)
+        if marker and b"\n" in rest:
+            return dict(json.loads(rest.splitlines()[0]))
         if not chunk:
             break
     return None

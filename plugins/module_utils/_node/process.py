@@ -1,9 +1,10 @@
-"""Tying a process's life to its parent's."""
+"""This process's ties to its parent, and its limits."""
 
 from __future__ import annotations
 
 import ctypes
 import os
+import resource
 import select
 import signal
 
@@ -22,3 +23,10 @@ def nobody_is_listening() -> bool:
     poller = select.poll()
     poller.register(1, 0)
     return bool(poller.poll(0))
+
+
+def allow_most_files() -> int:
+    """Raise this process's limit of open files as far as it may, and return it."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return most

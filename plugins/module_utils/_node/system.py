@@ -29,6 +29,11 @@ def read_limits() -> dict[str, int | str]:
     return {name: "unlimited" if value == resource.RLIM_INFINITY else value for name, value in soft.items()}
 
 
+def available_memory_bytes() -> int:
+    line = re.search(r"MemAvailable: *([0-9]+) kB", Path("/proc/meminfo").read_text())
+    return int(line[1]) * 1024 if line else 0
+
+
 def read_versions(root: Path) -> dict[str, str | None]:
     return {
         "kernel": platform.release(),

@@ -72,6 +72,20 @@ class Journal:
         if not self.has_problem(host):
             self.put("problem", host, value=asdict(finding(check, host, message, component)))
 
+    def record(self, group: str, event: Json) -> None:
+        """Take in what a group's leader reports."""
+        if event["event"] == "measured":
+            self.append("measurements", group, values=event["measurements"])
+        elif event["event"] == "round":
+            self.append("progress", values=[f"group {group}, round {event['number']}: {event['text']}"])
+        elif event["event"] == "ready":
+            self.put("torch", event["host"], value=event["torch"])
+        elif event["event"] == "after":
+            self.put("after", event["host"], value=event["after"])
+        elif event["event"] == "problem":
+            self.add_problem(event["host"], event["check"], event["message"], event["component"])
+            self.append("progress", values=[f"{event['host']} drops out: {event['check']}"])
+
     def has_problem(self, host: str) -> bool:
         return self.path("problem", host).exists()
 

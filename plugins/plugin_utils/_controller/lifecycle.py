@@ -6,15 +6,17 @@ import os
 import secrets
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.records import Json
+from ...module_utils._core.records import Json, Member
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, listing
+from .._diagnosis.job_settings import refusal
 from .._diagnosis.layout import lay_out
 from .._profiles.render import render
 from .._report.document import build_report
@@ -63,23 +65,29 @@ def plan(journal: Journal) -> list[str]:
         except PreflightError as error:
             journal.add_problem(name, "setup.profile", f"Cannot render: {error}")
     hosts = journal.hosts()
-    groups = [group for group in lay_out(hosts).groups.values() if group.members]
+    layout = lay_out(hosts)
+    groups = [group for group in layout.groups.values() if group.members]
+    sizes = Counter(layout.group_of.values())
     journal.put("groups", value=[group.name for group in groups])
     for group in groups:
         journal.put("group", group.name, value=asdict(group))
+        refused = refusal(journal.settings(), group, absent=sizes[group.name] + sizes[""] - len(group.members))
         for member in group.members:
             journal.put("place", member.name, value={"group": group.name, "member": asdict(member)})
-            if "rail" in journal.settings().chosen_tests and not group.alone and not journal.has_problem(member.name):
-                profile = hosts[member.name].profile or {}
-                unusable = [rail.name for rail in member.rails if not profile["rail_env"].get(rail.label)]
-                if unusable or not member.rails:
-                    why = (
-                        f"{listing(unusable)}: no interface with an IP address, which sockets need"
-                        if unusable
-                        else "none found"
-                    )
-                    journal.add_problem(member.name, "setup.rails", f"Its rails cannot be tested ({why}).", "rails")
+            gpus = len(hosts[member.name].facts["gpus"])
+            if refused or member.ranks > gpus > 0:
+                too_many = f"preflight_ranks_per_host is {member.ranks}, but it has {counted(gpus, 'GPU')}."
+                journal.add_problem(member.name, "setup.layout", refused or too_many)
+            elif "rail" in journal.settings().chosen_tests and not group.alone:
+                _check_rails(journal, member, hosts[member.name].profile)
     return [f"group {g.name}: {counted(len(g.members), 'host')}, rails {listing(g.labels) or 'none'}" for g in groups]
+
+
+def _check_rails(journal: Journal, member: Member, profile: Json | None) -> None:
+    unusable = [rail.name for rail in member.rails if profile and not profile["rail_env"].get(rail.label)]
+    if unusable or not member.rails:
+        why = f"{listing(unusable)}: no interface with an IP address, which sockets need" if unusable else "none found"
+        journal.add_problem(member.name, "setup.rails", f"Its rails cannot be tested ({why}).", "rails")
 
 
 def report(journal: Journal, *, stopped: str | None = None) -> Json:

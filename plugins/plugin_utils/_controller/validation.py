@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.parallelism import axis_names
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import FIELDS, PREFIX, Settings, read_settings
 from ...module_utils._core.text import listing
@@ -34,6 +36,12 @@ def host_settings(variables: Mapping[str, Any]) -> Json:
         raise PreflightError("preflight_rail_fail_ratio must not be above preflight_rail_warn_ratio.")
     if settings.index_url and settings.wheel_dir:
         raise PreflightError("set preflight_index_url or preflight_wheel_dir, not both.")
+    if settings.communicator.get("min_ctas", 0) > settings.communicator.get("max_ctas", math.inf):
+        raise PreflightError("preflight_communicator: min_ctas must not be above max_ctas.")
+    try:
+        axis_names(settings.mesh, settings.mesh_axes)
+    except PreflightError as error:
+        raise PreflightError(f"preflight_mesh_axes: {error}") from None
     return values
 
 
@@ -60,9 +68,10 @@ def run_settings(checked: Mapping[str, Json]) -> Json:
         raise PreflightError(" ".join(said[:5]))
     first, *others = checked
     shared = [name for name, item in FIELDS.items() if not item.metadata["per_host"]]
+    defaults = vars(Settings())
     for host in others:
         for name in shared:
-            one, other = (checked[each]["settings"].get(name, FIELDS[name].default) for each in (first, host))
+            one, other = (checked[each]["settings"].get(name, defaults[name]) for each in (first, host))
             if one != other:
                 raise PreflightError(
                     f"{PREFIX}{name} holds for the whole run, but is {one!r} for {first} and {other!r} for {host}."

@@ -67,7 +67,7 @@ class _Watcher:
             for event in map(json.loads, reply["lines"].splitlines()):
                 if event["event"] in ("done", "cut_off"):
                     return str(event["event"])
-                self._record(event)
+                self._journal.record(self._attempt[0], event)
             if stop:
                 return "stopped"
             if not reply["alive"]:
@@ -95,15 +95,3 @@ class _Watcher:
             self._trouble = last_lines(str(error), 1)
             return None
         return dict(json.loads(reply.splitlines()[0]))
-
-    def _record(self, event: Json) -> None:
-        journal, group = self._journal, self._attempt[0]
-        if event["event"] == "measured":
-            journal.append("measurements", group, values=event["measurements"])
-        elif event["event"] == "round":
-            journal.append("progress", values=[f"group {group}, round {event['number']}: {event['text']}"])
-        elif event["event"] == "ready":
-            journal.put("torch", event["host"], value=event["torch"])
-        else:
-            journal.add_problem(event["host"], event["check"], event["message"], event["component"])
-            journal.append("progress", values=[f"{event['host']} drops out: {event['check']}"])

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from ...module_utils._core.records import Group
 from ...module_utils._core.settings import Settings
+from ...module_utils._core.suite import COLLECTIVES, HOP_TESTS
 from ...module_utils._core.text import natural
 from .outcomes import Outcome, is_established, reference_speed
 from .pair_evidence import PairEvidence
@@ -42,7 +43,10 @@ class CollectiveSearch:
         self.references = {
             count: speed for count, seen in by_count.items() if (speed := reference_speed(seen, settings.slow_ratio))
         }
+        # Only an all-reduce is sure to use the rails fully, in every library.
+        self._leeway = 1.0 if test == "allreduce" else 0.5
         self._rails_allow = self._speed_from_rails(rail_speeds)
+        self._sizes = settings.hosts_per_trial(test)
         self.passes: list[Outcome] = []
         self.transient: list[Outcome] = []
         self.failing: dict[Hosts, list[Outcome]] = {}  # each set's failures since it last passed
@@ -63,14 +67,14 @@ class CollectiveSearch:
         )
         self.pairs = PairSearch(self.lane, evidence)
         # A slow host drags a large group down by too little to fail it, but shows in a pair.
-        lagging = settings.slow_ratio * (self._rails_allow or 0)
+        lagging = settings.slow_ratio * (self._rails_allow or 0) * (test == "allreduce")
         latest = {item.hosts: item for item in outcomes if len(item.hosts) > 2}
         doubtful = any(not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in latest.values())
         # The only figure for so many hosts has nothing to be compared with but a repeat.
         self._lone_dips = [
             seen[0].hosts for count, seen in by_count.items() if count > 2 and len(seen) == 1 and self._lags(count)
         ]
-        self._in_pairs = doubtful or bool(by_count[2]) or 2 in settings.hosts_per_collective
+        self._in_pairs = doubtful or bool(by_count[2]) or 2 in self._sizes
         left = {host for host in sound if host not in evidence.blamed}
         self.failing_sets: list[Hosts] = []  # those with no smaller failing set in them
         for members in sorted((members for members in self.failing if len(members) > 2), key=len):
@@ -82,14 +86,15 @@ class CollectiveSearch:
     def _speed_from_rails(self, rail_speeds: Sequence[float]) -> float | None:
         if not rail_speeds:
             return None
-        if not self._group.gpus:
-            return min(rail_speeds)  # gloo takes one rail at a time
         ranks = min(self._ranks.values())
-        across = sum(sorted(rail_speeds)[:ranks])
-        return min(across, self.references.get(1) or across)
+        across = sum(sorted(rail_speeds)[: ranks if self._group.gpus else 1])  # gloo takes one rail at a time
+        if self.lane.test in ("alltoall", *HOP_TESTS):  # their figure is for one rank, and all cross at once
+            return across / max(self._ranks.values())
+        return min(across, (self._group.gpus and self.references.get(1)) or across)
 
     def _lags(self, count: int) -> bool:
-        return self.references.get(count, math.inf) < self._settings.collective_ratio * (self._rails_allow or 0)
+        expected = self._settings.collective_ratio * (self._rails_allow or 0)
+        return self.lane.test == "allreduce" and self.references.get(count, math.inf) < expected
 
     def threshold(self, count: int) -> tuple[float, float, int]:
         """The least speed that passes on so many hosts; and the speed and host count it derives from (0: the rails)."""
@@ -102,12 +107,12 @@ class CollectiveSearch:
         # Small messages are bound by latency, which grows with the number of hosts.
         if self.lane.sizes_bytes[-1] >= self._settings.sizes_bytes("rail", gpus=self._group.gpus)[0]:
             bounds += [
-                (honest_share(count, n) * speed, speed, n)
+                (self._leeway * honest_share(count, n) * speed, speed, n)
                 for n, speed in self.references.items()
                 if n not in (1, count)
             ]
             if self._rails_allow:
-                bounds.append((honest_share(count, 1) * self._rails_allow, self._rails_allow, 0))
+                bounds.append((self._leeway * honest_share(count, 1) * self._rails_allow, self._rails_allow, 0))
         return max(bounds)
 
     def plan(self, round_: Round) -> None:
@@ -117,11 +122,13 @@ class CollectiveSearch:
 
     def _within_hosts(self, round_: Round) -> None:
         done = {host for item in self.passes if len(item.hosts) == 1 for host in item.hosts}
-        for host in self.hosts:
+        for host in self.hosts if self.lane.test not in HOP_TESTS else ():
             if host in self.failing_alone:
                 if not is_established(self.failing_alone[host]):
                     round_.add(self.lane, (host,), "recheck")
-            elif host not in done and (self._ranks[host] > 1 or len(self.hosts) == 1):
+            elif host not in done and (
+                len(self.hosts) == 1 or (self._ranks[host] > 1 and self.lane.test in COLLECTIVES)
+            ):
                 round_.add(self.lane, (host,), "survey")
 
     def _repeat_dips(self, round_: Round) -> None:
@@ -156,7 +163,7 @@ class CollectiveSearch:
     def _cover(self, round_: Round) -> None:
         """Measure every host at each group size, smallest first, and end with all of them together."""
         everyone = self.survivors
-        sizes = {size if isinstance(size, int) else len(everyone) for size in self._settings.hosts_per_collective}
+        sizes = {size if isinstance(size, int) else len(everyone) for size in self._sizes}
         for size in sorted({min(size, len(everyone)) for size in sizes} - {0, 1}):
             for members in self._groups(size):
                 round_.add(self.lane, members, "survey")

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from ...module_utils._core.checks import finding, verdict_of
 from ...module_utils._core.records import Finding, Group, HostRecord, Measurement
 from ...module_utils._core.settings import Settings
+from ...module_utils._core.suite import CROSS_HOST_TESTS, DEVICE_TESTS
 from ...module_utils._core.text import listing, natural
+from . import job_settings
 from .layout import Layout, lay_out
-from .planner import Investigation
+from .planner import NO_RDMA, Investigation, why_no_perftest
 from .traffic_findings import traffic_findings
 
 VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
@@ -21,7 +23,8 @@ VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first th
 class GroupResult:
     findings: list[Finding]
     tests: dict[str, list[str]]  # by host, those that covered it
-    not_applicable: dict[str, dict[str, str]]  # by host and test, the reason
+    not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and test, the reason
+    not_run: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Judgement:
     verdicts: dict[str, str] = field(default_factory=dict)
     tests: dict[str, list[str]] = field(default_factory=dict)
     not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)
+    not_run: dict[str, dict[str, str]] = field(default_factory=dict)
     selected: list[str] = field(default_factory=list)
     passed: bool = False
 
@@ -53,7 +57,8 @@ def judge(
         if group.members and settings.chosen_tests:
             present = {member.name for member in group.members if not hosts[member.name].problems}
             judged = judge_group(group, settings, present, by_group[group.name], because)
-            result.findings += judged.findings
+            result.findings += [*judged.findings, *job_settings.warnings(settings, group, hosts)]
+            result.not_run.update(judged.not_run)
             result.tests.update(judged.tests)
             result.not_applicable.update(judged.not_applicable)
     named = verdicts_from(result.findings)
@@ -84,26 +89,41 @@ def judge_group(
     named, unfinished = verdicts_from(findings), bool(investigation.next_round())
     covered = defaultdict(set)
     for item in measurements:
-        for host in item.hosts if item.status != "lost" else ():
+        for host in item.hosts if item.status not in ("lost", "skipped") else ():
             covered[host].add(item.test)
-    passed = _passed(investigation)
-    not_applicable = {}
+    tests = {host: [test for test in settings.chosen_tests if test in seen] for host, seen in covered.items()}
+    result, passed = GroupResult(findings, tests), _passed(investigation)
+    lonely = not group.alone and len(investigation.hosts) == 1 and not set(settings.chosen_tests) <= set(DEVICE_TESTS)
+    without_perftest = _without_perftest(investigation) if "rdma" in settings.chosen_tests else {}
     for host in (host for host in investigation.hosts if host not in named):
-        missing = [test for test in settings.chosen_tests if host not in passed[test]]
+        missing = [test for test in settings.chosen_tests if host not in passed[test] or test not in covered[host]]
+        why = ": no other host of its group was fit to measure it against." if lonely else because
         if group.alone:
-            missing = [test for test in missing if test != "rail"]
-            not_applicable[host] = {
-                test: "one host" + ("" if test == "rail" else ": run within it, not across hosts")
+            missing = [test for test in missing if test not in CROSS_HOST_TESTS]
+            result.not_applicable[host] = {
+                test: "one host" + ("" if test in CROSS_HOST_TESTS else ": run within it, not across hosts")
                 for test in settings.chosen_tests
+                if test not in DEVICE_TESTS
             }
-        lonely = not group.alone and len(investigation.hosts) == 1
+        elif host in without_perftest and settings.tests:
+            why = f": {without_perftest[host]}."
+        elif host in without_perftest:
+            missing.remove("rdma")
+            left_out = result.not_applicable if without_perftest[host] == NO_RDMA else result.not_run
+            left_out[host] = {"rdma": without_perftest[host]}
         if unfinished:
             findings.append(finding("run.incomplete", host, f"Its tests did not finish{because}"))
         elif missing or lonely:
-            why = ": no other host of its group was fit to measure it against." if lonely else because
+            if any(item.status == "skipped" and item.test in missing for item in measurements):
+                why = ": no size fits in memory."
             findings.append(finding("run.incomplete", host, f"{listing(missing) or 'Traffic'} has no result{why}"))
-    tests = {host: [test for test in settings.chosen_tests if test in seen] for host, seen in covered.items()}
-    return GroupResult(findings, tests, not_applicable)
+    return result
+
+
+def _without_perftest(investigation: Investigation) -> dict[str, str]:
+    able = investigation.rails["rdma"].hosts
+    reasons = {member.name: why for member in investigation.group.members if (why := why_no_perftest(member))}
+    return {**dict.fromkeys(able if len(able) == 1 and reasons else (), "no other host has ib_write_bw"), **reasons}
 
 
 def _passed(investigation: Investigation) -> dict[str, set[str]]:
@@ -112,10 +132,8 @@ def _passed(investigation: Investigation) -> dict[str, set[str]]:
         search.lane.test: {host for item in search.passes for host in item.hosts}
         for search in investigation.collectives
     }
-    if investigation.rails:
-        cleared = [rail.evidence.cleared for rail in investigation.rails.rails.values()]
-        passed["rail"] = set.intersection(*cleared) if cleared else set()
-    return passed
+    passed.update({search.lane.test: search.passed for search in investigation.devices})
+    return {**passed, **{test: search.passed() for test, search in investigation.rails.items()}}
 
 
 def _decide(result: Judgement, min_good: int | None) -> None:

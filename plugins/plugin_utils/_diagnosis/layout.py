@@ -80,7 +80,8 @@ def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord],
         for host in hosts
     )
     gpus = any(host.facts["gpus"] for host in hosts)
-    transports = {profile["transport"] for host in hosts if (profile := records[host.name].profile)}
+    profiles = [profile for host in hosts if (profile := records[host.name].profile)]
+    transports = {profile["transport"] for profile in profiles}
     declared = [host.settings.expect["rail_gbps"] for host in hosts if "rail_gbps" in host.settings.expect]
     return Group(
         name=name,
@@ -88,5 +89,6 @@ def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord],
         gpus=gpus,
         rdma=gpus and "Socket" not in transports,
         rail_gbps=most_common(declared) if declared else None,
+        gpu_limits=max((profile.get("gpu_limits", {}) for profile in profiles), key=len, default={}),
         alone=alone,
     )

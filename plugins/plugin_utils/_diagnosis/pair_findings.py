@@ -62,10 +62,6 @@ def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome]
         check, message = "rail.mtu", f"{message} Small messages get through, which points to the MTU."
     else:
         check = "rail.slow" if phases == {"measure"} else "rail.dead"
-    if nic and nic.gpu:
-        message += (
-            f" The data came from GPU {nic.gpu}, so the fault may also lie in it or in the PCIe path between them."
-        )
     return finding(check, host, message, nic.name if nic else lane)
 
 

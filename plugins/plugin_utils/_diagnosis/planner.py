@@ -2,39 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-from ...module_utils._core.records import Group, Measurement, Trial
+from ...module_utils._core.records import Group, Measurement, Member, Trial
 from ...module_utils._core.settings import Settings
+from ...module_utils._core.suite import DEVICE_TESTS, RAIL_TESTS
 from .collective_search import CollectiveSearch
+from .device_search import DeviceSearch
 from .outcomes import is_established, outcomes_by_lane
-from .rail_search import RailSearch
+from .rail_search import RailSearch, RailState
 from .rounds import Round
+
+NO_RDMA = "its rails are not RDMA devices"
+
+
+def why_no_perftest(member: Member) -> str | None:
+    if not member.rails or not all(rail.device for rail in member.rails):
+        return NO_RDMA
+    return None if member.perftest else "ib_write_bw is missing; install the perftest package"
 
 
 class Investigation:
     def __init__(
-        self, group: Group, settings: Settings, present: Collection[str], measurements: Iterable[Measurement]
+        self, group: Group, settings: Settings, present: Collection[str], measurements: Sequence[Measurement]
     ) -> None:
         self.group = group
         self.hosts = [member.name for member in group.members if member.name in present]
-        lanes = outcomes_by_lane(measurements)
-        self.rails = RailSearch(group, settings, self.hosts, lanes) if "rail" in settings.chosen_tests else None
-        out = self.rails.blamed() if self.rails else set()
-        speeds = (
-            [speed for rail in self.rails.rails.values() if (speed := rail.evidence.reference)] if self.rails else []
-        )
-        left = [host for host in self.hosts if host not in out]
+        self.devices: list[DeviceSearch] = []
+        self.rails: dict[str, RailSearch] = {}  # by test
         self.collectives: list[CollectiveSearch] = []
-        for test in (test for test in settings.chosen_tests if test != "rail"):
-            self.collectives.append(CollectiveSearch(test, group, settings, left, lanes.get((test, None), []), speeds))
-            left = self.collectives[-1].survivors
+        lanes, left = outcomes_by_lane(measurements, gpus=group.gpus), self.hosts
+        without_perftest = {member.name for member in group.members if why_no_perftest(member)}
+        # Each test takes the hosts that the earlier ones have left.
+        for test in settings.chosen_tests:
+            if test in DEVICE_TESTS:
+                self.devices.append(DeviceSearch(test, group, settings, left, measurements))
+                left = self.devices[-1].survivors
+            elif test in RAIL_TESTS:
+                able = [host for host in left if test == "rail" or host not in without_perftest]
+                self.rails[test] = RailSearch(test, group, settings, able, lanes)
+                out = self.rails[test].blamed()
+                left = [host for host in left if host not in out]
+            else:
+                speeds = [speed for rail in self._rail_states() if (speed := rail.evidence.reference)]
+                outcomes = lanes.get((test, None), [])
+                self.collectives.append(CollectiveSearch(test, group, settings, left, outcomes, speeds))
+                left = self.collectives[-1].survivors
+
+    def _rail_states(self) -> Iterable[RailState]:
+        return self.rails["rail"].rails.values() if "rail" in self.rails else ()
 
     def next_round(self) -> list[Trial]:
         """Empty once there is nothing more to learn."""
         round_ = Round(self.group)
-        if self.rails:
-            self.rails.plan(round_)
+        for plan in [search.plan for search in self.devices] + [search.plan for search in self.rails.values()]:
+            if not round_.trials:
+                plan(round_)
         for search in self.collectives:
             if not round_.trials:
                 self._return_to_rails(search, round_)
@@ -47,7 +70,7 @@ class Investigation:
         evidence = search.pairs.evidence
         failures = [item for proof in evidence.convicted.values() for item in proof[-1:]]
         failures += [seen[0] for seen in evidence.paths.values() if is_established(seen)]
-        for rail in self.rails.rails.values() if self.rails else ():
+        for rail in self._rail_states():
             for failure in failures:
                 seen = rail.evidence.trials[min(failure.hosts)]
                 if not any(item.hosts == failure.hosts and item.round > failure.round for item in seen):

@@ -38,13 +38,15 @@ def switches_of(group: Group) -> dict[str, str]:
 class RailSearch:
     def __init__(
         self,
+        test: str,
         group: Group,
         settings: Settings,
         hosts: Sequence[str],
         lanes: Mapping[tuple[str, str | None], list[Outcome]],
     ) -> None:
-        self.group, self.settings = group, settings
-        outcomes = {label: lanes.get(("rail", label), []) for label in group.labels}
+        self.test, self.group, self.settings, self.hosts = test, group, settings, hosts
+        self._by_rdma = group.rdma or test == "rdma"
+        outcomes = {label: lanes.get((test, label), []) for label in group.labels}
         switches = switches_of(group)
         self.usual_loss = usual_loss(outcomes.values())
         most_loss = max(settings.loss_ratio, 4 * self.usual_loss)
@@ -58,7 +60,7 @@ class RailSearch:
         }
         self.rails: dict[str, RailState] = {}
         for index, label in enumerate(group.labels):
-            lane = Lane("rail", settings.sizes_bytes("rail", gpus=group.gpus), label)
+            lane = Lane(test, settings.sizes_bytes(test, gpus=group.gpus), label)
             siblings = [
                 (speed, other)
                 for other in group.labels
@@ -79,7 +81,7 @@ class RailSearch:
         speed, hosts = rail.evidence.reference, len(rail.evidence.hosts)
         if speed is None or self.lags_sibling(rail) or self.usual_loss > self.settings.loss_ratio:
             return speed is not None
-        if rail.limit_gb_per_s and (self.group.rdma or self.group.rail_gbps):
+        if rail.limit_gb_per_s and (self._by_rdma or self.group.rail_gbps):
             return speed < self.settings.rail_warn_ratio * rail.limit_gb_per_s
         return 2 < hosts <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
 
@@ -90,9 +92,13 @@ class RailSearch:
         # Under four hosts, a slow rail cannot be told from slow NICs in every pair, and those must not pass.
         if self.lags_sibling(rail) and (limit is None or len(rail.search.healthy) < 4):
             return True
-        if limit and not self.group.rdma and not self.group.rail_gbps:
+        if limit and not self._by_rdma and not self.group.rail_gbps:
             limit = min(limit, 10 / 8)  # one TCP stream is bound by the CPU, not by a fast port
         return speed < self.settings.rail_fail_ratio * (limit or 0)
+
+    def passed(self) -> set[str]:
+        cleared = [rail.evidence.cleared for rail in self.rails.values()]
+        return set.intersection(*cleared) if cleared else set()
 
     def blamed(self) -> set[str]:
         rails = self.rails.values()
@@ -123,5 +129,6 @@ class RailSearch:
         rail.search.cross_switches(round_)
 
     def _survey_paths(self, rail: RailState, round_: Round) -> None:
-        if self.settings.level == "full":
+        # Every path once is enough, and `rail` takes the job's own way.
+        if self.settings.level == "full" and (self.test == "rail" or "rail" not in self.settings.chosen_tests):
             rail.search.survey_paths(round_)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ...module_utils._core.checks import CHECKS, finding
 from ...module_utils._core.records import Finding, Measurement, Member
@@ -18,18 +19,43 @@ from .wording import statuses, symptom, times
 def traffic_findings(investigation: Investigation, measurements: Iterable[Measurement]) -> list[Finding]:
     members = {member.name: member for member in investigation.group.members}
     findings: list[Finding] = []
-    if investigation.rails:
-        for rail in investigation.rails.rails.values():
-            findings += pair_findings(rail.search, members, rail.evidence.reference)
-            findings += _whole_rail(investigation.rails, rail)
-            findings += _transient(rail.search.lane.name, rail.evidence.transient, rail.evidence.reference)
-        if investigation.rails.usual_loss > investigation.rails.settings.loss_ratio:
-            message = f"Even the best pairs send {investigation.rails.usual_loss:.1%} of their packets again."
-            findings.append(finding("rail.retransmits", investigation.hosts, message, "rails"))
+    for devices in investigation.devices:
+        findings += devices.findings()
+    for rails in investigation.rails.values():
+        findings += (_with_gpus_part(item, rails.test, investigation, members) for item in _rails(rails, members))
     for search in investigation.collectives:
         findings += _collective(search, members)
     bad = {host for item in findings if CHECKS[item.check].verdict == "bad" for host in item.hosts}
     return findings + list(_unexplained_values(measurements, bad))
+
+
+def _rails(search: RailSearch, members: Mapping[str, Member]) -> Iterator[Finding]:
+    for rail in search.rails.values():
+        yield from pair_findings(rail.search, members, rail.evidence.reference)
+        yield from _whole_rail(search, rail)
+        yield from _transient(rail.search.lane.name, rail.evidence.transient, rail.evidence.reference)
+    if search.usual_loss > search.settings.loss_ratio:
+        message = f"Even the best pairs send {search.usual_loss:.1%} of their packets again."
+        yield finding("rail.retransmits", search.hosts, message, "rails")
+
+
+def _with_gpus_part(item: Finding, test: str, investigation: Investigation, members: Mapping[str, Member]) -> Finding:
+    """A sick GPU looks like a bad NIC, unless perftest, which uses no GPU, tells them apart."""
+    if test == "rdma":
+        return replace(item, message=f"{item.message} Measured by ib_write_bw, from the host's memory.")
+    nic = next((nic for nic in members[item.hosts[0]].rails if nic.name == item.component), None)
+    if CHECKS[item.check].shared or not nic or not nic.gpu:
+        return item
+    rdma = investigation.rails.get("rdma")
+    if rdma and item.hosts[0] in rdma.rails[nic.label].evidence.cleared:
+        return replace(
+            item,
+            message=f"{item.message} ib_write_bw passes on it, so the fault lies between it and GPU {nic.gpu}.",
+            remedy="Check ACS, peer memory and the PCIe links between this GPU and this NIC, then test again.",
+        )
+    cleared = any(item.hosts[0] in search.passed for search in investigation.devices)
+    where = "which passed its own tests; the fault may also lie" if cleared else "so the fault may also lie in it or"
+    return replace(item, message=f"{item.message} The data came from GPU {nic.gpu}, {where} on the PCIe path to it.")
 
 
 def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from ...module_utils._core.records import Measurement
 from ...module_utils._core.text import bit_rate, byte_rate
 from .outcomes import Outcome
 
@@ -22,13 +23,17 @@ def rate(gb_per_s: float, *, rail: bool) -> str:
     return bit_rate(gb_per_s) if rail else byte_rate(gb_per_s)
 
 
+def failure_text(failures: Sequence[Measurement]) -> str:
+    (status, phase), _ = Counter((item.status, item.phase) for item in failures).most_common(1)[0]
+    error = next((item.error for item in failures if (item.status, item.phase) == (status, phase) and item.error), None)
+    return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
+
+
 def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
     """How trials went wrong, to follow their subject: 'timed out in phase init', 'ran at 96 Gb/s, against 388'."""
     hard = [item.failure for item in failures if item.failure]
     if hard:
-        (status, phase), _ = Counter((item.status, item.phase) for item in hard).most_common(1)[0]
-        error = next((item.error for item in hard if (item.status, item.phase) == (status, phase) and item.error), None)
-        return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
+        return failure_text(hard)
     rail = failures[0].timed[0].rail is not None
     speed = statistics.median(min(item.speeds) for item in failures)
     loss = statistics.median(item.loss for item in failures)

@@ -6,7 +6,7 @@ import sys
 
 
 def main() -> None:
-    command, argument = sys.argv[1:3]
+    command, argument = [*sys.argv[1:], "", ""][:2]
     if command == "follow":
         from .logbook import follow
 
@@ -15,7 +15,11 @@ def main() -> None:
         from .worker import serve
 
         serve(int(argument))
-    else:
+    elif command == "start":
+        from .bootstrap import start
+
+        start()
+    elif command == "run":
         from .runner import run
 
         run(lock_fd=int(argument))

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import re
 import sys
 import time
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Callable
 
 import torch
@@ -11,6 +15,7 @@ import torch.distributed as dist
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
+from ...module_utils._node.system import available_memory_bytes
 
 
 def describe_torch() -> Json:
@@ -19,8 +24,21 @@ def describe_torch() -> Json:
         "cuda": torch.version.cuda,
         "hip": torch.version.hip,
         "backends": [name for name in ("nccl", "gloo") if dist.is_available() and dist.is_backend_available(name)],
+        "nccl": _loaded_nccl(),
         "python": sys.executable,
     }
+
+
+def _loaded_nccl() -> str | None:
+    """Torch reports the NCCL that it was built with, but LD_LIBRARY_PATH can give it another."""
+    if not (dist.is_available() and dist.is_nccl_available()):
+        return None
+    library = re.search(r"/.*/lib[nr]ccl\.so[.0-9]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    if not library:  # linked statically
+        return ".".join(map(str, torch.cuda.nccl.version()[:3]))
+    code = ctypes.c_int()
+    ctypes.CDLL(library[0]).ncclGetVersion(ctypes.byref(code))
+    return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
 
 
 def try_gpus() -> Json:
@@ -51,6 +69,28 @@ def open_device(index: int | None) -> torch.device:
 
 def backend_for(device: torch.device) -> str:
     return "nccl" if device.type == "cuda" else "gloo"  # RCCL answers to these names too
+
+
+def group_options(device: torch.device, communicator: Mapping[str, Any]) -> Any:
+    if device.type != "cuda" or not communicator:
+        return None
+    options: Any = dist.ProcessGroupNCCL.Options()
+    for name, value in communicator.items():
+        setattr(options.config, name, value)
+    return options
+
+
+def free_bytes(device: torch.device, *, ranks_here: int) -> int:
+    if device.type != "cuda":
+        return available_memory_bytes() // ranks_here
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+def release(device: torch.device) -> None:
+    """An idle worker must not keep the memory that the next trial's worker needs."""
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
 
 
 def seconds(device: torch.device, work: Callable[[], None]) -> float:

@@ -12,7 +12,7 @@ import signal
 import socket
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NoReturn
 
@@ -21,7 +21,7 @@ from ...module_utils._node.process import die_with_parent
 
 
 class ForkServer:
-    def __init__(self, *, close_fds: tuple[int, ...]) -> None:
+    def __init__(self, *, close_fds: tuple[int, ...], tests: Collection[str]) -> None:
         """Call this before any thread or socket exists."""
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         parent = os.getpid()
@@ -31,6 +31,7 @@ class ForkServer:
                 self._control.close()
                 for descriptor in close_fds:
                     os.close(descriptor)
+                _preload(tests)
                 _serve(theirs)
             finally:
                 os._exit(1)
@@ -53,9 +54,15 @@ def worker_log(number: int) -> str:
     return f"worker-{number}.log"
 
 
-def _serve(control: socket.socket) -> None:
+def _preload(tests: Collection[str]) -> None:
     with suppress(Exception):  # the first worker meets the same error, and reports it
-        from . import trial  # noqa: F401
+        if set(tests) - {"rdma"}:
+            from . import trial  # noqa: F401
+        if "gradsync" in tests:  # DDP and the optimizers import it on first use, which takes seconds
+            import torch._dynamo  # noqa: F401
+
+
+def _serve(control: socket.socket) -> None:
     workers: dict[int, int] = {}
     dying: list[int] = []
     while True:

@@ -4,21 +4,60 @@ from __future__ import annotations
 
 import math
 import statistics
-from dataclasses import dataclass
-from typing import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
 
 from ...module_utils._core.records import Json
+from ...module_utils._core.suite import bandwidths
 from . import devices
 from .worker import WrongValuesError
 
 ELEMENT_BYTES = 4
+_CHUNK_BYTES = 16  # nccl-tests rounds each rank's part down to this
 _BLOCKS = 5
 _BLOCK_S = 0.04  # five of them keep the link busy for 0.2 s
 _MOST_PER_BLOCK = 256
 _PERIOD = 251  # a prime, so that data in the wrong place never looks right
+_BUFFERS = 5  # as many as any benchmark holds, with the scratch space for verifying
+
+
+def _nothing() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Its buffers exist already. Only `run` is on the clock."""
+
+    size_bytes: int
+    run: Callable[[int], None]  # so many times
+    verify: Callable[[], None] = _nothing  # after `reset` and one run
+    reset: Callable[[], None] = _nothing
+    bus_factor: float = 1.0
+
+
+def repeated(step: Callable[[], object]) -> Callable[[int], None]:
+    def run(count: int) -> None:
+        for _ in range(count):
+            step()
+
+    return run
+
+
+def receiving(
+    result: torch.Tensor, expected: torch.Tensor, size_bytes: int, run: Callable[[int], None], bus_factor: float = 1.0
+) -> Operation:
+    """An operation that overwrites `result`, which is cleared first so that an earlier run cannot pass for it."""
+
+    def clear() -> None:
+        result.zero_()
+
+    return Operation(size_bytes, run, lambda: verify(result, expected), clear, bus_factor)
 
 
 @dataclass(frozen=True)
@@ -27,6 +66,21 @@ class Rank:
     size: int
     device: torch.device
     begin: Callable[[str], None]  # starts a phase, and its deadline
+    ranks_by_host: Sequence[int]
+    options: Json  # the user's, for this test
+    group: Any = None  # a part of the trial's ranks, to which `rank` and `size` then refer
+
+    @property
+    def first_ranks(self) -> list[int]:
+        """Of each host."""
+        return [0, *accumulate(self.ranks_by_host)][:-1]
+
+    @property
+    def host(self) -> int:
+        return sum(first <= self.rank for first in self.first_ranks) - 1
+
+    def within(self, group: Any) -> Rank:
+        return replace(self, rank=dist.get_rank(group), size=dist.get_world_size(group), group=group)
 
     def pattern(self, size_bytes: int) -> torch.Tensor:
         """Small whole numbers, whose sums over thousands of ranks are exact in float32."""
@@ -34,47 +88,73 @@ class Rank:
         period = torch.arange(1, _PERIOD + 1, dtype=torch.float32, device=self.device)
         return period.repeat(elements // _PERIOD + 1)[:elements]
 
+    def chunks(self, size_bytes: int) -> torch.Tensor:
+        """The pattern, in one row for each rank."""
+        chunk_bytes = max(1, size_bytes // self.size // _CHUNK_BYTES) * _CHUNK_BYTES
+        return self.pattern(chunk_bytes * self.size).view(self.size, -1)
+
+    def column(self) -> torch.Tensor:
+        """Each rank's number, to add to its row of `chunks`."""
+        return torch.arange(self.size, dtype=torch.float32, device=self.device).unsqueeze(1)
+
     def agree_on_most(self, value: float) -> float:
+        if not dist.is_initialized():  # a device test
+            return value
         shared = torch.tensor([value], dtype=torch.float32, device=self.device)
         dist.all_reduce(shared, dist.ReduceOp.MAX)
         return float(shared.item())
 
-    def time_one(
-        self, block: Callable[[int], None], *, before: Callable[[], None], verify: Callable[[], None]
-    ) -> float:
-        """The median time of one operation. `block(n)` runs n of them; `before` and `verify` stay off the clock."""
+    def time(self, operation: Operation, *, block_s: float = _BLOCK_S) -> float:
+        """The median time of one operation. All ranks of the trial must call this together."""
 
         def timed(count: int) -> float:
             self.begin("measure")
-            return devices.seconds(self.device, lambda: block(count)) / count
+            return devices.seconds(self.device, lambda: operation.run(count)) / count
 
         def verified() -> float:
-            before()
+            operation.reset()
             elapsed = timed(1)
-            verify()
+            operation.verify()
             return elapsed
 
         if self.device.type == "cuda":
             verified()  # NCCL connects on the first use of each algorithm
-        count = min(_MOST_PER_BLOCK, math.ceil(_BLOCK_S / max(self.agree_on_most(verified()), 1e-6)))
+        count = min(_MOST_PER_BLOCK, math.ceil(block_s / max(self.agree_on_most(verified()), 1e-6)))
         # The best block would hide a fault, and the mean would follow one hiccup.
         # No pause between blocks, in which a switch's buffers would drain and flatter the next one.
         times = [timed(count) for _ in range(_BLOCKS - (count == 1))]
         last = verified()
         return statistics.median([*times, last] if count == 1 else times)
 
+    def sample(self, operation: Operation) -> Json:
+        return bandwidths(operation.size_bytes, self.time(operation), operation.bus_factor)
+
+    def sweep(self, sizes_bytes: Sequence[int], measure: Callable[[int], list[Json]]) -> list[Json]:
+        samples = []
+        for size_bytes in sizes_bytes:
+            self.begin("measure")
+            free_bytes = devices.free_bytes(self.device, ranks_here=max(self.ranks_by_host))
+            if self.agree_on_most(_BUFFERS * size_bytes > free_bytes):
+                samples.append({"size_bytes": size_bytes, "status": "skipped", "error": "it does not fit in memory"})
+            else:
+                samples += measure(size_bytes)
+        return samples
+
+
+Collective = Callable[[Rank, int], Operation]
+
+
+def measure_collective(collective: Collective, rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
+    latency_s = rank.time(collective(rank, _CHUNK_BYTES), block_s=_BLOCK_S / 10)
+    return rank.sweep(sizes_bytes, lambda size: [{**rank.sample(collective(rank, size)), "latency_s": latency_s}])
+
 
 def verify(actual: torch.Tensor, expected: torch.Tensor) -> None:
     if not torch.equal(actual, expected):
-        wrong = (actual != expected).nonzero()
-        first = int(wrong[0])
+        actual, expected = actual.flatten(), expected.flatten()
+        wrong = actual != expected
+        first = int(wrong.byte().argmax())
         raise WrongValuesError(
-            f"{len(wrong)} of {actual.numel()} values are wrong; "
+            f"{int(wrong.sum())} of {actual.numel()} values are wrong; "
             f"number {first} is {actual[first]:g}, not {expected[first]:g}"
         )
-
-
-def sample(size_bytes: int, time_s: float, bus_factor: float) -> Json:
-    """Bandwidth as nccl-tests defines it."""
-    algbw = size_bytes / time_s / 1e9
-    return {"size_bytes": size_bytes, "time_s": time_s, "algbw_gb_per_s": algbw, "busbw_gb_per_s": algbw * bus_factor}

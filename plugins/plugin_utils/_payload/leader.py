@@ -4,65 +4,35 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
 
 from ...module_utils._core.records import Group, Json, Measurement, Trial, from_json
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, listing
 from .._diagnosis.planner import Investigation
-from .logbook import Logbook
+from .._diagnosis.versions import odd_ones_out
 from .referee import conduct
-from .roster import Roster
-
-LEASE_S = 20.0  # without a sign of the controller for this long, the leader ends the run
+from .roster import Record, Roster
 
 
 class Leader:
-    def __init__(self, job: Json) -> None:
-        self._host = job["member"]["name"]
-        self._group = Group.load(job["lead"]["group"])
-        self._settings = Settings(**job["settings"])
-        self._measurements = [from_json(Measurement, item) for item in job["lead"]["measurements"]]
-        self._logbook = Logbook(Path.cwd())
-        self._roster = Roster(
-            job["lead"]["expected"],
-            secret=job["secret"],
-            timeout_s=self._settings.host_timeout_s,
-            logbook=self._logbook,
-        )
-        self._all_launched = False
+    def __init__(self, brief: Json, settings: Settings, *, secret: str, host: str, record: Record) -> None:
+        self.all_launched = False  # once it is set, a runner that has not joined is not waited for
+        self._host, self._settings, self._record = host, settings, record
+        self._group = Group.load(brief["group"])
+        self._measurements = [from_json(Measurement, item) for item in brief["measurements"]]
+        self._roster = Roster(brief["expected"], secret=secret, timeout_s=settings.host_timeout_s, record=record)
         self._numbers = itertools.count()
         self._named: set[str] = set()
 
-    async def listen(self, address: str) -> int:
-        server = await asyncio.start_server(self._roster.welcome, address, self._settings.port, backlog=1024)
+    async def listen(self, address: str, port: int) -> int:
+        server = await asyncio.start_server(self._roster.welcome, address, port, backlog=4096)
         return int(server.sockets[0].getsockname()[1])
 
     async def lead(self) -> None:
-        """Returns when all is measured, or when the controller says stop or is gone."""
-        tasks = [asyncio.create_task(self._measure()), asyncio.create_task(self._heed_controller())]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        done.pop().result()
-
-    async def _heed_controller(self) -> None:
-        last: Json = {}
-        heard_at = time.monotonic()
-        while time.monotonic() - heard_at < max(LEASE_S, 2 * self._settings.host_timeout_s):
-            orders = self._logbook.orders()
-            if orders != last:
-                last, heard_at = orders, time.monotonic()
-                self._all_launched = orders["all_launched"]
-                if orders["stop"]:
-                    return
-            await asyncio.sleep(0.1)
-
-    async def _measure(self) -> None:
         roster = self._roster
-        while roster.starting() or not (self._all_launched or roster.joined.keys() == roster.expected):
+        while roster.starting() or not (self.all_launched or roster.joined.keys() == roster.expected):
             await asyncio.sleep(0.05)
         self._name_unfit()
         number = max((item.round for item in self._measurements), default=0)
@@ -75,9 +45,16 @@ class Leader:
                 number += 1
                 await self._run_round(number, trials)
             elif present == roster.ready:
-                self._logbook.write("done")
+                await self._wrap_up()
+                self._name_lost()
+                self._record({"event": "done"})
                 return
-        self._logbook.write("cut_off")
+        self._record({"event": "cut_off"})
+
+    def dismiss(self) -> None:
+        """Runners end when their connection does."""
+        for channel in self._roster.joined.values():
+            channel.close()
 
     def _plan(self, present: set[str]) -> list[Trial]:
         return Investigation(self._group, self._settings, present, self._measurements).next_round()
@@ -93,16 +70,35 @@ class Leader:
         everywhere = len(unfit) > 1 and not self._roster.ready and not self._measurements
         for host, why in unfit.items():
             check = "setup.python" if everywhere else why["check"]
-            self._logbook.write("problem", host=host, check=check, message=why["message"], component=why["component"])
+            self._name(host, check, why["message"], why["component"])
+        # One host with another NCCL would fail every trial that it joins, or hang it.
+        versions = {host: version for host in self._roster.ready if (version := self._roster.torch[host].get("nccl"))}
+        usual, odd = odd_ones_out(versions)
+        for host in odd if usual else ():
+            self._name(host, "drift.nccl", f"Its torch loads NCCL {versions[host]}; its peers load {usual}.", "NCCL")
+            self._roster.ready.remove(host)
 
     def _name_lost(self) -> None:
         for host in self._roster.lost.keys() - self._named:
-            message = f"Its runner stopped answering: {self._roster.lost[host]}."
-            self._logbook.write("problem", host=host, check="host.lost", message=message, component=None)
-            self._named.add(host)
+            self._name(host, "host.lost", f"Its runner stopped answering: {self._roster.lost[host]}.")
+
+    def _name(self, host: str, check: str, message: str, component: str | None = None) -> None:
+        self._record({"event": "problem", "host": host, "check": check, "message": message, "component": component})
+        self._named.add(host)
+
+    async def _wrap_up(self) -> None:
+        number, hosts = next(self._numbers), set(self._roster.ready)
+        inbox = self._roster.open_inbox(number, hosts)
+        for host in hosts:
+            self._roster.joined[host].send("wrap_up", number=number)
+        while hosts:
+            host, message = await inbox.get()
+            hosts.discard(host)
+            if message.get("after"):
+                self._record({"event": "after", "host": host, "after": message["after"]})
 
     async def _run_round(self, number: int, trials: Sequence[Trial]) -> None:
-        self._logbook.write("round", number=number, text=_describe(trials))
+        self._record({"event": "round", "number": number, "text": _describe(trials)})
         per_host = {member.name: member.ranks for member in self._group.members}
         running = []
         for trial in trials:
@@ -114,12 +110,13 @@ class Leader:
             running.append(conduct(self._roster, next(self._numbers), trial, ranks, blank))
         new = [item for measurements in await asyncio.gather(*running) for item in measurements]
         self._measurements += new
-        self._logbook.write("measured", measurements=[asdict(item) for item in new])
+        self._record({"event": "measured", "measurements": [vars(item) for item in new]})
 
 
 def _describe(trials: Sequence[Trial]) -> str:
     purposes = Counter(trial.purpose for trial in trials)
     lanes = listing(trial.rail or trial.test for trial in trials)
+    lanes = f"rdma over {lanes}" if trials[0].test == "rdma" else lanes
     hosts = {host for trial in trials for host in trial.hosts}
     on = listing(hosts) if len(hosts) <= 4 else counted(len(hosts), "host")
     return f"{lanes} on {on} ({', '.join(f'{count} {purpose}' for purpose, count in purposes.items())})"

@@ -25,8 +25,8 @@ class Logbook:
         self._events = (folder / _EVENTS).open("ab", buffering=0)
         fcntl.lockf(self._events, fcntl.LOCK_EX)  # held for life: it tells `follow` that we are still here
 
-    def write(self, event: str, **details: Any) -> None:
-        self._events.write(json.dumps({"event": event, **details}).encode() + b"\n")
+    def write(self, event: dict[str, Any]) -> None:
+        self._events.write(json.dumps(event).encode() + b"\n")
 
     def orders(self) -> dict[str, Any]:
         """The controller's latest word. It differs from call to call of `follow`."""

@@ -19,10 +19,15 @@ from .fork_server import ForkServer, worker_log
 Key = tuple[Any, ...]
 
 
+def nccl_log(number: int) -> str:
+    return f"worker-{number}.nccl.log"
+
+
 class WorkerError(Exception):
     def __init__(self, status: str, phase: str, error: str | None) -> None:
         super().__init__(error or f"no answer in phase '{phase}'")
         self.status, self.phase, self.error = status, phase, error
+        self.component: str | None = None  # the worker's GPU
 
 
 class Worker:
@@ -75,7 +80,7 @@ class Pool:
             return self._idle[key].pop()
         number = next(self._numbers)
         # A file of its own survives a kill.
-        logging = {"NCCL_DEBUG": os.environ.get("NCCL_DEBUG", "INFO"), "NCCL_DEBUG_FILE": f"worker-{number}.nccl.log"}
+        logging = {"NCCL_DEBUG": os.environ.get("NCCL_DEBUG", "INFO"), "NCCL_DEBUG_FILE": nccl_log(number)}
         line = self._server.spawn(number, {**logging, **overlay}, execute=self.execute)
         return Worker(number, key, *await asyncio.open_unix_connection(sock=line))
 

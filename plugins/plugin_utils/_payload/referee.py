@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
-from ...module_utils._core.records import Json, Measurement, Trial
+from ...module_utils._core.records import Json, Measurement, Trial, from_json
 from .roster import Roster
 
 
@@ -16,12 +16,9 @@ async def conduct(
 ) -> list[Measurement]:
     """`blank` holds what all the trial's measurements share."""
     inbox = roster.open_inbox(number, trial.hosts)
-    first_rank = 0
+    order = {"trial": asdict(trial), "ranks_by_host": [ranks[host] for host in trial.hosts]}
     for host in trial.hosts:
-        roster.joined[host].send(
-            "prepare", number=number, trial=asdict(trial), first_rank=first_rank, ranks=blank.ranks
-        )
-        first_rank += ranks[host]
+        roster.joined[host].send("prepare", number=number, **order)
     prepared: dict[str, Json] = {}
     results: list[Json] = []
     failure = None
@@ -32,8 +29,8 @@ async def conduct(
             prepared[host] = message
             # Ranks start to connect only now, so that a slow start on one host is not a timeout on another.
             for member in trial.hosts if len(prepared) == len(trial.hosts) else ():
-                store = prepared[trial.hosts[0]]
-                roster.joined[member].send("go", number=number, address=store["address"], port=store["port"])
+                places = [prepared[first]["place"] for first in trial.hosts[:2]]
+                roster.joined[member].send("go", number=number, places=places)
         elif message["status"] == "ok":
             results.append(message)
         else:
@@ -44,7 +41,7 @@ async def conduct(
         failure = await _root_cause(roster, number, trial, failure)
     del roster.inboxes[number]
     if failure:
-        details: Json = {key: failure.get(key) for key in ("status", "phase", "error")}
+        details: Json = {key: failure.get(key) for key in ("status", "phase", "error", "component")}
         return [replace(blank, size_bytes=max(trial.sizes_bytes), **details)]
     return _measurements(blank, [item for result in results for item in result["samples"]])
 
@@ -67,21 +64,16 @@ async def _root_cause(roster: Roster, number: int, trial: Trial, first: Json) ->
 def _measurements(blank: Measurement, samples: Sequence[Json]) -> list[Measurement]:
     by_case = defaultdict(list)
     for item in samples:
-        by_case[item["size_bytes"], item.get("sender", 0)].append(item)
-    measurements = []
-    for (size_bytes, sender), items in sorted(by_case.items()):
-        # As in nccl-tests, the time is the mean over the ranks.
-        time_s = statistics.fmean(item["time_s"] for item in items)
-        scale = items[0]["time_s"] / time_s
-        measurements.append(
-            replace(
-                blank,
-                hosts=blank.hosts[::-1] if sender else blank.hosts,
-                size_bytes=size_bytes,
-                time_s=time_s,
-                algbw_gb_per_s=items[0]["algbw_gb_per_s"] * scale,
-                busbw_gb_per_s=items[0]["busbw_gb_per_s"] * scale,
-                retransmitted=items[0].get("retransmitted"),
-            )
+        by_case[item["size_bytes"], tuple(item.get("hop", ())), item.get("variant") or "", item["component"]].append(
+            item
         )
+    measurements = []
+    for (_, hop, *_), items in sorted(by_case.items()):
+        merged = {**asdict(blank), **items[0], "hosts": [blank.hosts[end] for end in hop] or blank.hosts}
+        # As in nccl-tests, times are the mean over the ranks, and bandwidths follow from that.
+        for time in items[0].keys() & {"time_s", "latency_s"}:
+            merged[time] = statistics.fmean(item[time] for item in items)
+        for bandwidth in items[0].keys() & {"algbw_gb_per_s", "busbw_gb_per_s"}:
+            merged[bandwidth] *= items[0]["time_s"] / merged["time_s"]
+        measurements.append(from_json(Measurement, merged))
     return measurements

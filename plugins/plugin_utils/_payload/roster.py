@@ -5,22 +5,25 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection
+from typing import Callable
 
 from ...module_utils._core.records import Json
 from .channel import Channel, ChannelClosedError
-from .logbook import Logbook
+
+Record = Callable[[Json], None]  # takes an event to the run's journal
 
 
 class Roster:
-    def __init__(self, expected: Collection[str], *, secret: str, timeout_s: float, logbook: Logbook) -> None:
+    def __init__(self, expected: Collection[str], *, secret: str, timeout_s: float, record: Record) -> None:
         self.expected = set(expected)
         self.joined: dict[str, Channel] = {}
         self.ready: set[str] = set()
+        self.torch: dict[str, Json] = {}
         self.unfit: dict[str, Json] = {}
         self.lost: dict[str, str] = {}  # with the reason
         self.inboxes: dict[int, asyncio.Queue[tuple[str, Json]]] = {}  # by trial
         self._trials_of: dict[str, set[int]] = defaultdict(set)
-        self._secret, self._timeout_s, self._logbook = secret, timeout_s, logbook
+        self._secret, self._timeout_s, self._record = secret, timeout_s, record
 
     def starting(self) -> set[str]:
         return self.joined.keys() - self.ready - self.unfit.keys() - self.lost.keys()
@@ -55,7 +58,8 @@ class Roster:
     def _hear(self, host: str, message: Json) -> None:
         if message["kind"] == "ready":
             self.ready.add(host)
-            self._logbook.write("ready", host=host, torch=message["torch"])
+            self.torch[host] = message["torch"] or {}
+            self._record({"event": "ready", "host": host, "torch": message["torch"]})
         elif message["kind"] == "unfit":
             self.unfit[host] = message
         elif message["number"] in self.inboxes:

@@ -5,32 +5,31 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-import resource
 import signal
 import sys
 import traceback
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import Settings
+from ...module_utils._node.launch import answer, refusal
+from ...module_utils._node.process import allow_most_files
 from .channel import Channel, ChannelClosedError
 from .fork_server import ForkServer
-from .leader import Leader
 from .participant import Participant
 from .pool import Pool
-from .startup import UnfitError, check_torch
+from .startup import UnfitError, check_container, check_torch
 
 
 def run(*, lock_fd: int) -> NoReturn:
     """The job comes on standard input. The host's lock is held by keeping its descriptor open."""
     job = json.load(sys.stdin)
     signal.alarm(int(job["seconds_left"]) + 5)  # ends this process whatever else goes wrong, and with it the rest
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_most_files()
     # Standard output is the launcher's pipe, and carries only the one answer.
     launcher = os.dup(1)
     os.dup2(2, 1)
-    server = ForkServer(close_fds=(lock_fd, launcher))
+    server = ForkServer(close_fds=(lock_fd, launcher), tests=Settings(**job["settings"]).chosen_tests)
     try:
         # Not asyncio.run, which would wait for every task and thread to wind down.
         asyncio.new_event_loop().run_until_complete(_serve(job, Pool(server), launcher))
@@ -41,21 +40,21 @@ def run(*, lock_fd: int) -> NoReturn:
 
 
 async def _serve(job: Json, pool: Pool, launcher: int) -> None:
-    def answer(**details: Any) -> None:
-        os.write(launcher, f"preflight-runner {json.dumps(details)}\n".encode())
+    leader = None
+    if job["lead"]:
+        from .lease import LeasedLeader  # with all of the diagnosis, which the other runners can spare
 
-    leader = Leader(job) if job["lead"] else None
+        leader = LeasedLeader(job)
     address, port = job["leader_at"] or (job["address"], job["settings"].get("port", 0))
     try:
-        port = await leader.listen(address) if leader else port
+        port = await leader.listen(address, port) if leader else port
         channel = await _join(job, address, port)
     except (OSError, ChannelClosedError, asyncio.TimeoutError) as error:
         doing = "listen on" if leader else "reach the leader at"
-        answer(
-            failed=True, check="setup.network", msg=f"cannot {doing} {address} port {port}: {str(error) or 'no answer'}"
-        )
+        said = f"cannot {doing} {address} port {port}: {str(error) or 'no answer'}"
+        answer(launcher, refusal("setup.network", said))
         return
-    answer(address=address, port=port)
+    answer(launcher, {"address": address, "port": port})
     following = asyncio.create_task(_follow(job, pool, channel))
     await (leader.lead() if leader else following)
 
@@ -76,13 +75,15 @@ async def _follow(job: Json, pool: Pool, channel: Channel) -> None:
 
     async def start() -> None:
         try:
-            torch = await check_torch(pool, job["python"], job["gpus"], Settings(**job["settings"]).start_timeout_s)
+            settings = Settings(**job["settings"])
+            await asyncio.to_thread(check_container, job, settings.probe_timeout_s)
+            torch = await check_torch(pool, job["gpus"], settings.start_timeout_s) if settings.needs_torch else None
         except UnfitError as error:
             channel.send("unfit", check=error.check, message=str(error), component=error.component)
         except Exception as error:  # the leader must hear of it, or it would wait for ever
             channel.send("unfit", check="setup.launch", message=f"The runner failed: {error!r}.", component=None)
         else:
-            participants.append(Participant(job, pool, channel, torch["gpus"]))
+            participants.append(Participant(job, pool, channel, torch))
             channel.send("ready", torch=torch)
 
     starting = asyncio.create_task(start())

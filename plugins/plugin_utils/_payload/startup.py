@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Gpu
+from ...module_utils._core.limits import memlock_complaint
 from ...module_utils._core.records import Json
 from ...module_utils._core.text import counted, listing
 from ...module_utils._core.torch_builds import mismatch
+from ...module_utils._node.software import verbs_devices
+from ...module_utils._node.system import read_limits
+from ...module_utils._node.tools import Tools
 from .pool import Pool, WorkerError
 
 
@@ -18,8 +24,23 @@ class UnfitError(PreflightError):
         self.check, self.component = check, component
 
 
-async def check_torch(pool: Pool, python: str, gpus: Sequence[Gpu], timeout_s: float) -> Json:
+def check_container(job: Json, timeout_s: float) -> None:
+    """Inspection saw the host's limits and verbs library; a container has its own."""
+    if "host.memlock" in job["container_checks"] and (complaint := memlock_complaint(read_limits())):
+        raise UnfitError("setup.launch", f"In the container: {complaint}", "memlock")
+    if "rdma.verbs" in job["container_checks"]:
+        try:
+            seen = verbs_devices(Tools(Path("/"), timeout_s))
+        except PreflightError:  # it lacks the tool; the rail trials still show a missing library
+            return
+        unseen = [rail["device"] for rail in job["member"]["rails"] if rail["device"] and rail["device"] not in seen]
+        if unseen:
+            raise UnfitError("setup.launch", f"The container's verbs library does not see {listing(unseen)}.", "verbs")
+
+
+async def check_torch(pool: Pool, gpus: Sequence[Gpu], timeout_s: float) -> Json:
     """Describes torch; its `gpus` are PCI addresses in the order of torch's device numbers."""
+    python = sys.executable
     try:
         torch = await pool.ask_once("describe", timeout_s)
     except WorkerError as error:

@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from ...module_utils._core.records import Json
+from ...module_utils._core.suite import DEVICE_TESTS
 from . import devices
 from .benchmarks import BENCHMARKS
 from .harness import ELEMENT_BYTES, Rank, verify
@@ -20,39 +21,44 @@ _LARGE_BYTES_PER_RANK = 32 * 1024  # several jumbo frames
 
 
 def run(order: Json, line: Line) -> list[Json]:
-    device = devices.open_device(order["device"])
-    hosting = order["rank"] == 0
-    store = _host_store(order["address"], order["ranks"]) if hosting else None
-    line.send(store_port=store.port if store else None)
-    meeting = line.receive()
-
     def begin(phase: str) -> None:
         line.send(phase=phase)
 
-    begin("init")
-    if store is None:
-        store = dist.TCPStore(meeting["address"], meeting["port"], order["ranks"], False, _NEVER)
+    device = devices.open_device(order["device"])
+    rank = Rank(order["rank"], sum(order["ranks_by_host"]), device, begin, order["ranks_by_host"], order["options"])
+    together = order["test"] not in DEVICE_TESTS
+    store = _host_store(order["address"], rank.size) if together and rank.rank == 0 else None
+    line.send(store_port=store.port if store else None)
+    meeting = line.receive()
+    if together:
+        begin("init")
+        _connect(rank, store or dist.TCPStore(meeting["address"], meeting["port"], rank.size, False, _NEVER))
+    begin("measure")
+    samples = BENCHMARKS[order["test"]](rank, order["sizes_bytes"])
+    if together:
+        begin("measure")
+        rank.agree_on_most(0)  # nobody closes a connection that another still reads
+        dist.destroy_process_group()
+    devices.release(device)
+    return samples
+
+
+def _connect(rank: Rank, store: dist.TCPStore) -> None:
     dist.init_process_group(
-        devices.backend_for(device),
+        devices.backend_for(rank.device),
         store=store,
-        rank=order["rank"],
-        world_size=order["ranks"],
+        rank=rank.rank,
+        world_size=rank.size,
         timeout=_NEVER,
-        device_id=device if device.type == "cuda" else None,  # connects now, within this phase's deadline
+        pg_options=devices.group_options(rank.device, rank.options["communicator"]),
+        device_id=rank.device if rank.device.type == "cuda" else None,  # connects now, within this phase's deadline
     )
-    rank = Rank(order["rank"], order["ranks"], device, begin)
     # A path with too small an MTU passes the first and hangs on the second.
     for phase, size_bytes in (("small message", ELEMENT_BYTES), ("large message", _LARGE_BYTES_PER_RANK * rank.size)):
-        begin(phase)
-        ones = torch.ones(size_bytes // ELEMENT_BYTES, device=device)
+        rank.begin(phase)
+        ones = torch.ones(size_bytes // ELEMENT_BYTES, device=rank.device)
         dist.all_reduce(ones)
         verify(ones, torch.full_like(ones, rank.size))
-    begin("measure")
-    samples = [item for size_bytes in order["sizes_bytes"] for item in BENCHMARKS[order["test"]](rank, size_bytes)]
-    begin("measure")
-    rank.agree_on_most(0)  # nobody closes a connection that another still reads
-    dist.destroy_process_group()
-    return samples
 
 
 def _host_store(address: str, ranks: int) -> dist.TCPStore:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ import jinja2
 from ...module_utils._core import values
 from ...module_utils._core.errors import PreflightError, nearest
 from ...module_utils._core.facts import RdmaPort
-from .yaml_file import read_yaml
+from .yaml_file import parse_yaml, read_yaml
 
-_FOLDER = Path(__file__).parent
+_FOLDER = files(__package__)  # a folder, or a part of the payload's archive
 _KEYS = ("description", "extends", "match", "transport", "force_transport", "settings")
 _YAML_BOOLEANS = {"true": "1", "false": "0"}
 
@@ -41,7 +42,7 @@ class Profile:
 
 
 def built_in() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.yml"))
+    return sorted(path.name[: -len(".yml")] for path in _FOLDER.iterdir() if path.name.endswith(".yml"))
 
 
 def resolve_profile(choice: str) -> str:
@@ -59,12 +60,18 @@ def resolve_profile(choice: str) -> str:
 
 @cache
 def load_profile(choice: str) -> Profile:
-    path = _FOLDER / f"{choice}.yml" if choice in built_in() else Path(choice)
-    data = read_yaml(path)
+    data = parse_yaml((_FOLDER / f"{choice}.yml").read_bytes()) if choice in built_in() else read_yaml(choice)
     try:
         return _profile(choice, data)
     except PreflightError as error:
-        raise PreflightError(f"profile {path}: {error}") from None
+        raise PreflightError(f"profile {choice}: {error}") from None
+
+
+@cache
+def gpu_limits(model: str) -> dict[str, float]:
+    table = parse_yaml((_FOLDER / "tables" / "gpus.yml").read_bytes())
+    found: dict[str, str] = next((row for name, row in table.items() if name.lower() in model.lower()), {})
+    return {test: float(value) for test, value in found.items()}
 
 
 def _profile(name: str, data: Any) -> Profile:

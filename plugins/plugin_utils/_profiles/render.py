@@ -17,7 +17,7 @@ from ...module_utils._core.facts import Facts
 from ...module_utils._core.rails import port_of, routable_gid
 from ...module_utils._core.records import Json, Rail
 from ...module_utils._core.text import listing
-from .library import Profile, built_in, load_profile
+from .library import Profile, built_in, gpu_limits, load_profile
 
 _JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, autoescape=False)
 _template = cache(_JINJA.from_string)
@@ -65,6 +65,7 @@ def render(choice: str, facts: Facts, rails: Sequence[Rail], overrides: Mapping[
         "prepend": [name for name in env if profile.settings[name].prepend and name not in overrides],
         "library": "rccl" if context["gpu_vendor"] == "amd" else "nccl",
         "reasons": {name: reasons[name] for name in final},
+        "gpu_limits": gpu_limits(facts["gpus"][0]["model"] or "") if facts["gpus"] else {},
         "rail_env": {rail.label: _rail_overlay(profile, facts, rail) for rail in rails},
     }
 

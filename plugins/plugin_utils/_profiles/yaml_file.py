@@ -24,11 +24,15 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
+def parse_yaml(content: bytes) -> Any:
+    return yaml.load(content, Loader=_Loader)
+
+
 def read_yaml(name: str | Path) -> Any:
     path = Path(name).expanduser()
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise PreflightError(f"{path} is larger than 1 MiB.")
-        return yaml.load(path.read_bytes(), Loader=_Loader)
+        return parse_yaml(path.read_bytes())
     except (OSError, yaml.YAMLError, RecursionError) as error:
         raise PreflightError(f"cannot read {path}: {' '.join(str(error).split())}") from None

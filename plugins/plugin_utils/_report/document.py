@@ -11,6 +11,7 @@ from typing import Any
 from ...module_utils._core.checks import CHECKS, finding, verdict_of
 from ...module_utils._core.records import Finding, HostRecord, Json, Measurement
 from ...module_utils._core.settings import Settings
+from .._diagnosis.job_settings import communicator_in_effect
 from .._diagnosis.judge import VERDICTS, Judgement, judge
 
 SCHEMA = 1
@@ -33,7 +34,7 @@ def build_report(run: Json, hosts: Mapping[str, HostRecord], measurements: Seque
         "counts": {verdict: counts[verdict] for verdict in VERDICTS},
         "run": {**run, "level": settings.level, "tests": settings.chosen_tests},
         "selected_hosts": judged.selected if settings.min_good else None,
-        "hosts": {name: _host(name, hosts[name], judged, own[name]) for name in judged.verdicts},
+        "hosts": {name: _host(name, hosts[name], judged, own[name], settings) for name in judged.verdicts},
         "findings": [asdict(item) for item in findings if CHECKS[item.check].shared],
     }
     return {**_without_secrets(report), "measurements": [asdict(item) for item in measurements]}
@@ -47,7 +48,7 @@ def _as_seen_by(host: str, item: Finding, judged: Judgement) -> Json:
     return {key: value for key, value in asdict(item).items() if key != "hosts"}
 
 
-def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json]) -> Json:
+def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json], settings: Settings) -> Json:
     profile = record.profile or {}
     return {
         "verdict": judged.verdicts[name],
@@ -56,6 +57,7 @@ def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json]
         "tests": judged.tests.get(name, []),
         "not_applicable": judged.not_applicable.get(name, {}),
         "not_run": record.facts["not_run"] if record.facts else [],
+        "tests_not_run": judged.not_run.get(name, {}),
         "skipped_checks": record.settings.get("skip_checks", []),
         "profile": profile.get("name"),
         "env": profile.get("env", {}),
@@ -66,6 +68,7 @@ def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json]
             for rail in judged.layout.rails.get(name, ())
         ],
         "torch": record.torch,
+        "communicator": communicator_in_effect(settings, record),
         "settings": record.settings,
         "facts": record.facts,
         "after": record.after,

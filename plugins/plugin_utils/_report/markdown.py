@@ -70,7 +70,7 @@ def _collectives(report: Json) -> Iterator[str]:
             cases[item["group"], item["test"], len(item["hosts"]), item["ranks"], item["size_bytes"]].append(item)
     rows = []
     for (*case, size_bytes), items in sorted(cases.items()):
-        speeds = [item["busbw_gb_per_s"] for item in items if item["status"] == "ok"]
+        speeds = [item["busbw_gb_per_s"] for item in items if item["busbw_gb_per_s"]]
         spread = [figure(pick(speeds)) if speeds and case[-1] > 1 else "" for pick in (min, statistics.median, max)]
         rows.append((*case, figure(size_bytes / MIB), len(items), len(items) - len(speeds), *spread))
     if rows:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...module_utils._core.checks import CHECKS
 from ...module_utils._core.records import Json
-from ...module_utils._core.text import counted, listing
+from ...module_utils._core.text import MIB, counted, figure, listing
 from .._diagnosis.judge import VERDICTS
 
 
@@ -59,6 +59,7 @@ def left_out(report: Json) -> list[str]:
     for name, host in report["hosts"].items():
         notes = [f"Not applicable: {test} ({why})" for test, why in host["not_applicable"].items()]
         notes += [f"Not run: the {item['probe']} probe ({item['reason']})" for item in host["not_run"]]
+        notes += [f"Not run: the {test} test ({why})" for test, why in host["tests_not_run"].items()]
         notes += [f"Skipped: {listing(host['skipped_checks'], most=99)}"] if host["skipped_checks"] else []
         notes += [_waived(item) for item in host["findings"] if item["waived"]]
         notes += [
@@ -70,6 +71,8 @@ def left_out(report: Json) -> list[str]:
             hosts[note].append(name)
     for item in (item for item in report["findings"] if item["waived"]):
         hosts[_waived(item)] += item["hosts"] or report["hosts"]
+    for item in (item for item in report["measurements"] if item["status"] == "skipped"):
+        hosts[f"Skipped: {item['test']} at {figure(item['size_bytes'] / MIB)} MiB ({item['error']})"] += item["hosts"]
     lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
     return lines if report["run"]["tests"] else ["Hosts were only inspected; no traffic was sent.", *lines]
 

@@ -12,14 +12,31 @@ argument_specs:
         description: C(inspect) (no torch, no traffic), C(quick) or C(full).
       preflight_tests:
         type: raw
-        description: 'Tests to run instead of the level''s: C(rail), C(allreduce).'
+        description: 'Tests to run instead of the level''s: C(gemm), C(memory), C(rdma), C(rail), C(allreduce),
+          C(alltoall), C(allgather), C(reducescatter), C(broadcast), C(p2p), C(ring), C(mesh), C(gradsync).'
       preflight_group_sizes:
         type: raw
-        description: 'Hosts per collective. Unset: C(all); at level C(full), C(2,4,all).'
+        description: 'Hosts per collective. Unset: C(all); at level C(full), C(2,4,all); an all-to-all then takes
+          at most 16.'
       preflight_sizes_mb:
         type: raw
         description: 'The collectives'' message sizes in MiB. Unset: 256 on GPUs and 2 without; at level C(full),
           2 to 1024 on GPUs and 1 to 4 without.'
+      preflight_mesh:
+        type: raw
+        description: 'The job''s parallel layout, outermost axis first, such as C(pp=2,dp=auto,tp=8). Unset: C(tp)
+          within hosts, C(dp) across them, and C(pp=2) on an even number from four.'
+      preflight_mesh_axes:
+        type: raw
+        description: 'The mesh''s axes to measure, by name or position. Unset: all.'
+      preflight_gradsync:
+        type: raw
+        description: 'Options of C(gradsync): C(strategies), C(ranks), C(ranks_between), C(communicators), C(bucket_mb),
+          C(density), C(fuse).'
+      preflight_communicator:
+        type: raw
+        description: NCCL's C(cga_cluster_size), C(min_ctas), C(max_ctas), C(net_name) and C(blocking), for every
+          communicator.
       preflight_skip_checks:
         type: raw
         description: Ids of inspection checks to leave out.
@@ -106,6 +123,10 @@ argument_specs:
         type: float
         default: 0.85
         description: A NIC is slow below this share of its peers' speed.
+      preflight_device_ratio:
+        type: float
+        default: 0.85
+        description: A GPU is slow below this share of its peers' speed.
       preflight_collective_ratio:
         type: float
         default: 0.75

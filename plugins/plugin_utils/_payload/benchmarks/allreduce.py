@@ -5,15 +5,14 @@ from __future__ import annotations
 import torch
 import torch.distributed as dist
 
-from ....module_utils._core.records import Json
-from ..harness import Rank, sample, verify
+from ..harness import Operation, Rank, repeated, verify
 
 
 def bus_factor(ranks: int) -> float:
     return 2 * (ranks - 1) / ranks
 
 
-def measure(rank: Rank, size_bytes: int) -> list[Json]:
+def operation(rank: Rank, size_bytes: int) -> Operation:
     mine = rank.pattern(size_bytes)
     expected = mine * rank.size + sum(other % 64 for other in range(rank.size))
     mine += rank.rank % 64
@@ -22,9 +21,5 @@ def measure(rank: Rank, size_bytes: int) -> list[Json]:
     def fill() -> None:
         buffer.copy_(mine)
 
-    def block(count: int) -> None:
-        for _ in range(count):
-            dist.all_reduce(buffer)
-
-    time_s = rank.time_one(block, before=fill, verify=lambda: verify(buffer, expected))
-    return [sample(size_bytes, time_s, bus_factor(rank.size))]
+    run = repeated(lambda: dist.all_reduce(buffer, group=rank.group))
+    return Operation(size_bytes, run, lambda: verify(buffer, expected), fill, bus_factor(rank.size))

@@ -1,0 +1,51 @@
+"""Multiply two matrices on one device. The product is exact, so every healthy device gives the same bits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from ....module_utils._core.records import Json
+from ..harness import Operation, Rank, repeated, verify
+
+_ROWS_RECOMPUTED = 4
+
+
+def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
+    return rank.sweep(sizes_bytes, lambda size: [_multiply(rank, size)])
+
+
+def matrix(rows: int, seed: int, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """Whole numbers from -15 to 15. Hashed, because a GPU's random numbers depend on its model."""
+    index = torch.arange(rows * rows, device=device).add_(seed)
+    for factor in (48271, 69621):
+        index = index.mul_(index % 65521 + factor).remainder_(2**31 - 1)
+    return (index % 31 - 15).to(dtype).view(rows, rows)
+
+
+def _multiply(rank: Rank, size_bytes: int) -> Json:
+    dtype = torch.bfloat16 if rank.device.type == "cuda" else torch.float32
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False  # or partial sums would be rounded
+    rows = math.isqrt(size_bytes // dtype.itemsize)
+    left, right = (matrix(rows, seed, rank.device, dtype) for seed in (1, 1_000_003))
+    product = torch.mm(left, right)
+    first = product.clone()
+    for row in range(0, rows, rows // _ROWS_RECOMPUTED):  # without the matrix units
+        verify(product[row], (left[row].float().unsqueeze(1) * right.float()).sum(0).to(dtype))
+    run = repeated(lambda: torch.mm(left, right, out=product))
+    time_s = rank.time(Operation(size_bytes, run, lambda: verify(product, first)), block_s=_block_s(rank))
+    weights = torch.arange(1, rows + 1, device=rank.device)
+    digest = (((first.long() * weights).sum(1) % (2**31 - 1)) * weights).sum()
+    return {
+        "size_bytes": size_bytes,
+        "time_s": time_s,
+        "tflops": 2 * rows**3 / time_s / 1e12,
+        "detail": f"{int(digest):x}",
+    }
+
+
+def _block_s(rank: Rank) -> float:
+    """A GPU needs about a second under load to reach its power limit. A CPU's speed is not judged."""
+    return 0.3 if rank.device.type == "cuda" else 0.004

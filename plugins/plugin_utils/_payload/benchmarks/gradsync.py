@@ -1,0 +1,111 @@
+"""Short training steps under each way of averaging gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, Callable
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+from ....module_utils._core.parallelism import strategies_for
+from ....module_utils._core.records import Json
+from .. import devices
+from ..harness import Operation, Rank, repeated
+from ..worker import WrongValuesError
+from . import allreduce, compression
+from .training import Training, gradients
+
+# A function that sums a flat buffer over all ranks, and how many times its size a rank sends on average.
+Summation = tuple[Callable[[torch.Tensor], object], float]
+
+
+def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
+    def compare(size_bytes: int) -> list[Json]:
+        training = Training(rank, size_bytes)
+        reference = training.reference()
+        return [
+            {"size_bytes": training.size_bytes, "variant": name}
+            | (
+                compression.measure(rank, training)
+                if name == "compression"
+                else _dense(name, rank, training, reference)
+            )
+            for name in strategies_for(rank.options, rank.size)
+        ]
+
+    return rank.sweep(sizes_bytes, compare)
+
+
+def _new_group(rank: Rank, members: range) -> Any:
+    """Every rank must call this for every group, in one order, whether it is a member or not."""
+    rank.begin("groups")
+    return dist.new_group(list(members), pg_options=devices.group_options(rank.device, rank.options["communicator"]))
+
+
+def _fused(rank: Rank) -> Summation:
+    return dist.all_reduce, allreduce.bus_factor(rank.size)
+
+
+def _hierarchical(rank: Rank) -> Summation:
+    between = rank.options.get("ranks_between", 0)
+    if not between or rank.size % between:  # also once hosts have dropped out
+        between = len(rank.ranks_by_host) if len(set(rank.ranks_by_host)) == 1 else rank.size
+    within = rank.size // between
+    own = [_new_group(rank, range(first, first + within)) for first in range(0, rank.size, within)][rank.rank // within]
+    heads, head = _new_group(rank, range(0, rank.size, within)), rank.rank - rank.rank % within
+
+    def add_up(flat: torch.Tensor) -> None:
+        dist.reduce(flat, head, group=own)
+        if rank.rank == head:
+            dist.all_reduce(flat, group=heads)
+        dist.broadcast(flat, head, group=own)
+
+    return add_up, (2 * (within - 1) + allreduce.bus_factor(between)) / within
+
+
+def _communicators(rank: Rank) -> Summation:
+    groups = [_new_group(rank, range(rank.size)) for _ in range(rank.options.get("communicators", 2))]
+
+    def add_up(flat: torch.Tensor) -> None:
+        parts = zip(flat.tensor_split(len(groups)), groups)
+        for request in [dist.all_reduce(part, group=group, async_op=True) for part, group in parts]:
+            request.wait()
+
+    return add_up, allreduce.bus_factor(rank.size)
+
+
+_AFTER_BACKWARD = {"ddp": _fused, "fused": _fused, "hierarchical": _hierarchical, "communicators": _communicators}
+
+
+def _dense(name: str, rank: Rank, training: Training, reference: torch.Tensor) -> Json:
+    add_up, sent = _AFTER_BACKWARD[name](rank)
+    rank.begin("measure")
+    model = training.new_model()
+    replica = DistributedDataParallel(model, bucket_cap_mb=rank.options.get("bucket_mb"))
+    optimizer = torch.optim.SGD(model.parameters(), lr=training.learning_rate)
+    parameters, flat = list(model.parameters()), torch.empty_like(reference)
+    parts = flat.split([parameter.numel() for parameter in parameters])
+
+    def average_gradients() -> None:
+        optimizer.zero_grad()
+        for number, batch in enumerate(training.batches, 1):
+            with nullcontext() if name == "ddp" and number == len(training.batches) else replica.no_sync():
+                training.loss(replica, batch).backward()
+        if name != "ddp":
+            add_up(torch.div(gradients(model), rank.size, out=flat))
+            for parameter, part in zip(parameters, parts):
+                parameter.grad = part.view_as(parameter)
+
+    def step() -> None:
+        average_gradients()
+        optimizer.step()
+
+    average_gradients()
+    error = float((gradients(model) - reference).norm() / reference.norm())
+    if not error < 1e-3:
+        raise WrongValuesError(f"the gradients of {name} are {error:.1%} off those of a single process")
+    time_s = rank.time(Operation(training.size_bytes, repeated(step)))
+    return {"time_s": time_s, "bytes_sent": round(sent * training.size_bytes)}

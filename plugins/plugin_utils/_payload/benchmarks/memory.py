@@ -1,0 +1,31 @@
+"""Copy a buffer within a device's memory, and from the host's to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from ....module_utils._core.records import Json
+from ....module_utils._core.suite import bandwidths
+from ..harness import Rank, receiving, repeated
+
+
+def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
+    return rank.sweep(sizes_bytes, lambda size: _copies(rank, rank.pattern(size)))
+
+
+def _copies(rank: Rank, data: torch.Tensor) -> list[Json]:
+    # Within a device, each byte crosses the memory bus twice.
+    samples = [_copy(rank, data, data, "device", bus_factor=2)]
+    if rank.device.type == "cuda":
+        part = data[: len(data) // 4]  # pinning is slow, and PCIe has no cache to outgrow
+        samples.append(_copy(rank, part.cpu().pin_memory(), part, "host to device", bus_factor=1))
+    return samples
+
+
+def _copy(rank: Rank, source: torch.Tensor, expected: torch.Tensor, variant: str, *, bus_factor: float) -> Json:
+    result = torch.empty_like(expected)
+    operation = receiving(result, expected, source.nbytes, repeated(lambda: result.copy_(source, non_blocking=True)))
+    time_s = rank.time(operation, block_s=0.04 if rank.device.type == "cuda" else 0.004)
+    return {**bandwidths(source.nbytes, time_s, bus_factor), "variant": variant}
