@@ -46,6 +46,9 @@ class CollectiveSearch:
         # Only an all-reduce is sure to use the rails fully, in every library.
         self._leeway = 1.0 if test == "allreduce" else 0.5
         self._rails_allow = self._speed_from_rails(rail_speeds)
+        # Gloo's other collectives vary by a third between healthy pairs, as ACKs queue behind data.
+        steady = group.gpus or test in ("allreduce", *HOP_TESTS)
+        self._ratio = settings.collective_ratio * (1 if steady else 2 / 3)
         self._sizes = settings.hosts_per_trial(test)
         self.passes: list[Outcome] = []
         self.transient: list[Outcome] = []
@@ -63,7 +66,7 @@ class CollectiveSearch:
         }
         sound = [host for host in hosts if host not in self.failing_alone]
         evidence = PairEvidence(
-            sound, by_count[2], ratio=settings.collective_ratio, switches=switches_of(group), floor=self.threshold(2)[0]
+            sound, by_count[2], ratio=self._ratio, switches=switches_of(group), floor=self.threshold(2)[0]
         )
         self.pairs = PairSearch(self.lane, evidence)
         # A slow host drags a large group down by too little to fail it, but shows in a pair.
@@ -102,8 +105,8 @@ class CollectiveSearch:
         if count == 1:
             # Without GPUs this measures only how busy the CPUs are.
             comparable = self._group.gpus and len(set(self._ranks.values())) == 1
-            return (self._settings.collective_ratio * same if comparable else 0.0), same, 1
-        bounds = [(self._settings.collective_ratio * same, same, count)]
+            return (self._ratio * same if comparable else 0.0), same, 1
+        bounds = [(self._ratio * same, same, count)]
         # Small messages are bound by latency, which grows with the number of hosts.
         if self.lane.sizes_bytes[-1] >= self._settings.sizes_bytes("rail", gpus=self._group.gpus)[0]:
             bounds += [
