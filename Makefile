@@ -9,7 +9,7 @@ LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server pytho
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo test test-faults lint accuracy bench false-alarms generate lab
+.PHONY: run demo test test-faults test-gpu test-rdma lint accuracy bench truth false-alarms generate lab
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -23,6 +23,9 @@ test: lab .venv/test
 test-faults: lab .venv/test  # The rest of the fault matrix.
 	$(LAB) -m pytest -m matrix $(ARGS)
 
+test-gpu:  # Needs only a GPU, and a PYTHON that has torch.
+	PYTHONPATH=.:tests $(or $(PYTHON),python3) -m gpu
+
 lint: .venv/test .venv/torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,6 +38,9 @@ accuracy: .venv/run
 
 bench: lab
 	$(LAB) -m benchmarks.speed $(ARGS)
+
+truth: lab
+	$(LAB) -m benchmarks.truth
 
 false-alarms: lab
 	$(LAB) -m benchmarks.false_alarms

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Group, Measurement, Member, Rail
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import DEVICE_TESTS, HOP_TESTS, JOB_TESTS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.planner import Investigation
 
@@ -18,7 +19,7 @@ def make_group(hosts, rails=2, *, gpus=False, switches=None, **options):
         )
         for index in range(rails)
     )
-    members = tuple(Member(name, rails if gpus else 1, nics, (switches or {}).get(name)) for name in names)
+    members = tuple(Member(name, rails if gpus else 1, nics, (switches or {}).get(name), gpus) for name in names)
     return Group("g", members, gpus=gpus, rdma=gpus, **options)
 
 
@@ -32,6 +33,7 @@ class Fabric:
     losses: dict = field(default_factory=dict)  # by host and rail, the share of packets; speed does not suffer
     uplinks: dict = field(default_factory=dict)  # by switch
     collectives: dict = field(default_factory=dict)  # by host: a share, or a status such as "wrong"
+    gpus: dict = field(default_factory=dict)  # by host and GPU: a share, "differs", or a status
     noise: float = 0.0  # the standard deviation of each figure
     dips: float = 0.0  # the share of trials that run at half speed
     dip_rounds: tuple = ()  # rounds in which every trial of the first host does
@@ -57,6 +59,13 @@ class Fabric:
         blank = Measurement(
             trial.test, trial.hosts, trial.rail, trial.sizes_bytes[-1], group="g", round=number, purpose=trial.purpose
         )
+        if trial.test in DEVICE_TESTS:
+            return self._devices(blank, group)
+        if trial.test == "ring" and len(trial.hosts) > 2:
+            hops = (replace(trial, hosts=hop) for hop in zip(trial.hosts, trial.hosts[1:] + trial.hosts[:1]))
+            records = [item for hop in hops for item in self.measure(hop, number, group, switches)]
+            broken = [replace(item, hosts=trial.hosts) for item in records if item.status != "ok"]
+            return broken[:1] or [replace(blank, variant="forward", busbw_gb_per_s=1), *records]
         if trial.rail:
             shares = {hosts: self._share(*hosts, trial.rail, switches) for hosts in (trial.hosts, trial.hosts[::-1])}
         else:
@@ -68,6 +77,9 @@ class Fabric:
             # Connecting takes every path, and the data goes round a ring.
             mesh = [0 for (pair, _), share in self.paths.items() if not share and pair <= set(trial.hosts)]
             shares = {trial.hosts: min(own + ring + mesh) * (len(group.labels) if group.gpus else 1)}
+            if trial.test in HOP_TESTS:
+                shares = dict.fromkeys((trial.hosts, trial.hosts[::-1]), min(own + ring + mesh))
+            blank = replace(blank, variant="dp" if trial.test in JOB_TESTS else None)
         if not min(shares.values()):
             return [replace(blank, status="timeout", phase="init")]
         dipped = self._random.random() < self.dips or (
@@ -80,6 +92,19 @@ class Fabric:
             replace(blank, hosts=hosts, busbw_gb_per_s=share * scale * self._random.gauss(1, self.noise))
             for hosts, share in shares.items()
         ]
+
+    def _devices(self, blank, group):
+        records = []
+        for name in [rail.gpu for rail in group.members[0].rails] if group.gpus else ["cpu"]:
+            fault, record = self.gpus.get((blank.hosts[0], name), 1), replace(blank, component=name)
+            if isinstance(fault, str) and fault != "differs":
+                return [replace(record, status=fault, phase="measure", error="as simulated")]
+            share = (1 if fault == "differs" else fault) * self._random.gauss(1, self.noise)
+            if blank.test == "gemm":
+                records.append(replace(record, tflops=700 * share, detail="bad" if fault == "differs" else "c0de"))
+            else:
+                records.append(replace(record, busbw_gb_per_s=3000 * share, variant="device"))
+        return records
 
 
 @dataclass
@@ -98,6 +123,7 @@ class Simulated:
 
 
 def simulate(group, fabric, **settings):
+    """`tests=()` runs those of the level."""
     chosen, names = Settings(**{"tests": ("rail", "allreduce"), **settings}), {member.name for member in group.members}
     switches = {member.name: member.switch for member in group.members}
     rounds, measurements = [], []

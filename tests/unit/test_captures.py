@@ -7,6 +7,7 @@ import tarfile
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import LogDigest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.perftest import average_gb_per_s
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import bandwidths
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node import amd, kernel_log, nvidia
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.rdma import read_rdma
 
@@ -135,3 +136,14 @@ def test_soft_roce_trees(tmp_path, case, check):
         hardware.write(hardware.port("rxe0"), link_layer="Ethernet")  # not captured
     report = report_of({"h1": good, "h2": good, "h3": odd}, rails="rxe0", skip_checks="rdma.verbs")
     assert findings_of(report, ["fail"]) == {("h3", check, "rxe0")}
+
+
+def test_the_formulas_reproduce_the_columns_of_nccl_tests():
+    from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.benchmarks.allreduce import bus_factor
+
+    rows = [line.split() for line in text("benchmark/nccl-tests-allreduce-8xa100.log").splitlines() if " sum " in line]
+    assert len(rows) > 30
+    for row in rows:
+        for time_us, *columns in (map(float, row[4:7]), map(float, row[8:11])):
+            ours = bandwidths(int(row[0]), time_us / 1e6, bus_factor(8))
+            assert [ours["algbw_gb_per_s"], ours["busbw_gb_per_s"]] == pytest.approx(columns, rel=0.001, abs=0.006)

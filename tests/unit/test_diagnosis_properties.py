@@ -49,7 +49,10 @@ def test_the_order_of_measurements_never_changes_a_verdict(cluster, data):
     names = [f"h{number}" for number in range(hosts)]
     group, result = run(names, rails, faults)
     shuffled = data.draw(st.permutations(result.measurements))
-    assert verdicts_from(judge_group(group, Settings(), names, shuffled).findings) == result.not_good
+    assert (
+        verdicts_from(judge_group(group, Settings(tests=("rail", "allreduce")), names, shuffled).findings)
+        == result.not_good
+    )
 
 
 @given(clusters(), st.data())
@@ -71,7 +74,7 @@ def test_missing_data_never_yields_good(cluster, data):
     kept = []
     for item in result.measurements:
         kept += spoil(item) if host in item.hosts and (item.test, item.rail or "") == lane else [item]
-    assert host in verdicts_from(judge_group(group, Settings(), names, kept).findings)
+    assert host in verdicts_from(judge_group(group, Settings(tests=("rail", "allreduce")), names, kept).findings)
 
 
 @given(clusters(), st.data())
@@ -81,7 +84,7 @@ def test_a_run_cut_short_passes_nobody_and_convicts_no_healthy_host(cluster, dat
     group, result = run(names, rails, faults)
     rounds = data.draw(st.integers(0, len(result.rounds) - 1))
     known = [item for item in result.measurements if item.round <= rounds]
-    verdicts = verdicts_from(judge_group(group, Settings(), names, known).findings)
+    verdicts = verdicts_from(judge_group(group, Settings(tests=("rail", "allreduce")), names, known).findings)
     assert verdicts.keys() == set(names)
     assert {host for host, verdict in verdicts.items() if verdict == "bad"} <= {names[host] for host, _ in faults}
 

@@ -1,0 +1,1 @@
+"""The GPU path, with torch alone."""
