@@ -1,23 +1,11 @@
 """Every torch test, with real traffic."""
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core import suite
 
 from lab.playbook import preflight
 
-TESTS = [
-    "gemm",
-    "memory",
-    "rail",
-    "allreduce",
-    "alltoall",
-    "allgather",
-    "reducescatter",
-    "broadcast",
-    "p2p",
-    "ring",
-    "mesh",
-    "gradsync",
-]
+TESTS = [test for test in suite.TESTS if test != "rdma"]
 
 
 def test_every_test_covers_every_one_of_seven_hosts(new_lab):

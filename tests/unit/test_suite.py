@@ -80,7 +80,7 @@ def test_the_ring_names_a_slow_hop():
     assert result.failures == [("collective.group", "ring", "h3", "h4")]
 
 
-@pytest.mark.parametrize("test", [test for test in TESTS[4:]])
+@pytest.mark.parametrize("test", TESTS[4:])
 @pytest.mark.parametrize("fault", ["timeout", "wrong"])
 def test_every_test_narrows_a_failure_down_to_its_host(test, fault):
     assert simulate(make_group(7), Fabric(collectives={"h5": fault}), tests=(test,)).not_good == {"h5": "bad"}
