@@ -5,6 +5,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 LAB := $(SUDO) env PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server python3-venv
+GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
@@ -22,6 +23,10 @@ test: lab .venv/test
 
 test-faults: lab .venv/test  # The rest of the fault matrix.
 	$(LAB) -m pytest -m matrix $(ARGS)
+
+test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.
+	@$(call apt,$(GUEST_PACKAGES))
+	$(LAB) -m pytest -m rdma $(ARGS)
 
 test-gpu:  # Needs only a GPU, and a PYTHON that has torch.
 	PYTHONPATH=.:tests $(or $(PYTHON),python3) -m gpu
@@ -65,3 +70,11 @@ $(BIN)/pip:
 		$(BIN)/pip download -q --disable-pip-version-check -d .wheels '$(TORCH)+cpu' -i https://download.pytorch.org/whl/cpu
 	$(BIN)/pip install -q --disable-pip-version-check --no-index -f .wheels '$(TORCH)'
 	touch $@
+
+# Unpacked, not installed: it must not become this machine's kernel.
+.cache/kernel:
+	@$(call apt,kmod)
+	mkdir -p $@.new
+	cd $@.new && apt-get download -qq $$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ {print $$2}') && \
+		dpkg -x *.deb . && rm *.deb && { test -d lib || ln -s usr/lib lib; } && /sbin/depmod -b . $$(ls lib/modules)
+	mv $@.new $@

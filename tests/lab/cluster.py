@@ -41,8 +41,9 @@ SetEnv HOME={home} PIP_NO_INDEX=1 "PIP_FIND_LINKS={wheels}" PIP_CONFIG_FILE=/dev
 class Lab:
     """Hosts h1 to hN. Each has its own /tmp and home; all see `shared`, and a pip that serves only torch."""
 
-    def __init__(self, hosts, *, mbit=200):
+    def __init__(self, hosts, *, mbit=200, sshd=True):
         check_machine()
+        self._sshd = sshd
         self.names = [f"h{number}" for number in range(1, hosts + 1)]
         with ExitStack() as stack:
             self.folder = Path(tempfile.mkdtemp(prefix="lab-", dir="/var/tmp"))  # the hosts do not see our /tmp
@@ -73,9 +74,13 @@ class Lab:
         host = Namespaces(name, _HOST_SETUP.format(name=name, home=home, kept=shlex.join(map(str, kept))))
         stack.callback(host.close)
         self.fabric.plug_in(host)
-        (home / "sshd_config").write_text(_SSHD_CONFIG.format(folder=self.folder, home=home, wheels=WHEELS.as_uri()))
-        host.run(f"{shutil.which('sshd', path=SEARCH_PATH)} -f {home}/sshd_config")
+        self._write_sshd_config(home, home)
+        if self._sshd:
+            host.run(f"{shutil.which('sshd', path=SEARCH_PATH)} -f {home}/sshd_config")
         return host
+
+    def _write_sshd_config(self, folder, home):
+        (folder / "sshd_config").write_text(_SSHD_CONFIG.format(folder=self.folder, home=home, wheels=WHEELS.as_uri()))
 
     def _write_ssh(self):
         """Only ssh enters the lab. Its control masters end with the switch's PID namespace."""

@@ -55,6 +55,9 @@ class Fabric(Namespaces):
         """As a switch port with too small an MTU does."""
         self._drop_on_port(host, rail, "meta length gt 1200")
 
+    def drop_roce(self, host, rail):
+        self._drop_on_port(host, rail, "udp dport 4791")
+
     def lose(self, host, rail, percent):
         # Without this, one packet on a veth is a 64 KiB bundle of many.
         for each in self._hosts.values():

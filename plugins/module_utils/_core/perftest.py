@@ -23,4 +23,4 @@ def arguments(device: str, port: int, *, gid_index: int | None, traffic_class: s
     """The same for both ends; the client adds the server's address."""
     chosen = {"-d": device, "-i": port, "-x": gid_index, "--tclass": traffic_class, "-p": tcp_port, "-D": DURATION_S}
     words = [str(word) for option in chosen.items() if option[1] is not None for word in option]
-    return [*words, "-q", "4", "-F", "--report_gbits"]  # some NICs need several queue pairs to fill their port
+    return [*words, "-q", "4", "-F"]  # some NICs need several queue pairs to fill their port

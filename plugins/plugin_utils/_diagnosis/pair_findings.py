@@ -61,6 +61,7 @@ def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome]
     elif phases == {"large message"}:
         check, message = "rail.mtu", f"{message} Small messages get through, which points to the MTU."
     else:
+        # Only a deadline that ends a transfer which had begun is a matter of speed.
         check = "rail.slow" if phases == {"measure"} else "rail.dead"
     return finding(check, host, message, nic.name if nic else lane)
 

@@ -49,7 +49,7 @@ class Perftest:
         output = await self._output(await self._start(*self._arguments(tcp_port=port), address))
         speed = perftest.average_gb_per_s(output)
         if not speed:
-            raise WorkerError("error", "measure", _complaint(output) if speed is None else "nothing arrived")
+            raise WorkerError("error", "write", _complaint(output) if speed is None else "nothing arrived")
         if not position:
             await self._output(server)
         figures = {"algbw_gb_per_s": speed, "busbw_gb_per_s": speed, "time_s": _MESSAGE_BYTES / speed / 1e9}
@@ -76,7 +76,7 @@ class Perftest:
         try:
             output, _ = await asyncio.wait_for(process.communicate(), perftest.DURATION_S + self._timeout_s)
         except asyncio.TimeoutError:
-            raise WorkerError("timeout", "measure", None) from None
+            raise WorkerError("timeout", "write", None) from None
         return output.decode(errors="replace")
 
 
