@@ -8,7 +8,7 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..plugin_utils._adapter import HostStep, plain
 from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._profiles.render import file_contents, render
+from ..plugin_utils._profiles.render import env_files, render
 
 
 class ActionModule(HostStep):
@@ -40,8 +40,7 @@ class ActionModule(HostStep):
         return {**self._write(rendered, settings), "profile": rendered["name"], "env": rendered["env"]}
 
     def applies(self, journal: Journal) -> bool:
-        busy = journal.get("profile", self.host) and journal.get("facts", self.host)["busy"]
-        return bool(journal.get("profile", self.host)) and (not busy or journal.settings(self.host).allow_busy)
+        return journal.takes_environment(self.host)
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         rendered = journal.get("profile", self.host)
@@ -52,5 +51,4 @@ class ActionModule(HostStep):
         return result
 
     def _write(self, rendered: Json, settings: Settings) -> Json:
-        arguments = {"contents": file_contents(rendered), "dest": settings.env_dir, "work_dir": settings.work_dir}
-        return self.step("nccl_env", arguments)
+        return self.step("nccl_env", env_files(rendered, settings))

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import time
 from typing import ClassVar
 
 from ..module_utils._core.records import Json
@@ -21,6 +22,6 @@ class ActionModule(HostStep):
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         result = self.inspect(settings)
         if "facts" in result:
-            journal.put_facts(self.host, plain(result["facts"]))
+            journal.put_facts(self.host, plain(result["facts"]), heard_s=time.time())
             journal.put("payloads", self.host, value=plain(result["payloads"]))
         return result

@@ -4,7 +4,6 @@ import os
 from typing import ClassVar
 
 from ansible import constants
-from ansible.errors import AnsibleError
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
@@ -32,14 +31,8 @@ class ActionModule(Action):
 
     def _validate(self) -> Json:
         """It never fails, so that a mistake that all hosts share is reported once, by `open`."""
-        variables = {}
-        for name in (name for name in self.task_vars if name.lower().startswith(PREFIX)):
-            try:
-                variables[str(name)] = plain(self._templar.template(self.task_vars[name]))
-            except AnsibleError as error:
-                return {"error": f"{name}: {error}"}
         try:
-            return {"settings": plain(host_settings(variables))}
+            return {"settings": plain(host_settings(self.preflight_variables()))}
         except PreflightError as error:
             return {"error": str(error)}
 
@@ -79,7 +72,7 @@ class ActionModule(Action):
         for name, reason in failing.items() if not report["passed"] else ():
             journal.put("fails", name, value=reason)
         if not journal.get("callback"):
-            show_summary(journal, report)
+            show_summary(report, journal.report_folder, silent=journal.settings().silent)
         return {"passed": report["passed"], "folder": journal.run["folder"]}
 
     def _conclude(self, journal: Journal) -> Json:

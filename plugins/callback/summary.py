@@ -86,4 +86,4 @@ class CallbackModule(CallbackBase):
             if report is None:
                 journal.stop(otherwise)
                 report = lifecycle.report(journal)
-            show_summary(journal, report)
+            show_summary(report, journal.report_folder, silent=journal.settings().silent)

@@ -69,7 +69,8 @@ from ..module_utils._node.env_files import write_env_files
 
 
 def main() -> None:
-    module = AnsibleModule({"contents": {"type": "dict"}, "dest": {}, "work_dir": {}}, supports_check_mode=True)
+    spec = {"contents": {"type": "dict"}, "secrets": {"type": "list", "no_log": True}, "dest": {}, "work_dir": {}}
+    module = AnsibleModule(spec, supports_check_mode=True)
     try:
         module.exit_json(**write_env_files(**module.params, check_mode=module.check_mode))
     except (PreflightError, OSError) as error:

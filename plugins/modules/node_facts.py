@@ -36,8 +36,10 @@ EXAMPLES = r"""
 RETURN = r"""
 facts:
   description:
-    - The keys are C(hostname), C(gpus), C(rdma) (one entry per port, with its GID table), C(interfaces),
-      C(management), C(limits), C(versions), C(busy) (reasons, empty when idle) and C(not_run).
+    - The hardware is under C(gpus), C(gpu_health), C(rdma) (one entry per port), C(interfaces), C(management),
+      C(routes), C(verbs), C(counter_growth), C(acs) and C(traffic_classes).
+    - The rest is under C(hostname), C(limits), C(versions), C(system), C(libraries), C(nccl_settings), C(kernel_log),
+      C(busy) (reasons, empty when idle) and C(not_run).
     - A value that could not be read is null.
   returned: success
   type: dict
@@ -58,7 +60,7 @@ from ..module_utils._node.launch import stored_payloads
 
 
 def main() -> None:
-    spec = {"timeout_s": {"type": "float"}, "management_interface": {}, "reached_at": {}, "work_dir": {}}
+    spec = {"timeout_s": {"type": "float"}, "management_interface": {}, "reached_at": {}, "own_job": {}, "work_dir": {}}
     module = AnsibleModule(spec, supports_check_mode=True)
     work_dir = module.params.pop("work_dir")
     try:

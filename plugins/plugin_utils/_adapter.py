@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,15 +16,15 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
-from ..module_utils._core.settings import PREFIX, Settings
-from ..module_utils._core.text import last_lines
+from ..module_utils._core.settings import PREFIX, Settings, read_settings
+from ..module_utils._core.text import last_lines, printable
 from ._controller.deadline import Stalled, deadline
 from ._controller.journal import Journal
 from ._controller.validation import host_settings
-from ._report.problems import printable
 from ._report.terminal import summary
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
+_TOOL_VARIABLES = ("payload", "report", "logs")
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
 
 
@@ -37,9 +38,9 @@ def show_progress(journal: Journal, line: str) -> None:
         Display().display(f"preflight: {printable(line)}", color=constants.COLOR_SKIP)
 
 
-def show_summary(journal: Journal, report: Json) -> None:
+def show_summary(report: Json, folder: Path, *, silent: bool) -> None:
     colours = {"good": "COLOR_OK", "bad": "COLOR_ERROR", "warn": "COLOR_CHANGED"}
-    for tone, line in summary(report, Path(journal.run["folder"]), silent=journal.settings().silent):
+    for tone, line in summary(report, folder, silent=silent):
         Display().display(line, color=getattr(constants, colours[tone]) if tone in colours else None)
 
 
@@ -66,6 +67,15 @@ class Action(ActionBase):
     @abstractmethod
     def perform(self, arguments: Json) -> Json: ...
 
+    def preflight_variables(self) -> Json:
+        variables = {}
+        for name in (name for name in self.task_vars if name.lower().startswith(PREFIX)):
+            try:
+                variables[str(name)] = plain(self._templar.template(self.task_vars[name]))
+            except AnsibleError as error:
+                raise PreflightError(f"{name}: {error}") from None
+        return variables
+
     def module(self, name: str, arguments: Mapping[str, Any], timeout_s: float) -> Json:
         if self._connection.transport == "ssh":  # notices a frozen host during a long step, such as a venv build
             self._connection.set_option(
@@ -88,6 +98,28 @@ class Action(ActionBase):
         except AnsibleError as error:
             raise PreflightError(str(error)) from None
         return f"{result['stdout']}\n{result['stderr']}"
+
+
+class Tool(Action):
+    """A module that works on the controller's files, and contacts no host."""
+
+    _requires_connection = False
+
+    def variables(self) -> Json:
+        """The `preflight_*` variables, but for those that a tool's playbook hands over as options."""
+        variables = self.preflight_variables()
+        return {name: value for name, value in variables.items() if name[len(PREFIX) :] not in _TOOL_VARIABLES}
+
+    def settings(self) -> Settings:
+        return Settings(**read_settings(self.variables()))
+
+    def stored_run(self, chosen: str | None) -> Path:
+        return Path(chosen or Path(self.settings().report_dir, "latest"))
+
+    @staticmethod
+    def show(lines: Iterable[str]) -> None:
+        for line in lines:
+            Display().display(printable(line))
 
 
 class HostStep(Action):
@@ -125,6 +157,7 @@ class HostStep(Action):
             "timeout_s": settings.probe_timeout_s,
             "management_interface": settings.management_interface,
             "reached_at": self._play_context.remote_addr,
+            "own_job": self.task_vars.get("slurm_job_id") or os.environ.get("SLURM_JOB_ID"),
             "work_dir": settings.work_dir,
         }
         return self.step("node_facts", arguments, 2 * settings.probe_timeout_s)  # the probes run in two waves

@@ -11,7 +11,7 @@ from .namespaces import SEARCH_PATH, LabError
 
 KERNEL = ROOT / ".cache/kernel"  # the Makefile unpacks it
 _BOOT_S = 400
-_MODULES = ("virtio_pci", "virtio_net", "9pnet_virtio", "9p", "overlay", "crc32_generic", "rdma_rxe", "sch_tbf")
+_MODULES = ("virtio_pci", "virtio_net", "9pnet_virtio", "9p", "overlay", "crc32_generic", "rdma_rxe")
 _INIT = """#!/busybox sh
 /busybox mkdir -p /bin /proc /lower /rw /new; /busybox --install -s /bin; mount -t proc none /proc
 for module in /modules/*; do insmod $module; done
@@ -28,7 +28,6 @@ for folder in /run /root /dev/shm {home}/tmp; do mount -t tmpfs none $folder; do
 hostname {name}; mkdir /run/sshd; ip link set lo up
 ip link set eth0 name mgmt up; ip address add {mgmt}/24 dev mgmt
 ip link set eth1 name rail0 up; ip address add {rail}/24 dev rail0
-tc qdisc add dev rail0 root tbf rate 10mbit burst 16kb latency 2s
 rdma link add rxe0 type rxe netdev rail0
 ulimit -l unlimited
 exec /usr/sbin/sshd -D -f {home}/sshd_config
@@ -66,6 +65,8 @@ class Guests(Lab):
             port, mac = f"{name}-{network}", f"52:54:00:00:{index:02x}:{int(name[1:]):02x}"
             self.fabric.run(f"ip tuntap add {port} mode tap; ip link set {port} up master {network}")
             command += ["-nic", f"tap,ifname={port},script=no,downscript=no,model=virtio-net-pci,mac={mac}"]
+        # On the switch's side: with a queue in the guest, Soft-RoCE takes 50 s to close each queue pair.
+        self.fabric.run(f"tc qdisc add dev {name}-rail0 root tbf rate 10mbit burst 16kb latency 2s")
         with (home / "console").open("w") as console:  # it ends with the switch's PID namespace
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=console, stderr=console)
 

@@ -45,6 +45,12 @@ CHECKS = {
     "host.lost": Check(
         "fail", "unreachable", "The host stopped answering during the measurements.",
         "Check its power, its console and its management link, then test it again."),
+    "host.not_started": Check(
+        "fail", "unreachable", "In a direct launch, the host's task never checked in.",
+        "See the launcher's output for this host. It needs Python, the payload and the shared report folder."),
+    "host.unavailable": Check(
+        "fail", "untested", "Slurm has the node down or drained, or `preflight_unavailable` is set.",
+        "Mend it and return it to service, or leave it out of the inventory."),
     "host.busy": Check(
         "warn", "untested", "Somebody's job or another preflight run is using the host.",
         "Test it when it is idle, or set preflight_allow_busy=true if this use is harmless."),
@@ -313,6 +319,17 @@ CHECKS = {
     "values.unexplained": Check(
         "fail", "suspect", "Data arrived wrong, and the fault could not be isolated.",
         "Do not train on these hosts yet. Run preflight_level=full and the vendor's diagnostics.", shared=True),
+    "baseline.group": _shared(
+        "fail", "suspect", "A whole rail, or all GPUs, have slowed evenly since the baseline.",
+        "Look at what changed since then, and at the switches. If this speed is the new normal, take a new baseline."),
+    "baseline.part": _warn(
+        "A NIC or GPU has slowed since the baseline.", "Watch it, and check its cable or cooling if it slows further."),
+    "baseline.collective": _shared(
+        "warn", None, "A collective has slowed since the baseline.",
+        "Look at what changed since then, and for other jobs' traffic on the switches."),
+    "baseline.unlike": _shared(
+        "warn", None, "The baseline has no figure of the same test, size, group and hardware.",
+        "Take a baseline from this cluster, with the same level and group names."),
     "trial.transient": Check(
         "warn", None, "A trial was slow or failed once, and passed when repeated.",
         "Nothing, unless it recurs on the same hosts.", shared=True),

@@ -81,6 +81,9 @@ class Settings:
         "and optionally `severity` and `remedy`: a list, or a YAML file on the controller.", (), per_host=True)
     allow_busy: bool = _setting(
         read.flag, "bool", "Test a host although a job is running on it.", False, per_host=True)
+    unavailable: str | None = _setting(
+        read.text, "str", "Why the host is out of service; it is then reported, and not contacted. The Slurm "
+        "inventory sets it.", per_host=True)
     # The cluster
     group: str | None = _setting(
         read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer.", per_host=True)
@@ -131,6 +134,11 @@ class Settings:
     min_good: int | None = _setting(
         read.whole(1), "int", "Pass when this many hosts of one group are good, and list them in "
         "`selected_hosts.txt`.")
+    baseline: str | None = _setting(
+        read.text, "str", "An earlier `report.json`, or its folder, to compare this run with.")
+    exports: tuple[str, ...] = _setting(
+        read.list_of(read.choice(("png", "pdf"))), "list", "More outputs: `png` (needs matplotlib) and `pdf` (needs "
+        "matplotlib and reportlab).", ())
     silent: bool = _setting(
         read.flag, "bool", "Print only the verdict line and the report's path.", False)
     # Thresholds
@@ -140,6 +148,10 @@ class Settings:
         read.ratio, "float", "A GPU is slow below this share of its peers' speed.", 0.85)
     collective_ratio: float = _setting(
         read.ratio, "float", "A collective is slow below this share of its speed on as many other hosts.", 0.75)
+    baseline_ratio: float = _setting(
+        read.ratio, "float", "A NIC, GPU or group has slowed below this share of its speed in the baseline.", 0.85)
+    drain_share: float = _setting(
+        read.share, "float", "The `drain` playbook refuses to hold more than this share of Slurm's nodes.", 0.25)
     loss_ratio: float = _setting(
         read.ratio, "float", "A NIC is lossy when TCP must send more than this share again, and four times the share "
         "of the best rail.", 0.005)
@@ -154,6 +166,8 @@ class Settings:
         read.number, "float", "For reading a host's GPUs, NICs and processes.", 20)
     host_timeout_s: float = _setting(
         read.number, "float", "A host that is silent for this long during the measurements is lost.", 10)
+    join_timeout_s: float = _setting(
+        read.number, "float", "In a direct launch, for the next host to start.", 60)
     start_timeout_s: float = _setting(
         read.number, "float", "For importing torch and trying the GPUs.", 300)
     device_timeout_s: float = _setting(

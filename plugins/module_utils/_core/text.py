@@ -46,3 +46,8 @@ def last_lines(output: str, count: int = 3) -> str:
     """The end of a program's output, on one line."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     return " | ".join(lines[-count:])[-800:]
+
+
+def printable(text: str) -> str:
+    """A host's words must not move the cursor, or start a new line or table row."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

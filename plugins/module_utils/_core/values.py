@@ -44,6 +44,12 @@ def ratio(value: Any) -> float:
     return number(value)
 
 
+def share(value: Any) -> float:
+    if number(value) > 1:
+        raise PreflightError(f"expected a fraction up to 1, such as 0.25, not {value!r}.")
+    return number(value)
+
+
 def whole(least: int, most: int = 1_000_000) -> Reader:
     def read(value: Any) -> int:
         if not re.fullmatch(r"[0-9]{1,9}", text(value)) or not least <= int(value) <= most:

@@ -26,13 +26,13 @@ _COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
 
 
 def inspect_host(
-    root: Path, *, timeout_s: float, management_interface: str | None = None, reached_at: str | None = None
+    root: Path, *, timeout_s: float, management_interface: str | None = None, reached_at: str | None = None, own_job: str | None = None
 ) -> Facts:
     first: Probes = {
         "gpus": lambda: read_gpus(root),
         "rdma": lambda: read_rdma(root),
         "interfaces": lambda: read_interfaces(root),
-        "jobs": lambda: busy.training_jobs(root) + busy.amd_gpu_users(root),
+        "jobs": lambda: busy.running_jobs(root, own_job) + busy.amd_gpu_users(root),
     }
     found, not_run = run_probes(first, timeout_s)
     gpus, ports, interfaces, jobs = (found.get(name, []) for name in first)

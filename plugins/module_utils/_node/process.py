@@ -8,7 +8,10 @@ import resource
 import select
 import signal
 
+from .._core.errors import PreflightError
+
 _PR_SET_PDEATHSIG = 1
+_OWN_FILES = 24
 
 
 def die_with_parent(parent_pid: int) -> None:
@@ -25,8 +28,12 @@ def nobody_is_listening() -> bool:
     return bool(poller.poll(0))
 
 
-def allow_most_files() -> int:
-    """Raise this process's limit of open files as far as it may, and return it."""
+def need_files(connections: int) -> None:
+    """Raise this process's limit of open files as far as it may. That must leave room for so many connections."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    return most
+    if connections + _OWN_FILES > most:
+        raise PreflightError(
+            f"leading these hosts takes {connections + _OWN_FILES} open files, and the hard limit is {most}. "
+            "Raise nofile in limits.conf, or LimitNOFILE in slurmd's service."
+        )

@@ -51,6 +51,10 @@ class Journal:
     def run(self) -> Json:
         return dict(self.get("run"))
 
+    @property
+    def report_folder(self) -> Path:
+        return Path(self.run["folder"])
+
     def seconds_left(self) -> float:
         return float(self.run["deadline"]) - time.monotonic()
 
@@ -62,9 +66,9 @@ class Journal:
     def settings(self, host: str | None = None) -> Settings:
         return Settings(**self.run["settings"], **(self.get("settings", host) or {}))
 
-    def put_facts(self, host: str, facts: Json) -> None:
-        """Call this as they arrive, because it compares the host's clock with ours."""
-        facts["system"]["clock_offset_s"] = round(facts["system"].pop("time_s") - time.time(), 1)
+    def put_facts(self, host: str, facts: Json, *, heard_s: float) -> None:
+        """`heard_s` is when they arrived, by our clock, with which the host's is compared."""
+        facts["system"]["clock_offset_s"] = round(facts["system"].pop("time_s") - heard_s, 1)
         self.put("facts", host, value=facts)
 
     def add_problem(self, host: str, check: str, message: str, component: str | None = None) -> None:
@@ -72,19 +76,25 @@ class Journal:
         if not self.has_problem(host):
             self.put("problem", host, value=asdict(finding(check, host, message, component)))
 
-    def record(self, group: str, event: Json) -> None:
-        """Take in what a group's leader reports."""
+    def record(self, group: str, event: Json) -> str | None:
+        """Take in what a group's leader reports. Returns any line of progress."""
         if event["event"] == "measured":
             self.append("measurements", group, values=event["measurements"])
         elif event["event"] == "round":
-            self.append("progress", values=[f"group {group}, round {event['number']}: {event['text']}"])
+            return f"group {group}, round {event['number']}: {event['text']}"
         elif event["event"] == "ready":
             self.put("torch", event["host"], value=event["torch"])
         elif event["event"] == "after":
             self.put("after", event["host"], value=event["after"])
         elif event["event"] == "problem":
             self.add_problem(event["host"], event["check"], event["message"], event["component"])
-            self.append("progress", values=[f"{event['host']} drops out: {event['check']}"])
+            return f"{event['host']} drops out: {event['check']}"
+        return None
+
+    def takes_environment(self, host: str) -> bool:
+        """A busy host's job may be using the files that an earlier run wrote."""
+        rendered = self.path("profile", host).exists()
+        return rendered and (self.settings(host).allow_busy or not self.get("facts", host)["busy"])
 
     def has_problem(self, host: str) -> bool:
         return self.path("problem", host).exists()

@@ -22,7 +22,7 @@ from .._profiles.render import render
 from .._report.document import build_report
 from .._report.folder import new_run_folder, write_report
 from .journal import Journal
-from .validation import run_settings
+from .validation import run_settings, split_settings
 
 
 def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int) -> Journal:
@@ -45,9 +45,9 @@ def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid
     journal.put("hosts", value=list(checked))
     for host, result in checked.items():
         if result:
-            journal.put(
-                "settings", host, value={key: value for key, value in result["settings"].items() if key not in shared}
-            )
+            journal.put("settings", host, value=split_settings(result["settings"])[1])
+            if why := result["settings"].get("unavailable"):
+                journal.add_problem(host, "host.unavailable", f"It is out of service: {why}.")
         else:
             journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
@@ -60,6 +60,7 @@ def plan(journal: Journal) -> list[str]:
     hosts = journal.hosts()
     for name, rails in lay_out(hosts).rails.items():
         settings = journal.settings(name)
+        journal.put("rails", name, value=[vars(rail) for rail in rails])
         try:
             journal.put("profile", name, value=render(settings.profile, hosts[name].facts, rails, settings.env))
         except PreflightError as error:

@@ -76,4 +76,10 @@ def run_settings(checked: Mapping[str, Json]) -> Json:
                 raise PreflightError(
                     f"{PREFIX}{name} holds for the whole run, but is {one!r} for {first} and {other!r} for {host}."
                 )
-    return {name: value for name, value in checked[first]["settings"].items() if name in shared}
+    return split_settings(checked[first]["settings"])[0]
+
+
+def split_settings(values: Json) -> tuple[Json, Json]:
+    """Those of the whole run, and those of one host."""
+    own = {name: value for name, value in values.items() if FIELDS[name].metadata["per_host"]}
+    return {name: value for name, value in values.items() if name not in own}, own

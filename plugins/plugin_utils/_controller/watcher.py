@@ -67,7 +67,8 @@ class _Watcher:
             for event in map(json.loads, reply["lines"].splitlines()):
                 if event["event"] in ("done", "cut_off"):
                     return str(event["event"])
-                self._journal.record(self._attempt[0], event)
+                if line := self._journal.record(self._attempt[0], event):
+                    self._journal.append("progress", values=[line])
             if stop:
                 return "stopped"
             if not reply["alive"]:

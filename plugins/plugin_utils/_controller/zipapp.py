@@ -2,24 +2,75 @@
 
 from __future__ import annotations
 
+import importlib.metadata
+import importlib.util
 import io
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._node.files import write_atomically
+
 _PLUGINS = Path(__file__).resolve().parents[2]
-_PACKAGES = ("module_utils/_core", "module_utils/_node", "plugin_utils/_diagnosis", "plugin_utils/_payload")
+_RUNNER = ("module_utils/_core", "module_utils/_node", "plugin_utils/_diagnosis", "plugin_utils/_payload")
+_DIRECT = tuple(f"plugin_utils/{name}" for name in ("_direct", "_controller", "_profiles", "_report", "_slurm"))
+_LIBRARIES = {"jinja2": "Jinja2", "markupsafe": "MarkupSafe", "yaml": "PyYAML", "jmespath": "jmespath"}
 # Not ansible_collections, which an Ansible that is installed beside torch could shadow.
 _TOP = "gpufleet_preflight"
+_MAIN = f"""import sys
+
+if sys.version_info < (3, 9):
+    sys.exit("gpufleet.preflight needs Python 3.9 or later, and %s is older." % sys.executable)
+
+from {_TOP}.plugin_utils._payload.cli import main
+
+main()
+"""
 
 
-def build_payload() -> bytes:
-    files = {"__main__.py": f"from {_TOP}.plugin_utils._payload.cli import main\n\nmain()\n".encode()}
+def build_payload(*, direct: bool = False) -> bytes:
+    """With `direct`, it also holds the controller's side of a run, and the libraries that this needs."""
+    files = {"__main__.py": _MAIN.encode()}
     files.update({f"{_TOP}/{package}__init__.py": b"" for package in ("", "module_utils/", "plugin_utils/")})
-    for package in _PACKAGES:
-        for path in (_PLUGINS / package).rglob("*.py"):
-            files[f"{_TOP}/{path.relative_to(_PLUGINS).as_posix()}"] = path.read_bytes()
+    for package in _RUNNER + _DIRECT * direct:
+        files.update(_sources(_PLUGINS / package, f"{_TOP}/{package}"))
+    for package, project in _LIBRARIES.items() if direct else ():
+        files.update(_library(package, project))
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in sorted(files.items()):
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # with a fixed date
     return buffer.getvalue()
+
+
+def write_payload(dest: Path, *, check_mode: bool) -> bool:
+    """Returns whether the file differed."""
+    payload = build_payload(direct=True)
+    try:
+        current = dest.read_bytes() if dest.exists() else b""
+        if current and f"{_TOP}/__init__.py".encode() not in current:
+            raise PreflightError(f"{dest} exists and is not a payload. Choose another name.")
+        if current != payload and not check_mode:
+            dest.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(dest, payload, 0o644)
+    except OSError as error:
+        raise PreflightError(f"cannot write {dest}: {error.strerror}.") from None
+    return current != payload
+
+
+def _sources(folder: Path, inside: str) -> Iterator[tuple[str, bytes]]:
+    for path in folder.rglob("*"):
+        if path.suffix in (".py", ".yml", ".j2", ".css", ".js"):
+            yield f"{inside}/{path.relative_to(folder).as_posix()}", path.read_bytes()
+
+
+def _library(package: str, project: str) -> Iterator[tuple[str, bytes]]:
+    """Its Python files, which work without its compiled ones, and its licence."""
+    spec = importlib.util.find_spec(package)
+    if not spec or not spec.origin:
+        raise PreflightError(f"the payload bundles {project}, which the controller lacks: pip install {project}.")
+    yield from _sources(Path(spec.origin).parent, f"libraries/{package}")
+    for file in importlib.metadata.files(project) or ():
+        if file.name.upper().startswith("LICENSE"):
+            yield f"libraries/{package}/{file.name}", file.read_binary()

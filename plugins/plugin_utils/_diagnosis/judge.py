@@ -12,6 +12,7 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.suite import CROSS_HOST_TESTS, DEVICE_TESTS
 from ...module_utils._core.text import listing, natural
 from . import job_settings
+from .gate import on_fewest_switches
 from .layout import Layout, lay_out
 from .planner import NO_RDMA, Investigation, why_no_perftest
 from .traffic_findings import traffic_findings
@@ -67,7 +68,7 @@ def judge(
             result.findings.append(finding("run.incomplete", name, f"It was not fully inspected{because}"))
     named = verdicts_from(result.findings)
     result.verdicts = {name: named.get(name, "good") for name in sorted(hosts, key=natural)}
-    _decide(result, settings.min_good)
+    _decide(result, settings.min_good, {name: host.settings.get("switch") for name, host in hosts.items()})
     return result
 
 
@@ -136,7 +137,7 @@ def _passed(investigation: Investigation) -> dict[str, set[str]]:
     return {**passed, **{test: search.passed() for test, search in investigation.rails.items()}}
 
 
-def _decide(result: Judgement, min_good: int | None) -> None:
+def _decide(result: Judgement, min_good: int | None, switches: Mapping[str, str | None]) -> None:
     # A failure that names nobody applies to everybody.
     failing = {host for item in result.findings if item.severity == "fail" for host in item.hosts or result.verdicts}
     good = [name for name, verdict in result.verdicts.items() if verdict == "good" and name not in failing]
@@ -146,6 +147,6 @@ def _decide(result: Judgement, min_good: int | None) -> None:
     by_group = defaultdict(list)
     for name in good:
         by_group[result.layout.group_of[name]].append(name)
-    largest = max(by_group.values(), key=len, default=[])
-    result.passed = len(largest) >= min_good
-    result.selected = largest[:min_good] if result.passed else []
+    choices = [on_fewest_switches(names, switches, min_good) for names in by_group.values() if len(names) >= min_good]
+    result.selected = min(choices, key=lambda names: len({switches[name] for name in names}), default=[])
+    result.passed = bool(choices)

@@ -10,7 +10,9 @@ import asyncio
 import hmac
 import json
 import os
-from typing import Any
+import socket
+from collections.abc import Awaitable
+from typing import Any, Callable
 
 from ...module_utils._core.records import Json
 
@@ -24,6 +26,16 @@ class ChannelClosedError(Exception):
     """The other side has gone, is silent, or is not one of us."""
 
 
+async def listen(
+    welcome: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]], address: str, port: int
+) -> tuple[asyncio.AbstractServer, int]:
+    """An empty address stands for all of this host's, and port 0 for any free one."""
+    both = not address and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in address else socket.AF_INET
+    listener = socket.create_server((address, port), family=family, dualstack_ipv6=both)
+    return await asyncio.start_server(welcome, sock=listener, backlog=4096), listener.getsockname()[1]
+
+
 class Channel:
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, leader: bool, timeout_s: float
@@ -32,6 +44,14 @@ class Channel:
         self._key = b""
         self._sent = self._received = 0
         self._heartbeat: asyncio.Task[None] | None = None
+
+    @property
+    def address(self) -> str:
+        return str(self._writer.get_extra_info("sockname")[0])
+
+    @property
+    def peer(self) -> str:
+        return str(self._writer.get_extra_info("peername")[0])
 
     async def handshake(self, secret: str) -> None:
         mine = os.urandom(_NONCE_BYTES)

@@ -23,3 +23,8 @@ def main() -> None:
         from .runner import run
 
         run(lock_fd=int(argument))
+    else:
+        sys.path.insert(0, f"{sys.argv[0]}/libraries")
+        from .._direct.main import launch
+
+        launch(sys.argv[1:])

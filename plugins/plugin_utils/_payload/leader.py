@@ -12,6 +12,7 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, listing
 from .._diagnosis.planner import Investigation
 from .._diagnosis.versions import odd_ones_out
+from .channel import listen
 from .referee import conduct
 from .roster import Record, Roster
 
@@ -27,8 +28,7 @@ class Leader:
         self._named: set[str] = set()
 
     async def listen(self, address: str, port: int) -> int:
-        server = await asyncio.start_server(self._roster.welcome, address, port, backlog=4096)
-        return int(server.sockets[0].getsockname()[1])
+        return (await listen(self._roster.welcome, address, port))[1]
 
     async def lead(self) -> None:
         roster = self._roster

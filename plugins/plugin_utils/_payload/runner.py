@@ -10,10 +10,11 @@ import sys
 import traceback
 from typing import NoReturn
 
+from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import Settings
 from ...module_utils._node.launch import answer, refusal
-from ...module_utils._node.process import allow_most_files
+from ...module_utils._node.process import need_files
 from .channel import Channel, ChannelClosedError
 from .fork_server import ForkServer
 from .participant import Participant
@@ -25,7 +26,6 @@ def run(*, lock_fd: int) -> NoReturn:
     """The job comes on standard input. The host's lock is held by keeping its descriptor open."""
     job = json.load(sys.stdin)
     signal.alarm(int(job["seconds_left"]) + 5)  # ends this process whatever else goes wrong, and with it the rest
-    allow_most_files()
     # Standard output is the launcher's pipe, and carries only the one answer.
     launcher = os.dup(1)
     os.dup2(2, 1)
@@ -47,8 +47,12 @@ async def _serve(job: Json, pool: Pool, launcher: int) -> None:
         leader = LeasedLeader(job)
     address, port = job["leader_at"] or (job["address"], job["settings"].get("port", 0))
     try:
+        need_files(len(job["lead"]["expected"]) if leader else 0)
         port = await leader.listen(address, port) if leader else port
         channel = await _join(job, address, port)
+    except PreflightError as error:
+        answer(launcher, refusal("setup.launch", str(error)))
+        return
     except (OSError, ChannelClosedError, asyncio.TimeoutError) as error:
         doing = "listen on" if leader else "reach the leader at"
         said = f"cannot {doing} {address} port {port}: {str(error) or 'no answer'}"

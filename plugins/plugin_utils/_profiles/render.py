@@ -16,6 +16,8 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Facts
 from ...module_utils._core.rails import port_of, routable_gid
 from ...module_utils._core.records import Json, Rail
+from ...module_utils._core.secrecy import secret_values
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing
 from .library import Profile, built_in, gpu_limits, load_profile
 
@@ -102,6 +104,16 @@ def _rail_overlay(profile: Profile, facts: Facts, rail: Rail) -> dict[str, str]:
         forced = {"NCCL_NET": profile.transport} if profile.transport and profile.force_transport else {}
         return {**_RAIL_TRIAL, **forced, "NCCL_IB_HCA": f"={rail.device}:{rail.port}"}
     return {**_RAIL_TRIAL, "NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": f"={rail.netdev}"} if rail.netdev else {}
+
+
+def env_files(rendered: Json, settings: Settings) -> Json:
+    """The arguments for writing them on the host."""
+    return {
+        "contents": file_contents(rendered),
+        "secrets": sorted(secret_values(rendered["env"])),
+        "dest": settings.env_dir,
+        "work_dir": settings.work_dir,
+    }
 
 
 def file_contents(rendered: Json) -> dict[str, str]:

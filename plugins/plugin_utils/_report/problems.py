@@ -81,6 +81,3 @@ def _waived(item: Json) -> str:
     return f"Waived: {item['check']} of {item['component']} ({item['waived']})"
 
 
-def printable(text: str) -> str:
-    """A host's words must not move the cursor, or start a new line or table row."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,8 @@
+---
+- name: Read the stored runs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Read the stored runs
+      gpufleet.preflight.history:
+        reports: "{{ preflight_report_dir | default(omit) }}"

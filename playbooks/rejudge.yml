@@ -1,0 +1,8 @@
+---
+- name: Judge a stored run again
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Judge a stored run again
+      gpufleet.preflight.rejudge:
+        report: "{{ preflight_report | default(omit) }}"

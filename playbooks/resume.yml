@@ -1,0 +1,9 @@
+---
+- name: Resume the nodes that have passed
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Resume the nodes that have passed
+      gpufleet.preflight.drain:
+        report: "{{ preflight_report | default(omit) }}"
+        state: resumed

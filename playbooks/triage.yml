@@ -1,0 +1,9 @@
+---
+- name: Read a failed job's logs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Read a failed job's logs
+      gpufleet.preflight.triage:
+        logs: "{{ preflight_logs | default(omit) }}"
+        report: "{{ preflight_report | default(omit) }}"

@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import ClassVar
+
+from ..module_utils._core.records import Json
+from ..plugin_utils._adapter import Tool, plain
+from ..plugin_utils._report.history import read_history, write_history
+
+
+class ActionModule(Tool):
+    options: ClassVar[Json] = {"reports": {}}
+
+    def perform(self, arguments: Json) -> Json:
+        usual = self.settings().report_dir
+        reports = Path(arguments["reports"] or usual).expanduser().absolute()
+        history = read_history(reports)
+        self.show(history.markdown().splitlines())
+        changed = not self._task.check_mode and write_history(reports, history)
+        found = {"offenders": history.offenders(), "flapping": history.flapping(), "trends": history.trends()}
+        return {"changed": changed, **plain(found)}

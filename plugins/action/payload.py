@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import ClassVar
+
+from ..module_utils._core.records import Json
+from ..plugin_utils._adapter import Tool
+from ..plugin_utils._controller.zipapp import write_payload
+
+
+class ActionModule(Tool):
+    options: ClassVar[Json] = {"dest": {"default": "preflight.pyz"}}
+
+    def perform(self, arguments: Json) -> Json:
+        self.settings()  # refuses a misspelt variable
+        dest = Path(arguments["dest"]).expanduser().absolute()
+        changed = write_payload(dest, check_mode=self._task.check_mode)
+        self.show([f"Payload: {dest}"])
+        return {"changed": changed, "dest": str(dest)}

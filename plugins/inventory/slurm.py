@@ -1,0 +1,120 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: slurm
+short_description: The nodes of a Slurm allocation, partition, reservation or hostlist
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Reads a YAML file, and asks C(sinfo), C(squeue) and C(scontrol). With no choice made, it takes the current
+    allocation. Each choice that is given narrows the others.
+  - Makes the groups C(partition_NAME) and C(feature_NAME), and sets C(slurm_state), C(slurm_reason),
+    C(slurm_partitions), C(slurm_features), C(slurm_job_id) and, from Slurm's topology, C(preflight_switch).
+  - A node that is down or drained gets C(preflight_unavailable), so that it is reported and not waited for.
+extends_documentation_fragment: ansible.builtin.constructed
+options:
+  plugin:
+    description: Names this plugin.
+    type: str
+    required: true
+    choices: [gpufleet.preflight.slurm]
+  job:
+    description: A running job's id.
+    type: str
+  partition:
+    description: One or more partitions.
+    type: list
+    elements: str
+    default: []
+  reservation:
+    description: A reservation's name.
+    type: str
+  nodes:
+    description: A hostlist, such as C(gpu[01-16]), or a list of them.
+    type: raw
+  exclude:
+    description: A hostlist to leave out, or a list of them.
+    type: raw
+  test_drained:
+    description: Test drained nodes too, as before resuming them.
+    type: bool
+    default: false
+  transport:
+    description: V(auto) is V(srun) for a job's nodes, and otherwise V(ssh).
+    type: str
+    default: auto
+    choices: [auto, srun, ssh]
+"""
+
+EXAMPLES = r"""
+plugin: gpufleet.preflight.slurm
+partition: gpu
+exclude: gpu[07-08]
+compose:
+  preflight_group: slurm_features | first
+"""
+
+import os
+import re
+from typing import Any
+
+from ansible.errors import AnsibleParserError
+from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
+
+from ..module_utils._core.errors import PreflightError, nearest
+from ..module_utils._core.records import Json
+from ..plugin_utils._slurm.commands import leaf_switches
+from ..plugin_utils._slurm.selection import host_variables, select
+
+
+class InventoryModule(BaseInventoryPlugin, Constructable):
+    NAME = "gpufleet.preflight.slurm"
+
+    def verify_file(self, path: str) -> bool:
+        return bool(super().verify_file(path)) and path.endswith((".yml", ".yaml"))
+
+    def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+        super().parse(inventory, loader, path, cache)
+        given = self._read_config_data(path)
+        try:
+            for name in given.keys() - self.get_options().keys():
+                raise PreflightError(f"'{name}' is not an option. {nearest(name, self.get_options())}")
+            for name, variables in self._hosts().items():
+                self._add(name, variables)
+        except PreflightError as error:
+            raise AnsibleParserError(str(error)) from None
+
+    def _hosts(self) -> dict[str, Json]:
+        choice = {
+            "job": self.get_option("job"),
+            "partitions": self.get_option("partition"),
+            "reservation": self.get_option("reservation"),
+            "nodes": self._hostlist("nodes"),
+        }
+        transport = self.get_option("transport")
+        if not choice["job"] and (transport == "srun" or not any(choice.values())):
+            choice["job"] = os.environ.get("SLURM_JOB_ID")
+        if transport == "srun" and not choice["job"]:
+            raise PreflightError("the srun transport needs an allocation; run inside one, or set job.")
+        nodes, switches = select(**choice, exclude=self._hostlist("exclude")), leaf_switches()
+        srun, test_drained = bool(choice["job"]) and transport != "ssh", self.get_option("test_drained")
+        return {
+            node.name: host_variables(node, switches, job=choice["job"], srun=srun, test_drained=test_drained)
+            for node in nodes
+        }
+
+    def _hostlist(self, option: str) -> str:
+        value = self.get_option(option) or []
+        return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+    def _add(self, host: str, variables: Json) -> None:
+        self.inventory.add_host(host)
+        for name, value in variables.items():
+            self.inventory.set_variable(host, name, value)
+        for kind in ("partition", "feature"):
+            for name in variables[f"slurm_{kind}s"]:
+                self.inventory.add_child(self.inventory.add_group(re.sub(r"\W", "_", f"{kind}_{name}")), host)
+        strict = self.get_option("strict")
+        self._set_composite_vars(self.get_option("compose"), variables, host, strict)
+        self._add_host_to_composed_groups(self.get_option("groups"), {}, host, strict)
+        self._add_host_to_keyed_groups(self.get_option("keyed_groups"), {}, host, strict)

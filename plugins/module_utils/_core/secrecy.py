@@ -1,0 +1,34 @@
+"""Keep tokens, keys and passwords out of reports and logs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+HIDDEN = "***"
+_NAME = r"(?:[A-Z0-9_]*_)?(?:[A-Z]*TOKEN|(?:API|ACCESS)?KEY|[A-Z]*SECRET|[A-Z]*PASSW(?:OR)?D|PASS|CREDENTIAL)S?(?:_\w*)?"
+_SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"\b({_NAME}=)(?:'[^']*'|\"[^\"]*\"|\S)+", re.IGNORECASE)
+_LOGIN = re.compile(r"://[^/\s]+@")
+_SHORTEST = 6  # a shorter value would be found by chance in other text
+
+
+def secret_values(env: Mapping[str, str | None]) -> set[str]:
+    return {value for name, value in env.items() if value and len(value) >= _SHORTEST and _SECRET_NAME.fullmatch(name)}
+
+
+def without_secrets(value: Any, known: Collection[str] = (), key: str = "") -> Any:
+    """A copy of text or JSON without the `known` values, logins in URLs, and variables that are named like secrets."""
+    if isinstance(value, dict):
+        if key in ("env", "overlay"):
+            value = {name: HIDDEN if entry and _SECRET_NAME.fullmatch(name) else entry for name, entry in value.items()}
+        return {name: without_secrets(entry, known, name) for name, entry in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [without_secrets(entry, known) for entry in value]
+    if isinstance(value, str):
+        for secret in known:
+            value = value.replace(secret, HIDDEN)
+        value = _LOGIN.sub(f"://{HIDDEN}@", value) if "@" in value else value
+        value = _ASSIGNMENT.sub(rf"\1{HIDDEN}", value) if "=" in value[1:] else value
+    return value

@@ -1,0 +1,44 @@
+#!/usr/bin/python
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: drain
+short_description: Drain bad nodes in Slurm, or resume those that have passed
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Runs C(scontrol) on the controller, as a user who must be a Slurm operator or administrator.
+  - Drains only hosts that are C(bad), keeps a reason that a node already has, and refuses to hold more than
+    C(preflight_drain_share) of the cluster.
+  - Resumes only nodes that it drained, and that a later run has passed in the same tests.
+  - Supports check mode.
+options:
+  report:
+    description: A run's C(report.json) or folder. Unless set, C(latest) in C(preflight_report_dir).
+    type: str
+  state:
+    description: What to do.
+    type: str
+    required: true
+    choices: [drained, resumed]
+"""
+
+EXAMPLES = r"""
+- name: Drain bad nodes in Slurm, or resume those that have passed
+  gpufleet.preflight.drain:
+    report: reports/latest
+    state: drained
+"""
+
+RETURN = r"""
+nodes:
+  description: The nodes that were drained or resumed.
+  returned: success
+  type: list
+  elements: str
+left:
+  description: By host, why it was left as it is.
+  returned: success
+  type: dict
+"""

@@ -1,0 +1,41 @@
+#!/usr/bin/python
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: history
+short_description: Show repeat offenders, flapping NICs and trends
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Reads every run in a reports folder on the controller, prints its findings, and writes them to C(history.md) there.
+  - A report that cannot be read is named and left out.
+options:
+  reports:
+    description: The folder of runs. Unless set, C(preflight_report_dir).
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Show repeat offenders, flapping NICs and trends
+  gpufleet.preflight.history:
+    reports: /shared/reports
+"""
+
+RETURN = r"""
+offenders:
+  description: Hosts that were bad or unreachable in two runs or more.
+  returned: success
+  type: list
+  elements: dict
+flapping:
+  description: NICs that fail and recover.
+  returned: success
+  type: list
+  elements: dict
+trends:
+  description: Each group's speeds from run to run, and the parts that slow steadily.
+  returned: success
+  type: list
+  elements: dict
+"""

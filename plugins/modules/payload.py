@@ -1,0 +1,31 @@
+#!/usr/bin/python
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: payload
+short_description: Write the payload as one file, for srun, torchrun or mpirun
+version_added: 0.1.0
+author: gpufleet (@gpufleet)
+description:
+  - Writes, on the controller, a Python archive that runs the whole preflight with no Ansible. See its C(--help).
+  - Supports check mode.
+options:
+  dest:
+    description: The file to write.
+    type: str
+    default: preflight.pyz
+"""
+
+EXAMPLES = r"""
+- name: Write the payload as one file, for srun, torchrun or mpirun
+  gpufleet.preflight.payload:
+    dest: /shared/preflight.pyz
+"""
+
+RETURN = r"""
+dest:
+  description: The file's full path.
+  returned: success
+  type: str
+"""

@@ -1,0 +1,101 @@
+"""One host's side of a direct launch: what Ansible's modules would do there."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import time
+from pathlib import Path
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.facts import Facts
+from ...module_utils._core.rails import every_nic
+from ...module_utils._core.records import Json, Rail, from_json
+from ...module_utils._core.settings import Settings
+from ...module_utils._node.env_files import write_env_files
+from ...module_utils._node.inspection import inspect_host
+from ...module_utils._node.launch import digest_of, refusal, stage, start_runner
+from .._controller.job import runner_job
+from .._controller.validation import split_settings
+from .._payload.channel import Channel, ChannelClosedError
+from .._profiles.render import env_files, render
+from .meeting import Note
+from .placement import Placement
+
+
+class Agent:
+    def __init__(self, place: Placement, values: Json) -> None:
+        self._place, self._values, self._settings = place, values, Settings(**values)
+        self._ends_at = time.monotonic() + self._settings.timeout_s
+
+    async def call(self, note: Note) -> Channel:
+        timeout_s = self._settings.host_timeout_s
+        streams = await asyncio.wait_for(asyncio.open_connection(note.address, note.port), timeout_s)
+        channel = Channel(*streams, leader=False, timeout_s=timeout_s)
+        try:
+            await channel.handshake(note.secret)
+            place = self._place
+            channel.send("hello", host=place.host, rank=place.rank, tasks=place.local_tasks, switch=place.switch)
+            await channel.receive()
+        except ChannelClosedError:
+            channel.close()
+            raise
+        return channel
+
+    async def serve(self, channel: Channel, note: Note) -> bool:
+        """Returns whether the run passed. Ending any sooner would have torchrun and mpirun end all other hosts."""
+        facts = await self._inspect(channel)
+        while (order := await channel.receive())["kind"] != "verdict":
+            if facts:
+                channel.send("prepared", **await asyncio.to_thread(self._prepare, facts, order, note, channel.peer))
+        return bool(order["passed"])
+
+    async def _inspect(self, channel: Channel) -> Facts | None:
+        try:
+            facts = await asyncio.to_thread(
+                inspect_host,
+                Path("/"),
+                timeout_s=self._settings.probe_timeout_s,
+                management_interface=self._settings.management_interface,
+                reached_at=channel.address,
+            )
+        except (PreflightError, OSError) as error:
+            channel.send("inspected", **refusal("setup.inspect", str(error)))
+            return None
+        channel.send("inspected", facts=facts)
+        return facts
+
+    def _prepare(self, facts: Facts, order: Json, note: Note, leader_address: str) -> Json:
+        """The environment is rendered here, from this host's own settings and devices, and not taken from outside."""
+        settings = self._settings
+        try:
+            profile = render(settings.profile, facts, _own_rails(facts, order["rails"]), settings.env)
+            written = write_env_files(**env_files(profile, settings), check_mode=False)
+        except (PreflightError, OSError) as error:
+            return refusal("setup.profile", f"cannot write the environment files: {error}")
+        files = {key: written[key] for key in ("env_file", "conf_file")}
+        if not order["member"]:
+            return {"files": files}
+        payload = Path(sys.argv[0]).read_bytes()
+        job = {
+            **runner_job(settings, facts, profile, order["member"]),
+            "name": f"direct-{self._place.key}",
+            "secret": note.secret,
+            "settings": split_settings(self._values)[0],
+            "seconds_left": self._ends_at - time.monotonic(),
+            "payload_digest": digest_of(payload),
+            "lead": None,
+            "leader_at": [leader_address, int(order["port"])],
+        }
+        try:
+            return {**start_runner(job, stage(job, payload)), "files": files}
+        except (PreflightError, OSError) as error:
+            return {**refusal("setup.launch", f"cannot start the runner: {error}"), "files": files}
+
+
+def _own_rails(facts: Facts, listed: list[Json]) -> list[Rail]:
+    rails = [from_json(Rail, rail) for rail in listed]
+    own = {(nic.device, nic.port, nic.netdev) for nic in every_nic(facts)}
+    if any(rail.present and (rail.device, rail.port, rail.netdev) not in own for rail in rails):
+        raise PreflightError("the coordinator named a NIC that this host lacks.")
+    return rails

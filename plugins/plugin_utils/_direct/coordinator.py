@@ -1,0 +1,121 @@
+"""The host that stands in for Ansible's controller: it plans, leads every node group, and writes the report."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import Settings
+from ...module_utils._core.text import counted, printable
+from .._controller import lifecycle
+from .._controller.job import leader_brief
+from .._controller.journal import Journal
+from .._payload.leader import Leader
+from .._report.terminal import summary
+from .placement import Placement
+from .reception import Reception
+
+
+class Coordinator:
+    def __init__(self, place: Placement, values: Json, *, secret: str, address: str) -> None:
+        self._place, self._values, self._settings = place, values, Settings(**values)
+        self._secret, self._address = secret, address
+        self.reception = Reception(secret=secret, timeout_s=self._settings.host_timeout_s)
+        self._leaders: dict[str, Leader] = {}
+
+    async def run(self) -> bool:
+        """Returns whether the run passed."""
+        named = await asyncio.to_thread(self._place.hosts)
+        await self.reception.wait_for_all(self._place.tasks, patience_s=self._settings.join_timeout_s)
+        with tempfile.TemporaryDirectory(prefix="preflight-") as scratch:
+            journal = await asyncio.to_thread(self._open, named, scratch)
+            work = asyncio.create_task(self._work(journal))
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, work.cancel)
+            await asyncio.wait([work], timeout=journal.seconds_left())
+            if work.done() and not work.cancelled():
+                work.result()
+            elif not journal.is_out_of_time():
+                journal.stop("the run was interrupted")
+            work.cancel()
+            for leader in self._leaders.values():
+                leader.dismiss()
+            # In a thread, like all that takes long with thousands of hosts, so that the heartbeats go on.
+            report = await asyncio.to_thread(lifecycle.report, journal)
+            for _, line in summary(report, journal.report_folder, silent=self._settings.silent):
+                print(line, flush=True)
+        await self.reception.dismiss(passed=report["passed"])
+        return bool(report["passed"])
+
+    def _open(self, named: list[str], scratch: str) -> Journal:
+        guests, missing_tasks = self.reception.guests, self._place.tasks - self.reception.tasks
+        missing = [name for name in named if name not in guests]
+        if missing_tasks > 0 and not missing:
+            missing = [f"the hosts of {counted(missing_tasks, 'task')}"]
+        checked = {name: {"settings": self._values} for name in missing}
+        for name, guest in guests.items():
+            checked[name] = {"settings": {**({"switch": guest.switch} if guest.switch else {}), **self._values}}
+        journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getpid())
+        for name in missing:
+            message = f"Its task had not checked in {self._settings.join_timeout_s:g} s after the last of the others."
+            journal.add_problem(name, "host.not_started", message)
+        return journal
+
+    async def _work(self, journal: Journal) -> None:
+        self._say(f"inspecting {counted(len(self.reception.guests), 'host')}")
+        await asyncio.gather(*(self._take_facts(journal, name) for name in self.reception.guests))
+        for line in await asyncio.to_thread(lifecycle.plan, journal):
+            self._say(line)
+        ports = {}
+        for group in journal.get("groups") if self._settings.chosen_tests else ():
+            brief, record = leader_brief(journal, group), partial(self._record, journal, group)
+            leader = Leader(brief, self._settings, secret=self._secret, host=self._place.host, record=record)
+            self._leaders[group], ports[group] = leader, await leader.listen(self._address, 0)
+        await asyncio.gather(*(self._prepare(journal, name, ports) for name in self.reception.guests))
+        for leader in self._leaders.values():
+            leader.all_launched = True
+        await asyncio.gather(*(leader.lead() for leader in self._leaders.values()))
+
+    async def _take_facts(self, journal: Journal, name: str) -> None:
+        answer = await self._answer(journal, name, 2 * self._settings.probe_timeout_s)
+        if "facts" in answer:
+            journal.put_facts(name, answer["facts"], heard_s=answer["heard_s"])
+
+    async def _prepare(self, journal: Journal, name: str, ports: dict[str, int]) -> None:
+        if journal.has_problem(name) or not journal.takes_environment(name):
+            return
+        place = journal.get("place", name) if ports else None
+        self.reception.guests[name].channel.send(
+            "prepare",
+            rails=journal.get("rails", name),
+            member=place and place["member"],
+            port=place and ports[place["group"]],
+        )
+        answer = await self._answer(journal, name, self._settings.start_timeout_s)
+        journal.put("profile", name, value={**journal.get("profile", name), **answer.get("files", {})})
+
+    async def _answer(self, journal: Journal, name: str, work_s: float) -> Json:
+        timeout_s = work_s + 3 * self._settings.host_timeout_s
+        try:
+            answer = await asyncio.wait_for(self.reception.guests[name].inbox.get(), timeout_s)
+        except asyncio.TimeoutError:
+            answer = {"check": "host.unreachable", "msg": f"A step did not return within {timeout_s:g} s"}
+        if "check" in answer:
+            journal.add_problem(name, answer["check"], f"{answer['msg'].rstrip('.')}.")
+        return answer
+
+    def _record(self, journal: Journal, group: str, event: Json) -> None:
+        if event["event"] == "cut_off":
+            journal.stop(f"{self._place.host}, which led the run, lost all other hosts")
+            journal.add_problem(self._place.host, "host.lost", "It led the run, and lost all other hosts at once.")
+        if line := journal.record(group, event):
+            self._say(line)
+
+    def _say(self, line: str) -> None:
+        if not self._settings.silent:
+            print(f"preflight: {printable(line)}", flush=True)

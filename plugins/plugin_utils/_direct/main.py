@@ -1,0 +1,115 @@
+"""The payload's entry under srun, torchrun and mpirun. Each host has an agent, and one also the coordinator."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import Settings
+from ...module_utils._core.text import printable
+from ...module_utils._node.interfaces import find_management, read_interfaces
+from ...module_utils._node.process import need_files
+from .._payload.channel import Channel, ChannelClosedError, listen
+from .agent import Agent
+from .meeting import Meeting, Note
+from .options import read_options
+from .placement import Placement, find_placement
+from .siblings import hold_siblings, wait_for_first
+
+_FAILED, _REFUSED = 1, 2
+
+
+def launch(arguments: Sequence[str]) -> NoReturn:
+    secret = os.environ.pop("PREFLIGHT_SECRET", None)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        place, values = find_placement(os.environ), read_options(arguments)
+    except PreflightError as error:
+        _end(_REFUSED, str(error))
+    if place.local_rank:
+        wait_for_first(place, timeout_s=Settings(**values).join_timeout_s)
+        _end(0)
+    try:
+        with hold_siblings(place):
+            # Not asyncio.run, which would wait for a probe that hangs.
+            passed = asyncio.new_event_loop().run_until_complete(_Launch(place, values, secret).run())
+    except (PreflightError, OSError) as error:
+        _end(_REFUSED, f"{place.host}: {error}")
+    _end(0 if passed else _FAILED)
+
+
+def _end(code: int, complaint: str | None = None) -> NoReturn:
+    if complaint:
+        print(f"Preflight FAILED: {printable(complaint)}", file=sys.stderr, flush=True)
+    os._exit(code)
+
+
+class _Launch:
+    def __init__(self, place: Placement, values: Json, secret: str | None) -> None:
+        self._place, self._values, self._settings = place, values, Settings(**values)
+        self._meeting = Meeting(place, self._settings, secret)
+        self._agent = Agent(place, values)
+        self._coordinating: asyncio.Task[bool] | None = None
+
+    async def run(self) -> bool:
+        serving = asyncio.create_task(self._serve(*await self._join()))
+        try:
+            return await (self._coordinating or serving)
+        finally:
+            serving.add_done_callback(lambda task: task.exception())
+            if self._coordinating:
+                self._meeting.close()
+
+    async def _serve(self, channel: Channel, note: Note) -> bool:
+        try:
+            return await self._agent.serve(channel, note)
+        except ChannelClosedError as error:
+            raise PreflightError(f"{note.host}, which led the run, is lost: {error}.") from None
+        finally:
+            channel.close()
+
+    async def _join(self) -> tuple[Channel, Note]:
+        started, settings = time.monotonic(), self._settings
+        trouble = f"the first host left no note in {self._meeting.folder}, which all hosts must share"
+        own = await self._coordinate() if self._place.rank == 0 else None
+        while (waited_s := time.monotonic() - started) < settings.join_timeout_s:
+            note = own or self._meeting.find()
+            if not note and self._meeting.has_deputies and waited_s > min(10, settings.join_timeout_s / 2):
+                note = own = await self._coordinate()
+            if not note:
+                await asyncio.sleep(0.1)
+                continue
+            try:
+                return await self._agent.call(note), note
+            except (OSError, ChannelClosedError, asyncio.TimeoutError) as error:
+                trouble = f"{note.host}, which leads the run, does not answer on port {note.port}"
+                trouble += f" ({str(error) or 'timed out'}), or has another PREFLIGHT_SECRET"
+            await asyncio.sleep(0.1)
+        raise PreflightError(f"after {settings.join_timeout_s:g} s, {trouble}.")
+
+    async def _coordinate(self) -> Note | None:
+        """Become the coordinator, unless another host has."""
+        from .coordinator import Coordinator  # with all of the diagnosis, which the other hosts can spare
+
+        root, meeting = Path("/"), self._meeting
+        found = find_management(root, read_interfaces(root), self._settings.management_interface, None)
+        address = found["address"] if found else "127.0.0.1"
+        # The launcher's name for this host may stand for any of its addresses.
+        listen_on = "" if meeting.known else address
+        need_files(2 * self._place.tasks // self._place.local_tasks)
+        coordinator = Coordinator(self._place, self._values, secret=meeting.secret, address=listen_on)
+        server, port = await listen(coordinator.reception.welcome, listen_on, meeting.port)
+        if not meeting.announce(address, port):
+            server.close()
+            return None
+        self._coordinating = asyncio.create_task(coordinator.run())
+        return Note(self._place.host, address, port, meeting.secret)

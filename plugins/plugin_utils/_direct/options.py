@@ -1,0 +1,69 @@
+"""A direct launch's flags and settings file."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import MISSING
+from typing import Any
+
+from ...module_utils._core.errors import PreflightError, nearest
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import FIELDS, PREFIX
+from .._controller.validation import host_settings
+from .._profiles.yaml_file import read_yaml
+
+_ANSIBLE_ONLY = ("venv", "requirements", "index_url", "wheel_dir", "unavailable", "drain_share")
+_FLAGS = {f"--{name.replace('_', '-')}": name for name in FIELDS if name not in _ANSIBLE_ONLY}
+_DESCRIPTION = """Inspect and measure the hosts on which srun, torchrun or mpirun has started this file, and write a
+report. Start one task on each host, or one for each GPU. Each flag is the preflight_* setting of the same name: lists
+are written a,b and mappings a=1,b=2."""
+_EPILOG = """The exit code is 0 for a pass, 1 for a failure, and 2 when nothing was tested. All hosts must share the
+report folder, unless PREFLIGHT_SECRET holds a secret for the run (srun and torchrun only)."""
+_YAML_WORDS = {"true": "1", "false": "0", "null": None, "~": None}
+
+
+def read_options(arguments: Sequence[str]) -> Json:
+    """The checked settings. A flag overrides the file."""
+    given, unknown = _parser().parse_known_args(arguments)
+    for word in unknown:
+        raise PreflightError(f"'{word}' is not a flag. {nearest(word.partition('=')[0], [*_FLAGS, '--settings'])}")
+    flags = vars(given)
+    variables = _from_file(flags.pop("settings")) if "settings" in flags else {}
+    for name, value in flags.items():
+        variables[PREFIX + name] = ",".join(value) if isinstance(value, list) else value
+    return host_settings(variables)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        usage="srun python %(prog)s [flags]",
+        description=_DESCRIPTION,
+        epilog=_EPILOG,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--settings", metavar="FILE", help="A YAML file of settings, with or without their prefix.")
+    for flag, name in _FLAGS.items():
+        about, default = FIELDS[name].metadata, FIELDS[name].default
+        text = about["doc"].replace("`", "").replace(" on the controller", "").replace("%", "%%")
+        how: dict[str, Any] = {"metavar": about["kind"].upper().replace("RAW", "TEXT").replace("STR", "TEXT")}
+        if about["kind"] == "bool":
+            how = {"action": argparse.BooleanOptionalAction}
+        elif about["kind"] in ("list", "dict"):
+            how.update(action="extend", nargs="+")
+        elif default not in (None, MISSING, ()):
+            text += f" Default: {default}."
+        parser.add_argument(flag, dest=name, help=text, **how)
+    return parser
+
+
+def _from_file(path: str) -> Json:
+    content = read_yaml(path) or {}
+    if not isinstance(content, dict):
+        raise PreflightError(f"{path} must hold a YAML mapping, with lines such as 'level: quick'.")
+    variables = {PREFIX + str(key).removeprefix(PREFIX).replace("-", "_"): value for key, value in content.items()}
+    # Our reader leaves every value as text. These mean what they would in an inventory.
+    if isinstance(env := variables.get(f"{PREFIX}env"), dict):
+        env.update({name: _YAML_WORDS.get(str(value).lower(), value) for name, value in env.items()})
+    return {name: value for name, value in variables.items() if value not in ("null", "~")}

@@ -1,0 +1,93 @@
+"""Where this task stands in its launch, from the environment of torchrun, mpirun or srun."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.text import counted
+from .._slurm.commands import expand
+
+_LAST_ORDINARY_STEP = 0xFFFFFFF0  # those beyond are a batch script, or salloc's shell
+
+
+@dataclass(frozen=True)
+class Placement:
+    launcher: str
+    key: str  # the same for all tasks of this launch
+    host: str
+    rank: int = 0
+    tasks: int = 1
+    local_rank: int = 0
+    local_tasks: int = 1
+    leader_address: str | None = None
+    hostlist: str | None = None  # only Slurm names the hosts
+    switch: str | None = None
+
+    def hosts(self) -> list[str]:
+        """Empty where they are not known, as in a container without scontrol."""
+        try:
+            return expand(self.hostlist or "")
+        except PreflightError:
+            return []
+
+
+def find_placement(env: Mapping[str, str]) -> Placement:
+    """The innermost launcher counts: torchrun and mpirun may themselves run under Slurm."""
+    host = env.get("SLURMD_NODENAME") if "OMPI_COMM_WORLD_RANK" not in env else None  # mpirun copies its own to all
+    here = Placement("none", os.urandom(8).hex(), host or socket.gethostname(), switch=host and _leaf(env))
+    try:
+        if "TORCHELASTIC_RUN_ID" in env:
+            return _torchrun(env, here)
+        if "OMPI_COMM_WORLD_RANK" in env:
+            return _mpirun(env, here)
+        return _srun(env, here) if "SLURM_JOB_ID" in env else here
+    except (KeyError, ValueError) as error:
+        raise PreflightError(f"the launcher's environment is incomplete or garbled: {error}.") from None
+
+
+def _torchrun(env: Mapping[str, str], here: Placement) -> Placement:
+    ranks = (int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"))
+    key = _key(env, "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT")
+    return replace(_ranked(here, "torchrun", key, *ranks), leader_address=env["MASTER_ADDR"])
+
+
+def _mpirun(env: Mapping[str, str], here: Placement) -> Placement:
+    ranks = (int(env[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))
+    return _ranked(here, "mpirun", _key(env, "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"), *ranks)
+
+
+def _srun(env: Mapping[str, str], here: Placement) -> Placement:
+    if int(env.get("SLURM_STEP_ID", _LAST_ORDINARY_STEP)) >= _LAST_ORDINARY_STEP:
+        _check_tasks(1, int(env.get("SLURM_JOB_NUM_NODES", 1)), "Put srun before the command")
+        return here
+    tasks, hosts = int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_STEP_NUM_NODES"])
+    _check_tasks(tasks, hosts, "Give srun --ntasks-per-node=1")
+    key = _key(env, "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "SLURM_SRUN_COMM_PORT")
+    local = int(env["SLURM_LOCALID"]), len(env["SLURM_GTIDS"].split(","))
+    return replace(_ranked(here, "srun", key, int(env["SLURM_PROCID"]), tasks, *local), hostlist=env["SLURM_STEP_NODELIST"])
+
+
+def _ranked(here: Placement, launcher: str, key: str, rank: int, tasks: int, local_rank: int, local: int) -> Placement:
+    return replace(here, launcher=launcher, key=key, rank=rank, tasks=tasks, local_rank=local_rank, local_tasks=local)
+
+
+def _check_tasks(tasks: int, hosts: int, advice: str) -> None:
+    if tasks % max(1, hosts):
+        raise PreflightError(
+            f"the launcher started {counted(tasks, 'task')} for {counted(hosts, 'host')}, "
+            f"but each host needs the same number. {advice}."
+        )
+
+
+def _leaf(env: Mapping[str, str]) -> str | None:
+    path = zip(env.get("SLURM_TOPOLOGY_ADDR", "").split("."), env.get("SLURM_TOPOLOGY_ADDR_PATTERN", "").split("."))
+    return next((name for name, kind in reversed(list(path)) if name and kind in ("switch", "block")), None)
+
+
+def _key(env: Mapping[str, str], *names: str) -> str:
+    return hashlib.sha256(repr([env.get(name) for name in names]).encode()).hexdigest()[:16]
