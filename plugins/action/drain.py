@@ -15,7 +15,9 @@ class ActionModule(Tool):
     def perform(self, arguments: Json) -> Json:
         state, most_share = arguments["state"], self.settings().drain_share
         report = load_report(self.stored_run(arguments["report"]))
-        plan = plan_drain(report, nodes(), most_share=most_share) if state == "drained" else plan_resume(report, nodes())
+        plan = (
+            plan_drain(report, nodes(), most_share=most_share) if state == "drained" else plan_resume(report, nodes())
+        )
         if not self._task.check_mode:
             plan.apply()
         done = f"would be {state}" if self._task.check_mode else f"is {state}"

@@ -7,7 +7,7 @@ from ansible import constants
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
-from ..module_utils._core.settings import PREFIX, Settings
+from ..module_utils._core.settings import Settings
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
 from ..plugin_utils._controller.journal import Journal
@@ -63,7 +63,8 @@ class ActionModule(Action):
     def _judge(self, journal: Journal) -> Json:
         report = lifecycle.report(journal)
         skipped = [item for item in report["measurements"] if item["status"] == "skipped"]  # all the summary needs
-        journal.put("report", value={**report, "measurements": skipped})
+        hosts = {name: {**host, "facts": None, "after": None, "rails": []} for name, host in report["hosts"].items()}
+        journal.put("report", value={**report, "hosts": hosts, "measurements": skipped})
         failing = {
             name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"
         }

@@ -56,7 +56,9 @@ class Guests(Lab):
         home = self.folder / name
         (home / "tmp").mkdir(parents=True)
         self._write_sshd_config(home, home / "tmp")
-        (home / "setup").write_text(_SETUP.format(name=name, home=home, mgmt=address(name), rail=address(name, "rail0")))
+        (home / "setup").write_text(
+            _SETUP.format(name=name, home=home, mgmt=address(name), rail=address(name, "rail0"))
+        )
         command = [*self.fabric.enter("net", "pid"), "qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nographic"]
         command += ["-no-reboot", "-kernel", next(KERNEL.glob("boot/vmlinuz-*")), "-initrd", self._initramfs()]
         command += ["-append", f"console=ttyS0 quiet panic=-1 mitigations=off setup={home}/setup"]

@@ -15,8 +15,11 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_node": {"_core"},
     "_diagnosis": {"_core", "jmespath"},
     "_profiles": {"_core", "jinja2", "yaml"},
-    "_report": {"_core", "_node", "_diagnosis"},
-    "_payload": {"_core", "_node", "_diagnosis", "torch"},
+    "_report": {"_core", "_node", "_diagnosis", "jinja2", "matplotlib", "reportlab"},
+    "_slurm": {"_core"},
+    "_triage": {"_core", "_node"},
+    "_payload": {"_core", "_node", "_diagnosis", "torch", "_direct"},  # the last only to hand a direct launch over
+    "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_slurm"},
     "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "jmespath"},
 }
 

@@ -7,7 +7,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 HIDDEN = "***"
-_NAME = r"(?:[A-Z0-9_]*_)?(?:[A-Z]*TOKEN|(?:API|ACCESS)?KEY|[A-Z]*SECRET|[A-Z]*PASSW(?:OR)?D|PASS|CREDENTIAL)S?(?:_\w*)?"
+_NAME = (
+    r"(?:[A-Z0-9_]*_)?(?:[A-Z]*TOKEN|(?:API|ACCESS)?KEY|[A-Z]*SECRET|[A-Z]*PASSW(?:OR)?D|PASS|CREDENTIAL)S?(?:_\w*)?"
+)
 _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
 _ASSIGNMENT = re.compile(rf"\b({_NAME}=)(?:'[^']*'|\"[^\"]*\"|\S)+", re.IGNORECASE)
 _LOGIN = re.compile(r"://[^/\s]+@")

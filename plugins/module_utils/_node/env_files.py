@@ -10,7 +10,9 @@ from .._core.secrecy import without_secrets
 from .files import expand, make_work_dir, work_dir_path, write_atomically
 
 
-def write_env_files(contents: Mapping[str, str], *, secrets: Sequence[str], dest: str | None, work_dir: str | None, check_mode: bool) -> Json:
+def write_env_files(
+    contents: Mapping[str, str], *, secrets: Sequence[str], dest: str | None, work_dir: str | None, check_mode: bool
+) -> Json:
     """`contents` is by file ending. The names hold the host's, so that hosts can share the folder."""
     folder = expand(dest) if dest else work_dir_path(work_dir)
     if not check_mode:
@@ -22,7 +24,12 @@ def write_env_files(contents: Mapping[str, str], *, secrets: Sequence[str], dest
         current = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
         if current != wanted:
             result["diff"].append(
-                {"before": without_secrets(current), "after": without_secrets(wanted), "before_header": str(path), "after_header": str(path)}
+                {
+                    "before": without_secrets(current),
+                    "after": without_secrets(wanted),
+                    "before_header": str(path),
+                    "after_header": str(path),
+                }
             )
             if not check_mode:
                 write_atomically(path, wanted.encode(), 0o600 if secrets else 0o644)

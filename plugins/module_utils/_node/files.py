@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .._core.errors import PreflightError
 
@@ -29,13 +32,19 @@ def make_work_dir(chosen: str | None) -> Path:
     return path
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+@contextmanager
+def atomic_file(path: Path, mode: int) -> Iterator[BinaryIO]:
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
     try:
         with open(descriptor, "wb") as stream:
             os.fchmod(descriptor, mode)
-            stream.write(content)
+            yield stream
         os.replace(temporary, path)
     except BaseException:
         os.unlink(temporary)
         raise
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+    with atomic_file(path, mode) as stream:
+        stream.write(content)

@@ -26,7 +26,12 @@ _COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
 
 
 def inspect_host(
-    root: Path, *, timeout_s: float, management_interface: str | None = None, reached_at: str | None = None, own_job: str | None = None
+    root: Path,
+    *,
+    timeout_s: float,
+    management_interface: str | None = None,
+    reached_at: str | None = None,
+    own_job: str | None = None,
 ) -> Facts:
     first: Probes = {
         "gpus": lambda: read_gpus(root),

@@ -20,7 +20,8 @@ from .._diagnosis.job_settings import refusal
 from .._diagnosis.layout import lay_out
 from .._profiles.render import render
 from .._report.document import build_report
-from .._report.folder import new_run_folder, write_report
+from .._report.folder import check_exports, new_run_folder, write_report
+from .._report.stored import load_baseline, report_path
 from .journal import Journal
 from .validation import run_settings, split_settings
 
@@ -28,7 +29,7 @@ from .validation import run_settings, split_settings
 def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int) -> Journal:
     """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
     active = {host: result for host, result in checked.items() if result}
-    shared = run_settings(active)
+    shared = checked_outputs(run_settings(active))
     settings, started = Settings(**shared), datetime.now().astimezone()
     folder = new_run_folder(Path(settings.report_dir).expanduser().absolute(), len(checked), started)
     journal = Journal(tempfile.mkdtemp(prefix="preflight-", dir=scratch))
@@ -51,8 +52,18 @@ def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid
         else:
             journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
-    report(journal, stopped="the run is still going, or was killed")
+    about = _about(journal, stopped="the run is still going, or was killed")
+    write_report(folder, build_report(about, journal.hosts(), []))
     return journal
+
+
+def checked_outputs(shared: Json) -> Json:
+    """Refuse now what would fail at the end of the run. The baseline's path is resolved before `latest` moves."""
+    check_exports(shared.get("exports", ()))
+    if "baseline" not in shared:
+        return shared
+    load_baseline(shared["baseline"])
+    return {**shared, "baseline": str(report_path(Path(shared["baseline"])))}
 
 
 def plan(journal: Journal) -> list[str]:
@@ -91,16 +102,25 @@ def _check_rails(journal: Journal, member: Member, profile: Json | None) -> None
         journal.add_problem(member.name, "setup.rails", f"Its rails cannot be tested ({why}).", "rails")
 
 
-def report(journal: Journal, *, stopped: str | None = None) -> Json:
+def report(journal: Journal) -> Json:
     """Judge what is known, and write the report."""
-    run, left_s = journal.run, journal.seconds_left()
-    about = {
-        "id": run["id"],
-        "started": run["started"],
-        "duration_s": round(journal.settings().timeout_s - left_s, 1),
-        "stopped": journal.get("stopped") or stopped,
-        "settings": run["settings"],
-    }
-    document = build_report(about, journal.hosts(), journal.measurements())
-    write_report(Path(run["folder"]), document)
+    about, settings = _about(journal, stopped=journal.get("stopped")), journal.settings()
+    baseline, trouble = None, []
+    try:
+        baseline = load_baseline(settings.baseline)
+    except PreflightError as error:  # it has gone since the run began, which must not lose the run
+        trouble.append(str(error))
+    document = build_report(about, journal.hosts(), journal.measurements(), baseline)
+    document["output_errors"] += trouble
+    write_report(journal.report_folder, document, settings.exports)
     return document
+
+
+def _about(journal: Journal, *, stopped: str | None) -> Json:
+    return {
+        "id": journal.run["id"],
+        "started": journal.run["started"],
+        "duration_s": round(journal.settings().timeout_s - journal.seconds_left(), 1),
+        "stopped": stopped,
+        "settings": journal.run["settings"],
+    }

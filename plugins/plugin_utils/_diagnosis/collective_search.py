@@ -45,7 +45,7 @@ class CollectiveSearch:
         }
         # Only an all-reduce is sure to use the rails fully, in every library.
         self._leeway = 1.0 if test == "allreduce" else 0.5
-        self._rails_allow = self._speed_from_rails(rail_speeds)
+        self.rails_allow = self._speed_from_rails(rail_speeds)
         # Gloo's other collectives vary by a third between healthy pairs, as ACKs queue behind data.
         steady = group.gpus or test in ("allreduce", *HOP_TESTS)
         self._ratio = settings.collective_ratio * (1 if steady else 2 / 3)
@@ -70,7 +70,7 @@ class CollectiveSearch:
         )
         self.pairs = PairSearch(self.lane, evidence)
         # A slow host drags a large group down by too little to fail it, but shows in a pair.
-        lagging = settings.slow_ratio * (self._rails_allow or 0) * (test == "allreduce")
+        lagging = settings.slow_ratio * (self.rails_allow or 0) * (test == "allreduce")
         latest = {item.hosts: item for item in outcomes if len(item.hosts) > 2}
         doubtful = any(not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in latest.values())
         # The only figure for so many hosts has nothing to be compared with but a repeat.
@@ -96,7 +96,7 @@ class CollectiveSearch:
         return min(across, (self._group.gpus and self.references.get(1)) or across)
 
     def _lags(self, count: int) -> bool:
-        expected = self._settings.collective_ratio * (self._rails_allow or 0)
+        expected = self._settings.collective_ratio * (self.rails_allow or 0)
         return self.lane.test == "allreduce" and self.references.get(count, math.inf) < expected
 
     def threshold(self, count: int) -> tuple[float, float, int]:
@@ -114,8 +114,8 @@ class CollectiveSearch:
                 for n, speed in self.references.items()
                 if n not in (1, count)
             ]
-            if self._rails_allow:
-                bounds.append((self._leeway * honest_share(count, 1) * self._rails_allow, self._rails_allow, 0))
+            if self.rails_allow:
+                bounds.append((self._leeway * honest_share(count, 1) * self.rails_allow, self.rails_allow, 0))
         return max(bounds)
 
     def plan(self, round_: Round) -> None:

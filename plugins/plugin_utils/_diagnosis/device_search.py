@@ -49,10 +49,10 @@ class DeviceSearch:
         bests = defaultdict(list)
         for (_, _, variant), seen in self._results.items() if group.gpus else ():  # a CPU's speed is only its load
             bests[variant].append(max(map(speed_of, seen)))
-        self._references = {name: near_the_top(own, own, settings.device_ratio) for name, own in bests.items()}
+        self.references = {name: near_the_top(own, own, settings.device_ratio) for name, own in bests.items()}
         self._floors = {
             name: speed * min(settings.device_ratio, _HOST_COPY_RATIO if name == _HOST_COPY else 1)
-            for name, speed in self._references.items()
+            for name, speed in self.references.items()
         }
         self._digest = majority(seen[-1].detail or "" for seen in self._results.values())
         self._slow = [seen for seen in self._results.values() if all(map(self._is_slow, seen))]
@@ -80,7 +80,7 @@ class DeviceSearch:
         for seen in (seen for seen in self._slow if len(seen) >= 3):
             best = max(seen, key=speed_of)
             message = f"GPU {best.component} {self._does(best.variant, speed_of(best))} at best in "
-            message += f"{counted(len(seen), 'trial')}; its peers reach {figure(self._references[best.variant])}."
+            message += f"{counted(len(seen), 'trial')}; its peers reach {figure(self.references[best.variant])}."
             yield finding("gpu.slow", best.hosts, message, best.component)
         yield from self._against_the_model()
         dipped = {seen[0].hosts[0] for seen in self._results.values() if self._is_slow(seen[0])}
@@ -115,7 +115,7 @@ class DeviceSearch:
     def _against_the_model(self) -> Iterator[Finding]:
         test = self.lane.test
         variant = None if test == "gemm" else "device"
-        speed, limit = self._references.get(variant), self._group.gpu_limits.get(test)
+        speed, limit = self.references.get(variant), self._group.gpu_limits.get(test)
         if speed and limit and speed < _WARN_UNDER_MODEL * limit:
             message = f"A typical GPU {self._does(variant, speed)}, {speed / limit:.0%} of its model's {figure(limit)}."
             check = "gpu.group" if speed < _FAIL_UNDER_MODEL * limit else "gpu.below_model"

@@ -7,14 +7,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._core.checks import finding, verdict_of
-from ...module_utils._core.records import Finding, Group, HostRecord, Measurement
+from ...module_utils._core.records import Finding, Group, HostRecord, Json, Measurement
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.suite import CROSS_HOST_TESTS, DEVICE_TESTS
 from ...module_utils._core.text import listing, natural
 from . import job_settings
+from .baseline import Comparison
 from .gate import on_fewest_switches
+from .inspection.waivers import excused
 from .layout import Layout, lay_out
 from .planner import NO_RDMA, Investigation, why_no_perftest
+from .snapshot import Snapshot, take_snapshot
 from .traffic_findings import traffic_findings
 
 VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
@@ -26,6 +29,7 @@ class GroupResult:
     tests: dict[str, list[str]]  # by host, those that covered it
     not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and test, the reason
     not_run: dict[str, dict[str, str]] = field(default_factory=dict)
+    references: Json = field(default_factory=dict)
 
 
 @dataclass
@@ -36,28 +40,28 @@ class Judgement:
     tests: dict[str, list[str]] = field(default_factory=dict)
     not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)
     not_run: dict[str, dict[str, str]] = field(default_factory=dict)
+    references: dict[str, Json] = field(default_factory=dict)  # by group
+    baseline: Json | None = None
     selected: list[str] = field(default_factory=list)
     passed: bool = False
 
 
 def judge(
-    settings: Settings,
-    hosts: Mapping[str, HostRecord],
-    measurements: Sequence[Measurement],
-    *,
-    stopped: str | None = None,
+    run: Json, hosts: Mapping[str, HostRecord], measurements: Sequence[Measurement], baseline: Snapshot | None = None
 ) -> Judgement:
-    """`stopped` says why the run ended early, if it did."""
+    """`run` has the run-wide `settings`, `stopped` if it ended early, and `rejudged_from` if it is a stored one."""
+    settings, stopped, again = Settings(**run["settings"]), run["stopped"], bool(run.get("rejudged_from"))
     layout = lay_out(hosts)
     result = Judgement(layout, [*(item for host in hosts.values() for item in host.problems), *layout.findings])
     by_group = defaultdict(list)
     for item in measurements:
         by_group[item.group].append(item)
-    because = f": {stopped}." if stopped else "."
+    because = f": {stopped}." if stopped else ": it was left out when the run was measured." if again else "."
     for group in layout.groups.values():
         if group.members and settings.chosen_tests:
             present = {member.name for member in group.members if not hosts[member.name].problems}
-            judged = judge_group(group, settings, present, by_group[group.name], because)
+            judged = judge_group(group, settings, present, by_group[group.name], because, ended=again and not stopped)
+            result.references[group.name] = judged.references
             result.findings += [*judged.findings, *job_settings.warnings(settings, group, hosts)]
             result.not_run.update(judged.not_run)
             result.tests.update(judged.tests)
@@ -66,10 +70,21 @@ def judge(
     for name, host in hosts.items():
         if name not in named and not (host.facts and host.profile):
             result.findings.append(finding("run.incomplete", name, f"It was not fully inspected{because}"))
+    if baseline:
+        now = take_snapshot(run, hosts, layout.group_of, layout.rails, [vars(item) for item in measurements])
+        _compare(result, Comparison(baseline, now, settings), hosts)
     named = verdicts_from(result.findings)
     result.verdicts = {name: named.get(name, "good") for name in sorted(hosts, key=natural)}
     _decide(result, settings.min_good, {name: host.settings.get("switch") for name, host in hosts.items()})
     return result
+
+
+def _compare(result: Judgement, comparison: Comparison, hosts: Mapping[str, HostRecord]) -> None:
+    unproven = {name for name, verdict in verdicts_from(result.findings).items() if verdict != "bad"}
+    settings = {name: Settings(**host.settings) for name, host in hosts.items()}
+    result.baseline = comparison.about()
+    for item in comparison.findings(result.layout.rails, unproven):
+        result.findings += excused(item, settings)
 
 
 def verdicts_from(findings: Sequence[Finding]) -> dict[str, str]:
@@ -83,17 +98,26 @@ def verdicts_from(findings: Sequence[Finding]) -> dict[str, str]:
 
 
 def judge_group(
-    group: Group, settings: Settings, present: Collection[str], measurements: Sequence[Measurement], because: str = "."
+    group: Group,
+    settings: Settings,
+    present: Collection[str],
+    measurements: Sequence[Measurement],
+    because: str = ".",
+    *,
+    ended: bool = False,
 ) -> GroupResult:
-    investigation = Investigation(group, settings, present, measurements)
+    """With `ended`, trials that the planner would still like, under other thresholds, count only where one is missing."""
+    unmeasured = set(present) - {host for item in measurements for host in item.hosts} if ended else set()
+    investigation = Investigation(group, settings, set(present) - unmeasured, measurements)
     findings = traffic_findings(investigation, measurements)
-    named, unfinished = verdicts_from(findings), bool(investigation.next_round())
+    findings += (finding("run.incomplete", host, f"It has no result{because}") for host in unmeasured)
+    named, unfinished = verdicts_from(findings), not ended and bool(investigation.next_round())
     covered = defaultdict(set)
     for item in measurements:
         for host in item.hosts if item.status not in ("lost", "skipped") else ():
             covered[host].add(item.test)
     tests = {host: [test for test in settings.chosen_tests if test in seen] for host, seen in covered.items()}
-    result, passed = GroupResult(findings, tests), _passed(investigation)
+    result, passed = GroupResult(findings, tests, references=investigation.references()), _passed(investigation)
     lonely = not group.alone and len(investigation.hosts) == 1 and not set(settings.chosen_tests) <= set(DEVICE_TESTS)
     without_perftest = _without_perftest(investigation) if "rdma" in settings.chosen_tests else {}
     for host in (host for host in investigation.hosts if host not in named):

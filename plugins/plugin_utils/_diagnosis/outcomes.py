@@ -56,7 +56,11 @@ def outcomes_by_lane(measurements: Iterable[Measurement], *, gpus: bool) -> dict
 def _speed_counts(records: Sequence[Measurement], size_bytes: int, *, gpus: bool) -> bool:
     """Small messages time the CPUs' scheduling, and a mesh, a training step or a whole ring has no like to match."""
     comparable = any(item.variant is None for item in records) and all(item.status != "skipped" for item in records)
-    return comparable and size_bytes > 0.9 * (32 * MIB if gpus else MIB)
+    return comparable and size_bytes > least_timed_bytes(gpus=gpus)
+
+
+def least_timed_bytes(*, gpus: bool) -> float:
+    return 0.9 * (32 * MIB if gpus else MIB)
 
 
 def reference_speed(outcomes: Iterable[Outcome], ratio: float) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from ...module_utils._core.records import Group, Measurement, Member, Trial
+from ...module_utils._core.records import Group, Json, Measurement, Member, Trial
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.suite import DEVICE_TESTS, RAIL_TESTS
 from .collective_search import CollectiveSearch
@@ -51,6 +51,15 @@ class Investigation:
 
     def _rail_states(self) -> Iterable[RailState]:
         return self.rails["rail"].rails.values() if "rail" in self.rails else ()
+
+    def references(self) -> Json:
+        """By test, what its figures are held against: for each rail, each kind of copy, or between `hosts`."""
+        found: Json = {search.lane.test: {"hosts": search.rails_allow} for search in self.collectives}
+        for devices in self.devices:
+            found[devices.lane.test] = {variant or "": speed for variant, speed in devices.references.items()}
+        for test, rails in self.rails.items():
+            found[test] = {label: rails.expected(rail) for label, rail in rails.rails.items()}
+        return found
 
     def next_round(self) -> list[Trial]:
         """Empty once there is nothing more to learn."""

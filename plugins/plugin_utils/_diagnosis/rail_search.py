@@ -96,6 +96,12 @@ class RailSearch:
             limit = min(limit, 10 / 8)  # one TCP stream is bound by the CPU, not by a fast port
         return speed < self.settings.rail_fail_ratio * (limit or 0)
 
+    def expected(self, rail: RailState) -> float | None:
+        """What a healthy NIC reaches. Where the whole rail is slow, that is not what its peers reach."""
+        if rail.sibling and self.lags_sibling(rail):
+            return rail.sibling[0]
+        return rail.limit_gb_per_s if self.failed_as_a_whole(rail) else rail.evidence.reference
+
     def passed(self) -> set[str]:
         cleared = [rail.evidence.cleared for rail in self.rails.values()]
         return set.intersection(*cleared) if cleared else set()

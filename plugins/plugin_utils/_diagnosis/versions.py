@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ...module_utils._core.facts import Facts
 from ...module_utils._core.rails import port_of
-from ...module_utils._core.records import Rail
+from ...module_utils._core.records import Json, Rail
 from ...module_utils._core.text import listing
 from .grouping import majority
 
@@ -30,6 +30,15 @@ def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str,
             yield "NIC firmware", rail.name, port["firmware"]
     if ports and ports[0][1]["driver_version"]:
         yield "NIC driver", "NIC driver", ports[0][1]["driver_version"]
+
+
+def all_versions(facts: Facts, rails: Sequence[Rail], torch: Json | None) -> dict[str, str]:
+    """One text for each kind. Parts of a host that differ from each other are all in it."""
+    found = defaultdict(set)
+    for what, _, version in versions_of(facts, rails):
+        found[what].add(version)
+    software = {"torch": torch["version"], "NCCL": torch.get("nccl")} if torch else {}
+    return {**{what: listing(seen) for what, seen in found.items()}, **{k: v for k, v in software.items() if v}}
 
 
 def odd_ones_out(versions: Mapping[K, str]) -> tuple[str | None, list[K]]:

@@ -7,7 +7,6 @@ import os
 import signal
 import tempfile
 from functools import partial
-from pathlib import Path
 
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import Settings

@@ -69,7 +69,9 @@ def _srun(env: Mapping[str, str], here: Placement) -> Placement:
     _check_tasks(tasks, hosts, "Give srun --ntasks-per-node=1")
     key = _key(env, "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "SLURM_SRUN_COMM_PORT")
     local = int(env["SLURM_LOCALID"]), len(env["SLURM_GTIDS"].split(","))
-    return replace(_ranked(here, "srun", key, int(env["SLURM_PROCID"]), tasks, *local), hostlist=env["SLURM_STEP_NODELIST"])
+    return replace(
+        _ranked(here, "srun", key, int(env["SLURM_PROCID"]), tasks, *local), hostlist=env["SLURM_STEP_NODELIST"]
+    )
 
 
 def _ranked(here: Placement, launcher: str, key: str, rank: int, tasks: int, local_rank: int, local: int) -> Placement:

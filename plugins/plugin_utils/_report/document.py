@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
 
 from ...module_utils._core.checks import CHECKS, finding, verdict_of
 from ...module_utils._core.records import Finding, HostRecord, Json, Measurement
+from ...module_utils._core.secrecy import secret_values, without_secrets
 from ...module_utils._core.settings import Settings
 from .._diagnosis.job_settings import communicator_in_effect
 from .._diagnosis.judge import VERDICTS, Judgement, judge
+from .._diagnosis.snapshot import Snapshot
 
 SCHEMA = 1
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|APIKEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)")
 
 
-def build_report(run: Json, hosts: Mapping[str, HostRecord], measurements: Sequence[Measurement]) -> Json:
-    """`run` has the run-wide `settings`, and `stopped` if it ended early."""
-    settings = Settings(**run["settings"])
-    judged = judge(settings, hosts, measurements, stopped=run["stopped"])
+def build_report(
+    run: Json, hosts: Mapping[str, HostRecord], measurements: Sequence[Measurement], baseline: Snapshot | None = None
+) -> Json:
+    settings, judged = Settings(**run["settings"]), judge(run, hosts, measurements, baseline)
     findings = sorted(judged.findings, key=lambda item: ("fail", "warn", "info").index(item.severity))
     own = defaultdict(list)
     for item in findings:
@@ -34,10 +32,23 @@ def build_report(run: Json, hosts: Mapping[str, HostRecord], measurements: Seque
         "counts": {verdict: counts[verdict] for verdict in VERDICTS},
         "run": {**run, "level": settings.level, "tests": settings.chosen_tests},
         "selected_hosts": judged.selected if settings.min_good else None,
-        "hosts": {name: _host(name, hosts[name], judged, own[name], settings) for name in judged.verdicts},
-        "findings": [asdict(item) for item in findings if CHECKS[item.check].shared],
+        "findings": [vars(item) for item in findings if CHECKS[item.check].shared],
+        "baseline": judged.baseline,
+        "references": judged.references,
+        "output_errors": [],
     }
-    return {**_without_secrets(report), "measurements": [asdict(item) for item in measurements]}
+    known = {value for host in hosts.values() for value in _secrets_of(host)}
+    return {
+        **without_secrets(report, known),
+        "hosts": {name: _host(name, hosts[name], judged, own[name], settings, known) for name in judged.verdicts},
+        "measurements": [without_secrets(vars(item), known) if item.error else vars(item) for item in measurements],
+    }
+
+
+def _secrets_of(host: HostRecord) -> set[str]:
+    inherited = [source["env"] for source in host.facts["nccl_settings"]] if host.facts else []
+    sources = (host.settings.get("env", {}), (host.profile or {}).get("env", {}), *inherited)
+    return {value for env in sources for value in secret_values(env)}
 
 
 def _as_seen_by(host: str, item: Finding, judged: Judgement) -> Json:
@@ -45,12 +56,14 @@ def _as_seen_by(host: str, item: Finding, judged: Judgement) -> Json:
         names = {rail.label: rail.name for rail in judged.layout.rails.get(host, ())}
         component = names.get(item.component or "", item.component)
         item = finding("host.implicated", host, f"It is named by {item.check} on {item.component}.", component)
-    return {key: value for key, value in asdict(item).items() if key != "hosts"}
+    return {key: value for key, value in vars(item).items() if key != "hosts"}
 
 
-def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json], settings: Settings) -> Json:
+def _host(
+    name: str, record: HostRecord, judged: Judgement, findings: list[Json], settings: Settings, secrets: set[str]
+) -> Json:
     profile = record.profile or {}
-    return {
+    host = {
         "verdict": judged.verdicts[name],
         "group": judged.layout.group_of[name] or None,
         "findings": findings,
@@ -64,22 +77,22 @@ def _host(name: str, record: HostRecord, judged: Judgement, findings: list[Json]
         "env_file": profile.get("env_file"),
         "conf_file": profile.get("conf_file"),
         "rails": [
-            {**asdict(rail), "overlay": profile.get("rail_env", {}).get(rail.label, {})}
+            {**vars(rail), "overlay": profile.get("rail_env", {}).get(rail.label, {})}
             for rail in judged.layout.rails.get(name, ())
         ],
         "torch": record.torch,
         "communicator": communicator_in_effect(settings, record),
         "settings": record.settings,
-        "facts": record.facts,
         "after": record.after,
+        # With the rest, this is all that judging the run again needs.
+        "recorded": {
+            "problems": [vars(item) for item in record.problems],
+            "profile": {key: value for key, value in profile.items() if key not in ("env", "reasons", "rail_env")},
+        },
     }
-
-
-def _without_secrets(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict):
-        if key in ("env", "overlay"):
-            value = {name: "***" if _SECRET_NAME.search(name.upper()) else entry for name, entry in value.items()}
-        return {name: _without_secrets(entry, name) for name, entry in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_without_secrets(entry) for entry in value]
-    return re.sub(r"://[^/\s]+@", "://***@", value) if isinstance(value, str) and "@" in value else value
+    # The facts are most of a report, and only these two parts of them come from the user's side.
+    said = {key: record.facts[key] for key in ("nccl_settings", "busy")} if record.facts else {}
+    return {
+        **without_secrets(host, secrets),
+        "facts": record.facts and {**record.facts, **without_secrets(said, secrets)},
+    }

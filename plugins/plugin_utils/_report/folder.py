@@ -1,21 +1,70 @@
-"""A run's folder on the controller."""
+"""A run's folder, and the files in it. An export is one function of the report, listed here."""
 
 from __future__ import annotations
 
+import importlib.util
 import itertools
 import json
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Callable, Union
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
-from ...module_utils._node.files import write_atomically
+from ...module_utils._node.files import atomic_file, write_atomically
+from .exports import host_lists, junit, measurements_csv, prometheus
+from .figures import Figures
+from .html import html
 from .markdown import markdown
+from .vendor import evidence_files
+
+Files = Iterable[tuple[str, Union[str, bytes]]]  # names within the folder, and their contents
+_LIBRARIES = {"png": ("matplotlib",), "pdf": ("matplotlib", "reportlab")}
 
 
-def new_run_folder(reports: Path, hosts: int, started: datetime) -> Path:
-    name = f"preflight-{hosts}N-{started:%Y%m%d-%H%M%S}"
+def _png(figures: Figures) -> Files:
+    from .plots import plots
+
+    return ((f"plots/{name}.png", picture) for name, picture in plots(figures))
+
+
+def _pdf(figures: Figures) -> Files:
+    from .pdf import pdf
+
+    return [("report.pdf", pdf(figures))]
+
+
+_ALWAYS: dict[str, Callable[[Figures], Files]] = {
+    "report.md": lambda figures: [("report.md", markdown(figures))],
+    "report.html": lambda figures: [("report.html", html(figures))],
+    "junit.xml": lambda figures: [("junit.xml", junit(figures.report))],
+    "metrics.prom": lambda figures: [("metrics.prom", prometheus(figures))],
+    "measurements.csv": lambda figures: [("measurements.csv", measurements_csv(figures.report))],
+    "evidence": lambda figures: evidence_files(figures.report),
+}
+_ON_REQUEST: dict[str, Callable[[Figures], Files]] = {"png": _png, "pdf": _pdf}
+
+
+def check_exports(exports: Collection[str]) -> None:
+    missing = sorted({name for kind in exports for name in _LIBRARIES[kind] if not importlib.util.find_spec(name)})
+    if missing:
+        raise PreflightError(
+            f"preflight_exports needs more where the report is written: pip install {' '.join(missing)}"
+        )
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
     try:
+        yield
+    except OSError as error:
+        raise PreflightError(f"preflight_report_dir: cannot write to {folder}: {error}.") from None
+
+
+def new_folder(reports: Path, name: str) -> Path:
+    with _writing(reports):
         reports.mkdir(parents=True, exist_ok=True)
         for number in itertools.count(1):
             folder = reports / (name if number == 1 else f"{name}-{number}")
@@ -24,25 +73,57 @@ def new_run_folder(reports: Path, hosts: int, started: datetime) -> Path:
                 break
             except FileExistsError:
                 continue
-        link = folder / ".latest"
-        link.symlink_to(folder.name)
-        link.replace(reports / "latest")
-    except OSError as error:
-        raise PreflightError(f"preflight_report_dir: cannot write to {reports}: {error}.") from None
     return folder
 
 
-def write_report(folder: Path, report: Json) -> None:
-    def write(name: str, content: str) -> None:
-        write_atomically(folder / name, content.encode(errors="replace"), 0o644)
+def new_run_folder(reports: Path, hosts: int, started: datetime) -> Path:
+    folder = new_folder(reports, f"preflight-{hosts}N-{started:%Y%m%d-%H%M%S}")
+    with _writing(reports):
+        link = folder / ".latest"
+        link.symlink_to(folder.name)
+        link.replace(reports / "latest")
+    return folder
 
-    write("report.json", json.dumps(report, indent=1) + "\n")
-    lists = {
-        "good_hosts.txt": [name for name, host in report["hosts"].items() if host["verdict"] == "good"],
-        "bad_hosts.txt": [name for name, host in report["hosts"].items() if host["verdict"] != "good"],
-        "selected_hosts.txt": report["selected_hosts"],
-    }
-    for name, hosts in lists.items():
-        if hosts is not None:
-            write(name, "".join(f"{host}\n" for host in hosts))
-    write("report.md", markdown(report))
+
+def write_report(folder: Path, report: Json, exports: Collection[str] = ()) -> None:
+    """`report.json` and the host lists come first. Any other output that fails is noted in `output_errors`."""
+    with _writing(folder):
+        _write_json(folder, report)
+        _write(folder, host_lists(report))
+    figures, errors = Figures(report), []
+    for name, make in {**_ALWAYS, **{kind: _ON_REQUEST[kind] for kind in exports}}.items():
+        try:
+            _write(folder, make(figures))
+        except Exception as error:
+            errors.append(f"{name} could not be written: {error!r}")
+    if errors:
+        report["output_errors"] += errors
+        with suppress(OSError):
+            _write_json(folder, report)
+
+
+def _write(folder: Path, files: Files) -> None:
+    for name, content in files:
+        (folder / name).parent.mkdir(exist_ok=True)
+        write_atomically(
+            folder / name, content.encode(errors="replace") if isinstance(content, str) else content, 0o644
+        )
+
+
+def _write_json(folder: Path, report: Json) -> None:
+    """One host or measurement a line: grep can use it, and thousands of hosts are never in memory as one text."""
+    with atomic_file(folder / "report.json", 0o644) as stream:
+        stream.writelines(part.encode() for part in _json_parts(report))
+
+
+def _json_parts(report: Json) -> Iterator[str]:
+    yield json.dumps({key: value for key, value in report.items() if key not in ("hosts", "measurements")}, indent=1)[
+        :-2
+    ]
+    yield ',\n "hosts": {'
+    for index, (name, host) in enumerate(report["hosts"].items()):
+        yield f"{',' * bool(index)}\n  {json.dumps(name)}: {json.dumps(host)}"
+    yield '\n },\n "measurements": ['
+    for index, item in enumerate(report["measurements"]):
+        yield f"{',' * bool(index)}\n  {json.dumps(item)}"
+    yield "\n ]\n}\n"

@@ -6,7 +6,8 @@ import textwrap
 from pathlib import Path
 
 from ...module_utils._core.records import Json
-from .problems import left_out, printable, problems, verdict_line
+from ...module_utils._core.text import printable
+from .problems import left_out, problems, verdict_line
 
 _MOST_PROBLEMS = 12
 _WRAPPER = textwrap.TextWrapper(100, "  ", "  ", break_long_words=False, break_on_hyphens=False)
@@ -17,14 +18,16 @@ def summary(report: Json, folder: Path, *, silent: bool) -> list[tuple[str, str]
     lines = []
     found = problems(report)
     for problem in found[:_MOST_PROBLEMS]:
-        tone = "bad" if problem.verdict in ("bad", "unreachable") else "warn"
-        lines.append((tone, printable(f"{problem.headline}  [{problem.check}]")))
-        lines += [("plain", _WRAPPER.fill(printable(text))) for text in (problem.message, f"To do: {problem.remedy}")]
+        lines.append((problem.tone, printable(f"{problem.headline}  [{problem.check}]")))
+        texts = (*problem.evidence(most=3), f"To do: {problem.remedy}")
+        lines += [("plain", _WRAPPER.fill(printable(text))) for text in texts]
     if len(found) > _MOST_PROBLEMS:
         lines.append(("warn", f"{len(found) - _MOST_PROBLEMS} more in the report."))
     lines += [("plain", printable(note)) for note in left_out(report)[:_MOST_PROBLEMS]]
+    lines += [("warn", printable(error)) for error in report["output_errors"]]
+    page = "report.json" if any(error.startswith("report.html") for error in report["output_errors"]) else "report.html"
     ending = [
         ("good" if report["passed"] else "bad", printable(verdict_line(report))),
-        ("plain", f"Report: {folder / 'report.md'}"),
+        ("plain", f"Report: {folder / page}"),
     ]
     return ending if silent else lines + ending

@@ -27,7 +27,9 @@ _CRASH = Kind("a process that crashed or was killed", 6)
 _KINDS = {
     r"uncorrectable (?:ECC|NVLink) error|fallen off the bus|HW Exception|GPU Hang": Kind("a GPU fault", 10),
     r"(?:CUDA|HIP) (?:error: )?out of memory": Kind("a GPU that ran out of memory, which is the program's doing", 0),
-    r"illegal memory access|device-side assert|Memory access fault": Kind("a bad memory access, often the program's", 1),
+    r"illegal memory access|device-side assert|Memory access fault": Kind(
+        "a bad memory access, often the program's", 1
+    ),
     r"(?:CUDA|HIP) error|Cuda failure": Kind("a GPU error", 4),
     r"[Ww]atchdog caught collective operation timeout|Timed out waiting \d+ms": TIMEOUT,
     r"Connection (?:closed|reset) by peer|Read error \[": Kind("a peer that went away", 0, 2),
@@ -41,7 +43,9 @@ _NCCL_HOST = re.compile(r"(?<![\w.-])([\w.-]{1,253}):\d+:\d+ \[\d+\] ")
 _INIT = re.compile(r"\brank (\d{1,7}) nranks (\d{1,7}) .*Init COMPLETE")
 _BOOTSTRAP = re.compile(r"Bootstrap ?: Using [^:\s]+:([0-9a-fA-F:.]+)")
 _GLOO_PEER = re.compile(r"\[([0-9a-fA-F]*[.:][0-9a-fA-F:.]+)\]:\d+")
-_SRUN = re.compile(r"srun: error: (?:Node failure on (\S+)|([\w.-]+): tasks? [\d,-]+: (?:Killed|Segmentation|Bus error))")
+_SRUN = re.compile(
+    r"srun: error: (?:Node failure on (\S+)|([\w.-]+): tasks? [\d,-]+: (?:Killed|Segmentation|Bus error))"
+)
 _SUMMARY = re.compile(r"\s(host|rank|exitcode) {2,}: (\S+)")  # torchrun's, one field a line
 _KILLED = ("-7", "-9", "-11")  # a watchdog aborts (-6), and torchrun ends the others (-15)
 
@@ -56,7 +60,9 @@ class Evidence:
         self._summary: dict[str, str] = {}
         for name, host in report["hosts"].items() if report else ():
             facts = host["facts"] or {"hostname": name, "interfaces": ()}
-            addresses = (address for item in facts["interfaces"] if item["name"] != "lo" for address in item["addresses"])
+            addresses = (
+                address for item in facts["interfaces"] if item["name"] != "lo" for address in item["addresses"]
+            )
             self.hosts.update(dict.fromkeys([facts["hostname"], *addresses], name))
 
     def name_of(self, who: Who) -> str | None:

@@ -51,7 +51,7 @@ def inspect_afterwards(hosts: Sequence[Inspected]) -> list[Finding]:
 
 
 def _excuse(hosts: Peers, findings: Iterable[Finding]) -> list[Finding]:
-    by_name = {host.name: host for host in hosts}
+    by_name = {host.name: host.settings for host in hosts}
     return [kept for item in findings for kept in excused(item, by_name)]
 
 

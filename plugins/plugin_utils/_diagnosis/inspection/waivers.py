@@ -9,24 +9,24 @@ from fnmatch import fnmatchcase
 
 from ....module_utils._core.checks import CHECKS
 from ....module_utils._core.records import Finding
-from .subject import Inspected
+from ....module_utils._core.settings import Settings
 
 
-def excused(item: Finding, hosts: Mapping[str, Inspected]) -> list[Finding]:
+def excused(item: Finding, hosts: Mapping[str, Settings]) -> list[Finding]:
     """What is left of a finding: split where only some of its hosts are excused."""
     if item.waived or not CHECKS[item.check].skippable:
         return [item]
     by_reason = defaultdict(list)
     for name in item.hosts or hosts:
-        if item.check not in hosts[name].settings.skip_checks:
-            by_reason[_reason(item, hosts[name])].append(name)
+        if item.check not in hosts[name].skip_checks:
+            by_reason[_reason(item, name, hosts[name])].append(name)
     parts = [replace(item, hosts=tuple(names) if item.hosts else ()) for names in by_reason.values()]
     return [replace(part, severity="info", waived=why) if why else part for part, why in zip(parts, by_reason)]
 
 
-def _reason(item: Finding, host: Inspected) -> str | None:
-    for waiver in host.settings.waivers:
-        wanted = ((item.check, "check"), (host.name, "host"), (item.component or "", "component"))
+def _reason(item: Finding, host: str, settings: Settings) -> str | None:
+    for waiver in settings.waivers:
+        wanted = ((item.check, "check"), (host, "host"), (item.component or "", "component"))
         matches = all(actual == waiver.get(key) or fnmatchcase(actual, waiver.get(key, "*")) for actual, key in wanted)
         if matches and not waiver.get("expired"):
             return str(waiver["reason"]) + (f" (until {waiver['expires']})" if "expires" in waiver else "")

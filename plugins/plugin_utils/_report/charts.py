@@ -1,0 +1,87 @@
+"""Where things go in the page's drawings. The template turns this into SVG."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...module_utils._core.text import MIB, figure
+from .figures import Curves, RailMap, Spread
+
+LEFT, RIGHT, TOP, BOTTOM = 52, 400, 14, 170  # the plot's edges, in a picture of 420 by 210
+_BINS = 60
+Tick = tuple[float, str]
+
+
+def level(share: float | None, slow_ratio: float) -> str:
+    """A heat map's classes, which differ in lightness and not only in hue."""
+    if share is None:
+        return "none"
+    return "dead" if not share else "slow" if share < slow_ratio else "low" if share < (1 + slow_ratio) / 2 else "ok"
+
+
+def strips(rail_map: RailMap, way: str, slow_ratio: float) -> Iterator[tuple[str, str]]:
+    """For hosts along x and rails along y: a path for each class but `ok`, which is the background. Worst last."""
+    paths = defaultdict(list)
+    for row, rail in enumerate(rail_map.expected):
+        for column, host in enumerate(rail_map.speeds):
+            paths[level(rail_map.share(host, rail, way), slow_ratio)].append(f"M{column}.5 {row}v1")
+    return ((name, "".join(paths[name])) for name in ("none", "low", "slow", "dead") if paths[name])
+
+
+@dataclass(frozen=True)
+class LineChart:
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    limit_y: float | None
+    lines: dict[str, list[tuple[float, float]]]
+
+
+def line_chart(curves: Curves) -> LineChart:
+    medians = {name: [(p.size_bytes, p.median) for p in points if p.median] for name, points in curves.series.items()}
+    top = _round_up(max([curves.limit or 0, *(speed for own in medians.values() for _, speed in own)]) or 1)
+    low, high = math.log2(curves.sizes[0]), math.log2(curves.sizes[-1])
+
+    def x(power: float) -> float:
+        return round(LEFT + 20 + (RIGHT - LEFT - 40) * ((power - low) / (high - low) if high - low > 0.5 else 0.5), 1)
+
+    def y(speed: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * speed / top, 1)
+
+    powers = {round(math.log2(size), 1): size for size in curves.sizes}  # sizes are rounded to suit the ranks
+    return LineChart(
+        x_ticks=[(x(power), figure(size / MIB)) for power, size in list(powers.items())[:: len(powers) // 11 + 1]],
+        y_ticks=[(y(top * part / 4), figure(top * part / 4)) for part in range(5)],
+        limit_y=y(curves.limit) if curves.limit else None,
+        lines={name: [(x(math.log2(size)), y(speed)) for size, speed in own] for name, own in medians.items()},
+    )
+
+
+@dataclass(frozen=True)
+class Histogram:
+    x_ticks: list[Tick]
+    bars: list[tuple[float, float, int]]  # x, height and count
+    reference_x: float | None
+
+
+def histogram(spread: Spread) -> Histogram:
+    """From zero, so that a small spread looks small; with heights by the logarithm, so that one device shows."""
+    top = _round_up(spread.devices[-1][0])
+    counts = Counter(round(speed / top * _BINS) for speed, _, _ in spread.devices)
+    tallest = math.log(1 + max(counts.values()))
+
+    def x(share: float) -> float:
+        return round(20 + 380 * share, 1)
+
+    return Histogram(
+        x_ticks=[(x(part / 4), figure(top * part / 4)) for part in range(5)],
+        bars=[(x(slot / _BINS), round(56 * math.log(1 + count) / tallest, 1), count) for slot, count in counts.items()],
+        reference_x=x(spread.reference / top) if spread.reference else None,
+    )
+
+
+def _round_up(value: float) -> float:
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next(step * unit for step in (1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8, 10, 12) if step * unit >= 1.03 * value)

@@ -1,0 +1,77 @@
+"""`report.html`: one file that loads nothing."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+
+from ...module_utils._core import text
+from ...module_utils._core.records import Json
+from ...module_utils._core.settings import Settings
+from ...module_utils._core.suite import RAIL_TESTS
+from .._diagnosis.bests import WAYS
+from .._diagnosis.judge import VERDICTS
+from . import charts, tables
+from .convictions import convictions
+from .figures import Figures
+from .problems import left_out, problems, run_line, verdict_line
+
+HOSTS_PER_BUNDLE = 64
+
+
+def _part(name: str) -> str:
+    return (files(__package__) / "page" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_part),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(charts=charts, tables=tables, text=text, WAYS=WAYS, VERDICTS=VERDICTS)
+    return environment.get_template("report.html.j2")
+
+
+def html(figures: Figures) -> str:
+    report, script = figures.report, _part("report.js")
+    names = sorted(report["hosts"], key=lambda name: VERDICTS.index(report["hosts"][name]["verdict"]))
+    return _template().render(
+        report=report,
+        figures=figures,
+        settings=Settings(**report["run"]["settings"]),
+        verdict_line=verdict_line(report),
+        run_line=run_line(report),
+        problems=problems(report),
+        left_out=left_out(report),
+        convictions=convictions(figures),
+        rows={name: row for row, name in enumerate(names)},
+        bundles=_bundles(figures, names),
+        hosts_per_bundle=HOSTS_PER_BUNDLE,
+        style=_part("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _bundles(figures: Figures, names: list[str]) -> Iterator[str]:
+    """The hosts' details, compressed. The page unpacks a bundle when one of its hosts is opened."""
+    speeds: dict[str, Json] = defaultdict(dict)
+    for part, speed in figures.bests.items():
+        unit = " TFLOPS" if part.test == "gemm" else " GB/s"
+        shown = text.bit_rate(speed) if part.test in RAIL_TESTS else text.figure(speed) + unit
+        speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = shown
+    for start in range(0, len(names), HOSTS_PER_BUNDLE):
+        hosts = [{**figures.report["hosts"][name], "speeds": speeds[name]} for name in names[start:][:HOSTS_PER_BUNDLE]]
+        yield base64.b64encode(gzip.compress(json.dumps(hosts).encode(), 6, mtime=0)).decode()

@@ -1,0 +1,73 @@
+"""PNG plots, through matplotlib."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+from collections.abc import Iterator
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from ...module_utils._core.text import MIB, printable
+from .._diagnosis.bests import WAYS
+from .figures import Curves, Figures, RailMap, Spread
+from .tables import MOST_ROWS
+from .vendor import file_name
+
+
+def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
+    """Each with a name for its file."""
+    drawings = (
+        *((f"{item.test} {item.group}", _heat_map, item) for item in figures.rail_maps),
+        *((f"{item.test} {item.group}", _bandwidth, item) for item in figures.curves),
+        *((f"{item.title.replace(',', '')} {item.group}", _spread, item) for item in figures.spreads),
+    )
+    for name, draw, item in drawings:
+        picture = io.BytesIO()
+        with rc_context({"text.parse_math": False}), warnings.catch_warnings():  # a '$' in a name is no formula
+            warnings.filterwarnings("ignore", "Glyph")
+            figure = Figure(figsize=(8, 4), layout="constrained")
+            draw(figure, item)  # type: ignore[operator]
+            figure.savefig(picture, format="png", dpi=130)
+        yield file_name(name.replace(" ", "-")), picture.getvalue()
+
+
+def _heat_map(figure: Figure, rail_map: RailMap) -> None:
+    figure.suptitle(printable(f"{rail_map.test} in {rail_map.group}: percent of the expected speed"))
+    hosts, rails = list(rail_map.speeds), list(rail_map.expected)
+    step = math.ceil(2 * len(hosts) / MOST_ROWS)
+    for axes, way in zip(figure.subplots(2, sharex=True), WAYS):
+        shares = [[rail_map.share(host, rail, way) for host in hosts] for rail in rails]
+        percent = [[math.nan if share is None else 100 * share for share in row] for row in shares]
+        image = axes.imshow(percent, cmap="cividis", vmin=0, vmax=100, aspect="auto", interpolation="nearest")
+        axes.set_yticks(range(len(rails)), map(printable, rails), fontsize=7)
+        axes.set_xticks(range(0, len(hosts), step), map(printable, hosts[::step]), rotation=90, fontsize=7)
+        axes.set_ylabel(way)
+    figure.colorbar(image, ax=figure.axes)
+
+
+def _bandwidth(figure: Figure, curves: Curves) -> None:
+    axes = figure.subplots()
+    for index, (name, points) in enumerate(curves.series.items()):
+        sizes, speeds = [point.size_bytes / MIB for point in points], [point.median or math.nan for point in points]
+        axes.plot(sizes, speeds, marker="os^Dv"[index % 5], label=printable(name))
+    if curves.limit:
+        axes.axhline(curves.limit, color="black", linestyle="--", label="what the rails allow")
+    axes.set_xscale("log", base=2)
+    axes.set_xlim(curves.sizes[0] / MIB / 2, curves.sizes[-1] / MIB * 2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    title = printable(f"{curves.test} in {curves.group}")
+    axes.set(title=title, xlabel="message size, MiB", ylabel="bus bandwidth, GB/s")
+    axes.legend()
+
+
+def _spread(figure: Figure, spread: Spread) -> None:
+    axes, speeds = figure.subplots(), [speed for speed, _, _ in spread.devices]
+    axes.plot(range(1, len(speeds) + 1), speeds, ".")
+    if spread.reference:
+        axes.axhline(spread.reference, color="black", linestyle="--")
+    axes.set_ylim(0, 1.1 * speeds[-1])
+    axes.set(title=printable(f"{spread.title} in {spread.group}"), xlabel="devices, slowest first", ylabel=spread.unit)

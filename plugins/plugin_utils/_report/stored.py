@@ -1,0 +1,84 @@
+"""Open a stored `report.json`, and get back what its run recorded."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.records import Finding, HostRecord, Json, Rail, from_json
+from .._diagnosis.snapshot import Snapshot, take_snapshot
+from .document import SCHEMA
+
+_MOST_BYTES = 2 * 1024**3  # a quick run of 4,096 hosts takes under a tenth of it
+_PARTS = {"run": dict, "hosts": dict, "findings": list, "measurements": list, "counts": dict, "references": dict}
+
+
+def report_path(given: Path) -> Path:
+    """Resolved, because `latest` moves on."""
+    path = given.expanduser().resolve()
+    return path / "report.json" if path.is_dir() else path
+
+
+def load_report(given: Path) -> Json:
+    path = report_path(given)
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise PreflightError(f"{path} is larger than 2 GiB, which no report is.")
+        report = json.loads(path.read_bytes())
+    except OSError as error:
+        raise PreflightError(f"cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise PreflightError(f"{path} is truncated, or is not a report.json: {error}.") from None
+    schema = report.get("schema") if isinstance(report, dict) else None
+    if isinstance(schema, int) and schema > SCHEMA:
+        raise PreflightError(f"{path} has schema {schema}, and this release reads up to {SCHEMA}. Upgrade to open it.")
+    if schema != SCHEMA or not all(isinstance(report.get(part), kind) for part, kind in _PARTS.items()):
+        raise PreflightError(f"{path} is not a preflight report.")
+    with reading(path):
+        records_of(report)
+    return dict(report)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Around the first use of a report, which somebody may have edited."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        raise PreflightError(f"{path} is damaged: {error!r}.") from None
+
+
+def records_of(report: Json) -> dict[str, HostRecord]:
+    return {name: _record(host) for name, host in report["hosts"].items()}
+
+
+def _record(host: Json) -> HostRecord:
+    recorded, overlays = host["recorded"], {rail["label"]: rail["overlay"] for rail in host["rails"]}
+    return HostRecord(
+        settings=host["settings"],
+        facts=host["facts"],
+        profile={**recorded["profile"], "env": host["env"], "rail_env": overlays} if recorded["profile"] else None,
+        torch=host["torch"],
+        after=host["after"],
+        problems=tuple(from_json(Finding, item) for item in recorded["problems"]),
+    )
+
+
+def rails_of(host: Json) -> list[Rail]:
+    return [from_json(Rail, rail) for rail in host["rails"]]
+
+
+def load_baseline(path: str | None) -> Snapshot | None:
+    if not path:
+        return None
+    try:
+        report = load_report(Path(path))
+        with reading(Path(path)):
+            group_of = {name: host["group"] or "" for name, host in report["hosts"].items()}
+            rails = {name: rails_of(host) for name, host in report["hosts"].items()}
+            return take_snapshot(report["run"], records_of(report), group_of, rails, report["measurements"])
+    except PreflightError as error:
+        raise PreflightError(f"preflight_baseline: {error}") from None

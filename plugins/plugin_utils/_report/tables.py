@@ -1,0 +1,117 @@
+"""The tables that Markdown, HTML and the PDF share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._core.records import Json
+from ...module_utils._core.text import MIB, figure, listing
+from .._diagnosis.bests import WAYS
+from .figures import Curves, Figures, RailMap
+
+MOST_ROWS = 48  # of hosts; beyond it, only the worst are listed
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def all_tables(figures: Figures) -> Iterator[Table]:
+    tables = (
+        changes(figures.report),
+        *map(rails, figures.rail_maps),
+        *map(bandwidths, figures.curves),
+        steps(figures),
+        devices(figures),
+        versions(figures),
+        hosts(figures.report),
+    )
+    return (table for table in tables if table.rows)
+
+
+def shown_hosts(rail_map: RailMap) -> list[str]:
+    names = list(rail_map.speeds)
+    return names if len(names) <= MOST_ROWS else sorted(names, key=rail_map.lowest)[: MOST_ROWS // 4]
+
+
+def rails(rail_map: RailMap) -> Table:
+    def cell(host: str, rail: str) -> str:
+        speeds = [rail_map.speeds[host].get((rail, way)) for way in WAYS]
+        return "" if None in speeds else " / ".join(figure(8 * (s or 0)) for s in speeds) if any(speeds) else "failed"
+
+    names = shown_hosts(rail_map)
+    rows = [(name, *(cell(name, rail) for rail in rail_map.expected)) for name in names]
+    rows.append(("expected", *(figure(8 * speed) if speed else "" for speed in rail_map.expected.values())))
+    note = "Each NIC's best speed in Gb/s, sending / receiving."
+    note += f" The slowest {len(names)} of {len(rail_map.speeds)} hosts." if len(names) < len(rail_map.speeds) else ""
+    return Table(f"{rail_map.test} in {rail_map.group}", note, ("Host", *rail_map.expected), rows)
+
+
+def bandwidths(curves: Curves) -> Table:
+    rows = [
+        (
+            name,
+            figure(point.size_bytes / MIB),
+            f"{len(point.speeds)}" + (f", and {point.failed} failed" if point.failed else ""),
+            *(map(figure, (point.speeds[0], point.median or 0, point.speeds[-1])) if point.speeds else [""] * 3),
+            figure(point.latency_s * 1e6) if point.latency_s else "",
+        )
+        for name, points in curves.series.items()
+        for point in points
+    ]
+    note = "Bus bandwidth in GB/s, as nccl-tests defines it."
+    note += f" Between hosts, the rails allow {figure(curves.limit)}." if curves.limit else ""
+    header = ("On", "MiB", "Figures", "Least", "Median", "Most", "Latency, µs")
+    return Table(f"{curves.test} in {curves.group}", note, header, rows)
+
+
+def steps(figures: Figures) -> Table:
+    rows = [
+        (s.group, s.hosts, s.strategy + " (fastest)" * s.fastest, figure(s.time_s * 1000), figure(s.bytes_sent / MIB))
+        for s in figures.steps
+    ]
+    header = ("Group", "Hosts", "Strategy", "Step, ms", "Sent by a rank, MiB")
+    return Table("Gradient sync", "One training step under each strategy.", header, rows)
+
+
+def devices(figures: Figures) -> Table:
+    rows = []
+    for spread in figures.spreads:
+        (least, host, device), middle = spread.devices[0], spread.devices[len(spread.devices) // 2][0]
+        speeds = map(figure, (least, middle, spread.devices[-1][0]))
+        rows.append((spread.group, spread.title, spread.unit, *speeds, f"{host} {device}"))
+    header = ("Group", "Test", "Unit", "Least", "Median", "Most", "Slowest")
+    return Table(
+        "Devices", "Each device's best figure. A CPU's speed is only its load, and is not judged.", header, rows
+    )
+
+
+def versions(figures: Figures) -> Table:
+    rows = [
+        (group, what, version, "all" if len(seen) == 1 else f"{len(names)}: {listing(names, most=4)}")
+        for (group, what), seen in figures.versions.items()
+        for version, names in seen
+    ]
+    return Table("Versions", "A kind with several rows has drifted.", ("Group", "Of", "Version", "Hosts"), rows)
+
+
+def changes(report: Json) -> Table:
+    baseline = report["baseline"] or {"changes": (), "id": ""}
+    rows = [(c["what"], c["before"], c["now"], listing(c["hosts"], most=4)) for c in baseline["changes"]]
+    return Table("Changes since the baseline", f"Against {baseline['id']}.", ("Of", "Then", "Now", "Hosts"), rows)
+
+
+def hosts(report: Json) -> Table:
+    many = len(report["hosts"]) > MOST_ROWS
+    rows = [
+        (name, host["verdict"], host["group"] or "", host["profile"] or "", ", ".join(host["tests"]))
+        for name, host in report["hosts"].items()
+        if not many or host["verdict"] in ("bad", "unreachable")
+    ]
+    note = "Only the bad and the unreachable; bad_hosts.txt has all that are not good." if many else ""
+    return Table("Hosts", note, ("Host", "Verdict", "Group", "Profile", "Tests"), rows)
