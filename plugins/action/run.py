@@ -63,7 +63,9 @@ class ActionModule(Action):
     def _judge(self, journal: Journal) -> Json:
         report = lifecycle.report(journal)
         skipped = [item for item in report["measurements"] if item["status"] == "skipped"]  # all the summary needs
-        hosts = {name: {**host, "facts": None, "after": None, "rails": []} for name, host in report["hosts"].items()}
+        hosts: Json = {
+            name: {**host, "facts": None, "after": None, "rails": []} for name, host in report["hosts"].items()
+        }
         journal.put("report", value={**report, "hosts": hosts, "measurements": skipped})
         failing = {
             name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"

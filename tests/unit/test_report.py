@@ -28,7 +28,7 @@ def test_the_summary_leads_with_bad_hosts_and_ends_with_the_path(tmp_path):
     lines = [line for _, line in summary(report, tmp_path, silent=False)]
     assert lines[:2] == ["h3 is bad: bnxt_re2  [rail.down]", "  bnxt_re2 is DOWN/Polling."]
     assert lines[2].startswith("  To do: Check the cable")
-    ending = ["Preflight FAILED: 2 of 4 hosts good, 1 bad (h3), 1 untested (h1).", f"Report: {tmp_path}/report.md"]
+    ending = ["Preflight FAILED: 2 of 4 hosts good, 1 bad (h3), 1 untested (h1).", f"Report: {tmp_path}/report.html"]
     assert lines[-2:] == ending == [line for _, line in summary(report, tmp_path, silent=True)]
 
 

@@ -106,7 +106,7 @@ def judge_group(
     *,
     ended: bool = False,
 ) -> GroupResult:
-    """With `ended`, trials that the planner would still like, under other thresholds, count only where one is missing."""
+    """With `ended`, it does not matter that the planner would like more trials under other thresholds."""
     unmeasured = set(present) - {host for item in measurements for host in item.hosts} if ended else set()
     investigation = Investigation(group, settings, set(present) - unmeasured, measurements)
     findings = traffic_findings(investigation, measurements)

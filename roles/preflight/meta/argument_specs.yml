@@ -52,6 +52,10 @@ argument_specs:
         type: bool
         default: false
         description: Test a host although a job is running on it.
+      preflight_unavailable:
+        type: str
+        description: Why the host is out of service; it is then reported, and not contacted. The Slurm inventory
+          sets it.
       preflight_group:
         type: str
         description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer.'
@@ -115,6 +119,12 @@ argument_specs:
       preflight_min_good:
         type: int
         description: Pass when this many hosts of one group are good, and list them in C(selected_hosts.txt).
+      preflight_baseline:
+        type: str
+        description: An earlier C(report.json), or its folder, to compare this run with.
+      preflight_exports:
+        type: raw
+        description: 'More outputs: C(png) (needs matplotlib) and C(pdf) (needs matplotlib and reportlab).'
       preflight_silent:
         type: bool
         default: false
@@ -131,6 +141,14 @@ argument_specs:
         type: float
         default: 0.75
         description: A collective is slow below this share of its speed on as many other hosts.
+      preflight_baseline_ratio:
+        type: float
+        default: 0.85
+        description: A NIC, GPU or group has slowed below this share of its speed in the baseline.
+      preflight_drain_share:
+        type: float
+        default: 0.25
+        description: The C(drain) playbook refuses to hold more than this share of Slurm's nodes.
       preflight_loss_ratio:
         type: float
         default: 0.005
@@ -156,6 +174,10 @@ argument_specs:
         type: float
         default: 10
         description: A host that is silent for this long during the measurements is lost.
+      preflight_join_timeout_s:
+        type: float
+        default: 60
+        description: In a direct launch, for the next host to start.
       preflight_start_timeout_s:
         type: float
         default: 300
