@@ -5,12 +5,13 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 LAB := $(SUDO) env PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server python3-venv
+TEST_PACKAGES := bubblewrap chromium fonts-dejavu-core munge openmpi-bin slurm-client slurmctld slurmd
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo test test-faults test-gpu test-rdma lint accuracy bench truth false-alarms generate lab
+.PHONY: run demo test test-faults test-gpu test-rdma lint accuracy bench truth false-alarms generate lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -18,10 +19,10 @@ run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e pref
 demo: lab  # Catch a slow NIC in a lab of four hosts.
 	$(LAB) -m lab demo
 
-test: lab .venv/test
+test: test-tools
 	$(LAB) -m pytest $(ARGS)
 
-test-faults: lab .venv/test  # The rest of the fault matrix.
+test-faults: test-tools  # The rest of the fault matrix.
 	$(LAB) -m pytest -m matrix $(ARGS)
 
 test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.
@@ -56,6 +57,9 @@ generate: .venv/run
 lab: .venv/run .venv/torch
 	@$(call apt,$(LAB_PACKAGES))
 
+test-tools: lab .venv/test .cache/promtool
+	@$(call apt,$(TEST_PACKAGES))
+
 $(BIN)/pip:
 	@python3 -c 'import ensurepip' 2>/dev/null || { $(call apt,python3-venv); }
 	python3 -m venv .venv
@@ -78,3 +82,9 @@ $(BIN)/pip:
 	cd $@.new && apt-get download -qq $$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ {print $$2}') && \
 		dpkg -x *.deb . && rm *.deb && { test -d lib || ln -s usr/lib lib; } && /sbin/depmod -b . $$(ls lib/modules)
 	mv $@.new $@
+
+# Unpacked, not installed: the package would start a Prometheus server.
+.cache/promtool:
+	mkdir -p $@.new
+	cd $@.new && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } && dpkg -x *.deb .
+	mv $@.new/usr/bin/promtool $@ && rm -r $@.new

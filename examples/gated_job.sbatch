@@ -1,6 +1,7 @@
 #!/bin/bash
 # Test six nodes, then train on four good ones:  sbatch gated_job.sbatch train.py [its arguments]
 # Submit it from a folder that all nodes share, with preflight.pyz in it and the job's Python on the PATH.
+# Settings such as `rails: [mlx5_0, mlx5_1]` go in preflight-settings.yml, in the same folder.
 #SBATCH --nodes=6
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
@@ -9,9 +10,11 @@ set -euo pipefail
 
 needed=4
 reports="$PWD/reports/job-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}"
+settings=()
+[ ! -e preflight-settings.yml ] || settings=(--settings preflight-settings.yml)
 
 # A dead spare makes srun fail although enough hosts are good, so the list decides, not the exit code.
-srun --kill-on-bad-exit=0 --wait=30 python preflight.pyz \
+srun --kill-on-bad-exit=0 --wait=30 python preflight.pyz "${settings[@]}" \
     --min-good "$needed" --report-dir "$reports" --env-dir "$reports/env" || true
 if [ ! -s "$reports/latest/selected_hosts.txt" ]; then
     echo "Fewer than $needed hosts are good; see $reports/latest" >&2

@@ -15,6 +15,7 @@ from .namespaces import SEARCH_PATH, Namespaces, check_machine
 ROOT = Path(__file__).resolve().parents[2]
 WHEELS = ROOT / ".wheels"  # the Makefile fills it
 
+_DAEMONS = ("sshd", "slurmd")
 _HOST_SETUP = """
 hostname {name}
 cd {home}
@@ -101,13 +102,13 @@ class Lab:
         self.inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": connection}}, indent=1))
 
     def our_processes(self):
-        """What a preflight run has left on the hosts: everything but sshd and each host's PID 1."""
+        """What a preflight run has left on the hosts: everything but their daemons and PID 1."""
         return {
             name: left
             for name, host in self.hosts.items()
             if (
                 left := [
-                    line for pid, line in host.processes().items() if pid != host.pid and not line.startswith("sshd")
+                    line for pid, line in host.processes().items() if pid != host.pid and not line.startswith(_DAEMONS)
                 ]
             )
         }

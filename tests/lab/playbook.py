@@ -44,13 +44,14 @@ class Result:
 
 
 class Run:
-    def __init__(self, inventory, cwd, *flags, playbook=ROOT / "preflight.yml", env=None, **variables):
+    def __init__(self, inventory, cwd, *flags, playbook=ROOT / "preflight.yml", env=None, prefix=(), **variables):
         """A variable of `None` is left unset."""
         cwd.mkdir(parents=True, exist_ok=True)
         given = {name: value for name, value in variables.items() if value is not None}
         self._cwd, self._started, self._lines = cwd, time.monotonic(), []
         self.process = subprocess.Popen(
             [
+                *prefix,
                 BIN / "ansible-playbook",
                 playbook,
                 *(["-i", inventory] if inventory else []),
@@ -90,3 +91,9 @@ def start(lab, *flags, cwd=None, **variables):
 
 def preflight(lab, *flags, **variables):
     return start(lab, *flags, **variables).finish()
+
+
+def tool(name, cwd, *flags, env=None, **variables):
+    """One of the playbooks that need no inventory."""
+    env = {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections"), **(env or {})}
+    return Run(None, cwd, *flags, playbook=f"gpufleet.preflight.{name}", env=env, **variables).finish()

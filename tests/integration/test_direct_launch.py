@@ -1,0 +1,130 @@
+"""The payload under real Slurm, torchrun and Open MPI, with no sshd."""
+
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+
+from lab.cluster import ROOT
+from lab.playbook import DEADLINE_S, Result, tool, user_environment
+from lab.launchers import torchrun
+from lab.slurm import SlurmLab
+
+PAYLOAD = "python preflight.pyz --rails rail0,rail1"
+TRAIN = """
+import os, socket, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+total = torch.ones(1)
+dist.all_reduce(total)
+open(f"trained-{socket.gethostname()}", "w").write(f"{int(total)} {os.environ['GLOO_SOCKET_IFNAME']}")
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """h3's rail1 is slow."""
+    with SlurmLab(6) as lab:
+        assert tool("payload", lab.shared, preflight_payload="preflight.pyz").code == 0
+        lab.fabric.slow("h3", "rail1", 0.5)
+        yield lab
+
+
+@pytest.fixture
+def lab(cluster, assert_nothing_left):
+    shutil.rmtree(cluster.shared / "reports", ignore_errors=True)
+    yield cluster
+    assert_nothing_left(cluster)
+    cluster.wait_until_idle()
+
+
+def launch(lab, command):
+    done = lab.shell(command)
+    return Result(done.returncode, done.stdout + done.stderr, lab.shared / "reports/latest", 0)
+
+
+def assert_names_the_slow_nic(result, hosts):
+    assert (result.code, result.not_good()) == (1, {"h3": "bad"})
+    assert result.failures("h3") == [("rail.slow", "rail1")]
+    assert len(result.report["hosts"]) == hosts
+
+
+def test_the_example_trains_on_four_good_nodes_of_six(lab):
+    (lab.shared / "train.py").write_text(TRAIN)
+    (lab.shared / "preflight-settings.yml").write_text("rails: [rail0, rail1]\n")
+    job = lab.shell(f"sbatch --wait --output=job.log {ROOT}/examples/gated_job.sbatch train.py; code=$?; cat job.log; exit $code")
+    assert job.returncode == 0
+    result = Result(0, job.stdout, next(lab.shared.glob("reports/job-*/latest")), 0)
+    assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("rail.slow", "rail1")])
+    assert result.report["hosts"]["h5"]["settings"]["switch"] == "leaf2"
+    selected = (result.folder / "selected_hosts.txt").read_text().split()
+    assert len(selected) == 4
+    assert "h3" not in selected
+    trained = {path.name.removeprefix("trained-"): path.read_text() for path in lab.shared.glob("trained-*")}
+    assert trained == {name: f"4 {result.report['hosts'][name]['env']['GLOO_SOCKET_IFNAME']}" for name in selected}
+    assert [line.split()[0] for line in (result.folder / "hostfile").read_text().splitlines()] == selected
+    assert set((result.folder / "exclude.txt").read_text().strip().split(",")) == set(lab.names) - set(selected)
+
+
+def test_srun_with_two_tasks_a_host_and_silent(lab):
+    result = launch(lab, f"srun -w h[1-4] --ntasks-per-node=2 {PAYLOAD} --silent 2>/dev/null")
+    assert_names_the_slow_nic(result, 4)
+    verdict, path = result.output.splitlines()
+    assert "FAILED" in verdict
+    assert str(result.folder.resolve()) in path
+    assert [path.name for path in (lab.shared / "reports").glob(".*")] == []
+
+
+def test_mpirun(lab):
+    mpirun = "mpirun --allow-run-as-root --map-by ppr:1:node --bind-to none --mca oob_tcp_if_include mgmt"
+    assert_names_the_slow_nic(launch(lab, f"salloc -w h[1-4] {mpirun} {PAYLOAD}"), 4)
+
+
+def test_torchrun_with_a_secret_in_the_environment(lab):
+    secret = "known-only-to-this-test"
+    codes = torchrun(lab, lab.names[:4], tasks=2, PREFLIGHT_SECRET=secret)
+    assert_names_the_slow_nic(Result(*codes, "", lab.shared / "reports/latest", 0), 4)
+    assert not [path for path in lab.shared.glob("reports/**/*") if path.is_file() and secret in path.read_text()]
+
+
+@pytest.mark.parametrize("absent", [pytest.param("h2", marks=pytest.mark.matrix), "h1"])
+def test_a_host_that_never_starts_is_named_and_the_others_finish(lab, absent):
+    task = f'[ "$SLURMD_NODENAME" = {absent} ] || exec {PAYLOAD} --join-timeout-s 8'
+    result = launch(lab, f"srun -w h[1-2,4-5] sh -c '{task}'")
+    assert (result.code, result.not_good()) == (1, {absent: "unreachable"})
+    assert result.failures(absent) == [("host.not_started", None)]
+    assert "rail" in result.report["hosts"]["h4"]["tests"]
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (f"srun -N2 -n3 {PAYLOAD}", "3 tasks for 2 hosts"),
+        (f"salloc -N2 {PAYLOAD}", "1 task for 2 hosts"),
+        (f"srun -N1 {PAYLOAD} --levle quick", "--level"),
+        (f"srun -N1 {PAYLOAD} --report-dir /proc/reports", "cannot write to /proc/reports"),
+    ],
+)
+def test_a_wrong_launch_is_refused(lab, command, said):
+    result = launch(lab, command)
+    assert result.code == 2
+    assert said in result.output
+
+
+def test_scancel_leaves_no_process_and_a_report_that_passes_nobody(lab):
+    job = lab.shell(f"sbatch --parsable -w h[1-2] -o cancelled.log --wrap 'srun {PAYLOAD} --level full'").stdout
+    log, deadline = lab.shared / "cancelled.log", time.monotonic() + DEADLINE_S
+    while not (log.exists() and "rail" in log.read_text().partition("measur")[2]):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    lab.shell(f"scancel {job}")
+    lab.wait_until_idle()
+    result = Result(1, log.read_text(), lab.shared / "reports/latest", 0)
+    assert result.not_good() == {"h1": "untested", "h2": "untested"}
+
+
+def test_the_payload_needs_no_package_to_inspect(lab):
+    result = launch(lab, "srun -N2 python -I -S preflight.pyz --rails rail0,rail1 --level inspect")
+    assert (result.code, result.not_good()) == (0, {})
+    assert "<h1" in (result.folder / "report.html").read_text()

@@ -1,0 +1,134 @@
+"""The inventory, the srun transport, and drain and resume, on real Slurm with no sshd."""
+
+import json
+import shlex
+import shutil
+import time
+
+import pytest
+
+from lab.cluster import ROOT
+from lab.playbook import USUAL, Run, tool
+from lab.launchers import torchrun
+from lab.slurm import SlurmLab
+
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with SlurmLab(6) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(cluster, assert_nothing_left):
+    yield cluster
+    assert_nothing_left(cluster)
+    cluster.shell("scontrol update NodeName=h[1-6] State=RESUME")
+    cluster.wait_until_idle()
+
+
+def inventory(lab, prefix="", **options):
+    (lab.shared / "slurm.yml").write_text(json.dumps({"plugin": "gpufleet.preflight.slurm", **options}))
+    path = shlex.quote(str(ROOT / "collections"))
+    return lab.shell(f"ANSIBLE_COLLECTIONS_PATH={path} {prefix} ansible-inventory -i slurm.yml --list")
+
+
+def hosts_of(listing):
+    return json.loads(listing.stdout, object_hook=lambda item: item.get("__ansible_unsafe", item))["_meta"]["hostvars"]
+
+
+def in_allocation(lab, nodes, **variables):
+    return Run(
+        ROOT / "inventories/slurm.yml",
+        lab.shared,
+        prefix=[*lab.login(), "salloc", "--exclusive", f"--nodelist={nodes}"],
+        env={**lab.env, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")},
+        **{**USUAL, **variables},
+    )
+
+
+def act(lab, name, *flags, **variables):
+    return tool(name, lab.shared, *flags, prefix=lab.login(), env=lab.env, **variables)
+
+
+def drained(lab):
+    return dict(line.split(" ", 1) for line in lab.shell("sinfo -h -N -p gpu -t drain -o '%N %E'").stdout.splitlines())
+
+
+def test_groups_switches_and_constructed_variables(lab):
+    lab.shell("scontrol update NodeName=h4 State=DRAIN Reason='fan | tray'")
+    listing = inventory(
+        lab,
+        partition="gpu",
+        exclude="h[2,6]",
+        compose={"preflight_group": "slurm_features | first"},
+        keyed_groups=[{"key": "preflight_switch", "prefix": "on"}],
+    )
+    hosts, groups = hosts_of(listing), json.loads(listing.stdout)
+    assert {name: host["preflight_switch"] for name, host in hosts.items()} == {
+        "h1": "leaf1", "h3": "leaf1", "h4": "leaf1", "h5": "leaf2",
+    }  # fmt: skip
+    assert [groups[name]["hosts"] for name in ("partition_debug", "feature_even", "on_leaf2")] == [["h1"], ["h4"], ["h5"]]
+    assert hosts["h3"]["preflight_group"] == "odd"
+    assert hosts["h4"]["preflight_unavailable"] == "Slurm has it drained (fan | tray)"
+
+
+def test_a_job_a_reservation_and_a_hostlist_choose_their_nodes(lab):
+    job = lab.shell("salloc --no-shell -w h[2-3] -J held && squeue -h -n held -o %i").stdout.strip()
+    lab.shell("scontrol create reservation=spare start=now duration=5 users=root nodes=h[5-6]")
+    try:
+        by_job = hosts_of(inventory(lab, job=int(job)))
+        assert list(hosts_of(inventory(lab, reservation="spare"))) == ["h5", "h6"]
+    finally:
+        lab.shell(f"scancel {job}; scontrol delete reservation=spare")
+    assert {name: host["ansible_connection"] for name, host in by_job.items()} == dict.fromkeys(
+        ["h2", "h3"], "gpufleet.preflight.srun"
+    )
+    assert list(hosts_of(inventory(lab, nodes=["h[1-2]", "h6"]))) == ["h1", "h2", "h6"]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [({}, "no Slurm allocation"), ({"partition": "gpus"}, "no partition 'gpus'"), ({"node": "h1"}, "'node' is not")],
+)
+def test_a_wrong_choice_is_named(lab, options, said):
+    assert said in " ".join(inventory(lab, **options).stderr.split())
+
+
+def test_the_playbook_runs_through_srun_then_drains_and_resumes(lab):
+    lab.fabric.slow("h3", "rail1", 0.5)
+    run = in_allocation(lab, "h[1-4]")
+    run.wait_for("rail round")
+    ancestry = lab.hosts["h2"].run("pid=$(pgrep -of 'payload.*[.]pyz'); while [ $pid -gt 1 ]; do cat /proc/$pid/comm; pid=$(ps -o ppid= $pid | xargs); done")
+    result = run.finish()
+    lab.fabric.slow("h3", "rail1", 1)
+    assert "slurmstepd" in ancestry.split()
+    assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("rail.slow", "rail1")])
+
+    assert "h3 would be drained" in act(lab, "drain", "--check").output
+    assert "Nothing was drained" in act(lab, "drain", preflight_drain_share=0.1).output
+    assert drained(lab) == {}
+    assert act(lab, "drain").code == 0
+    assert {name: reason[:15] for name, reason in drained(lab).items()} == {"h3": "rail.slow rail1"}
+
+    # A drained node takes no job, so it passes in a launch of its own.
+    lab.shell("scontrol update NodeName=h4 State=DRAIN Reason=fan")
+    assert tool("payload", lab.shared, preflight_payload="preflight.pyz").code == 0
+    time.sleep(1)  # Slurm dates a drain in whole seconds
+    assert torchrun(lab, ["h3", "h4"]) == {0}
+    assert "h3 would be resumed" in act(lab, "resume", "--check").output
+    assert drained(lab).keys() == {"h3", "h4"}
+    assert "somebody else drained it: fan" in act(lab, "resume").output
+    assert drained(lab) == {"h4": "fan"}
+
+
+def test_the_payload_runs_in_the_jobs_sandbox(lab):
+    # This interpreter exists only inside the sandbox.
+    (lab.shared / "image").mkdir()
+    (lab.shared / "image/python").write_text(f'#!/bin/sh\nexec {USUAL["preflight_python"]} "$@"\n')
+    (lab.shared / "image/python").chmod(0o755)
+    launcher = f"{shutil.which('bwrap')} --dev-bind / / --unshare-pid --proc /proc --ro-bind {lab.shared}/image /mnt"
+    result = in_allocation(lab, "h[5-6]", preflight_launcher=launcher, preflight_python="/mnt/python").finish()
+    assert (result.code, result.not_good()) == (0, {})
+    assert "allreduce" in result.report["hosts"]["h5"]["tests"]
