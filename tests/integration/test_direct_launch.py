@@ -1,15 +1,13 @@
 """The payload under real Slurm, torchrun and Open MPI, with no sshd."""
 
 import shutil
-import subprocess
-import sys
 import time
 
 import pytest
 
 from lab.cluster import ROOT
-from lab.playbook import DEADLINE_S, Result, tool, user_environment
 from lab.launchers import torchrun
+from lab.playbook import DEADLINE_S, Result, tool
 from lab.slurm import SlurmLab
 
 PAYLOAD = "python preflight.pyz --rails rail0,rail1"
@@ -53,7 +51,9 @@ def assert_names_the_slow_nic(result, hosts):
 def test_the_example_trains_on_four_good_nodes_of_six(lab):
     (lab.shared / "train.py").write_text(TRAIN)
     (lab.shared / "preflight-settings.yml").write_text("rails: [rail0, rail1]\n")
-    job = lab.shell(f"sbatch --wait --output=job.log {ROOT}/examples/gated_job.sbatch train.py; code=$?; cat job.log; exit $code")
+    job = lab.shell(
+        f"sbatch --wait --output=job.log {ROOT}/examples/gated_job.sbatch train.py; code=$?; cat job.log; exit $code"
+    )
     assert job.returncode == 0
     result = Result(0, job.stdout, next(lab.shared.glob("reports/job-*/latest")), 0)
     assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("rail.slow", "rail1")])
@@ -115,7 +115,7 @@ def test_a_wrong_launch_is_refused(lab, command, said):
 def test_scancel_leaves_no_process_and_a_report_that_passes_nobody(lab):
     job = lab.shell(f"sbatch --parsable -w h[1-2] -o cancelled.log --wrap 'srun {PAYLOAD} --level full'").stdout
     log, deadline = lab.shared / "cancelled.log", time.monotonic() + DEADLINE_S
-    while not (log.exists() and "rail" in log.read_text().partition("measur")[2]):
+    while not (log.exists() and "round 1" in log.read_text()):
         assert time.monotonic() < deadline
         time.sleep(0.1)
     lab.shell(f"scancel {job}")

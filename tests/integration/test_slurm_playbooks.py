@@ -8,10 +8,9 @@ import time
 import pytest
 
 from lab.cluster import ROOT
-from lab.playbook import USUAL, Run, tool
 from lab.launchers import torchrun
+from lab.playbook import USUAL, Run, tool
 from lab.slurm import SlurmLab
-
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +68,11 @@ def test_groups_switches_and_constructed_variables(lab):
     assert {name: host["preflight_switch"] for name, host in hosts.items()} == {
         "h1": "leaf1", "h3": "leaf1", "h4": "leaf1", "h5": "leaf2",
     }  # fmt: skip
-    assert [groups[name]["hosts"] for name in ("partition_debug", "feature_even", "on_leaf2")] == [["h1"], ["h4"], ["h5"]]
+    assert [groups[name]["hosts"] for name in ("partition_debug", "feature_even", "on_leaf2")] == [
+        ["h1"],
+        ["h4"],
+        ["h5"],
+    ]
     assert hosts["h3"]["preflight_group"] == "odd"
     assert hosts["h4"]["preflight_unavailable"] == "Slurm has it drained (fan | tray)"
 
@@ -99,8 +102,10 @@ def test_a_wrong_choice_is_named(lab, options, said):
 def test_the_playbook_runs_through_srun_then_drains_and_resumes(lab):
     lab.fabric.slow("h3", "rail1", 0.5)
     run = in_allocation(lab, "h[1-4]")
-    run.wait_for("rail round")
-    ancestry = lab.hosts["h2"].run("pid=$(pgrep -of 'payload.*[.]pyz'); while [ $pid -gt 1 ]; do cat /proc/$pid/comm; pid=$(ps -o ppid= $pid | xargs); done")
+    run.wait_for("round 1")
+    ancestry = lab.hosts["h2"].run(
+        "pid=$(pgrep -of 'payload.*[.]pyz'); while [ $pid -gt 1 ]; do cat /proc/$pid/comm; pid=$(ps -o ppid= $pid | xargs); done"
+    )
     result = run.finish()
     lab.fabric.slow("h3", "rail1", 1)
     assert "slurmstepd" in ancestry.split()

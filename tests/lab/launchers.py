@@ -12,7 +12,14 @@ def torchrun(lab, names, *, tasks=1, **env):
     python = ["env", f"--chdir={lab.shared}", sys.executable, "-m", "torch.distributed.run"]
     agents = [
         subprocess.Popen(
-            [*lab.hosts[name].enter(), *python, *options, f"--node-rank={rank}", "preflight.pyz", "--rails=rail0,rail1"],
+            [
+                *lab.hosts[name].enter(),
+                *python,
+                *options,
+                f"--node-rank={rank}",
+                "preflight.pyz",
+                "--rails=rail0,rail1",
+            ],
             env=user_environment(**env),
         )
         for rank, name in enumerate(names)
