@@ -104,7 +104,8 @@ def test_the_playbook_runs_through_srun_then_drains_and_resumes(lab):
     run = in_allocation(lab, "h[1-4]")
     run.wait_for("round 1")
     ancestry = lab.hosts["h2"].run(
-        "pid=$(pgrep -of 'payload.*[.]pyz'); while [ $pid -gt 1 ]; do cat /proc/$pid/comm; pid=$(ps -o ppid= $pid | xargs); done"
+        "pid=$(pgrep -of 'payload.*[.]pyz')\n"
+        "while [ $pid -gt 1 ]; do cat /proc/$pid/comm; pid=$(ps -o ppid= $pid | xargs); done"
     )
     result = run.finish()
     lab.fabric.slow("h3", "rail1", 1)

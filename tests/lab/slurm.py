@@ -62,6 +62,8 @@ class SlurmLab(Lab):
             f"SwitchName=leaf2 Nodes={','.join(self.names[4:])}\n"
             "SwitchName=spine Switches=leaf[1-2]\n"
         )
+        # Named, because detecting it needs a cgroup mount, which hosts lack. Nothing here uses it.
+        (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
         with (self.folder / "hosts").open("a") as hosts:
