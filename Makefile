@@ -42,13 +42,13 @@ lint: .venv/test .venv/torch
 accuracy: .venv/run
 	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy
 
-bench: lab
+bench: lab .venv/test
 	$(LAB) -m benchmarks.speed $(ARGS)
 
-truth: lab
+truth: lab .venv/test
 	$(LAB) -m benchmarks.truth
 
-false-alarms: lab
+false-alarms: lab .venv/test
 	$(LAB) -m benchmarks.false_alarms
 
 generate: .venv/run

@@ -6,9 +6,11 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .cluster import ROOT
+from .schema import validated
 
 BIN = Path(sys.executable).parent
 USUAL = {"preflight_rails": "rail0,rail1", "preflight_python": sys.executable}
@@ -27,9 +29,9 @@ class Result:
     folder: Path
     wall_s: float
 
-    @property
+    @cached_property
     def report(self):
-        return json.loads((self.folder / "report.json").read_text())
+        return validated(json.loads((self.folder / "report.json").read_text()))
 
     def not_good(self):
         return {name: host["verdict"] for name, host in self.report["hosts"].items() if host["verdict"] != "good"}

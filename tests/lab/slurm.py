@@ -8,7 +8,7 @@ import time
 from .cluster import Lab
 from .fabric import address
 from .namespaces import SEARCH_PATH, LabError
-from .playbook import DEADLINE_S, user_environment
+from .playbook import BIN, DEADLINE_S, user_environment
 
 _CONFIG = """
 ClusterName=lab
@@ -51,7 +51,8 @@ class SlurmLab(Lab):
     def _start_slurm(self):
         folder = self.folder / "slurm"
         folder.mkdir()
-        self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
+        # Jobs inherit the PATH, in which a version manager's shims would mislead Ansible's search for Python.
+        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{BIN}:{SEARCH_PATH}"}
         nodes = "".join(
             f"NodeName={name} NodeAddr={address(name)} CPUs=2 Features={('odd', 'even')[index % 2]}\n"
             for index, name in enumerate(self.names)

@@ -103,7 +103,7 @@ class Fabric:
             if blank.test == "gemm":
                 records.append(replace(record, tflops=700 * share, detail="bad" if fault == "differs" else "c0de"))
             else:
-                records.append(replace(record, busbw_gb_per_s=3000 * share, variant="device"))
+                records.append(replace(record, busbw_gb_per_s=4000 * share, variant="device"))
         return records
 
 

@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.rende
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
 
 from lab.hardware import Hardware
+from lab.schema import validated
 
 
 def machines(folder, count, *arguments, **options):
@@ -48,7 +49,7 @@ def report_of(hosts, measurements=(), *, after=None, **variables):
     }
     shared = {name: value for name, value in given.items() if name not in own}
     run = {"id": "run", "started": "2026-01-01T00:00:00+00:00", "duration_s": 1, "stopped": None, "settings": shared}
-    return json.loads(json.dumps(build_report(run, records, measurements)))
+    return validated(json.loads(json.dumps(build_report(run, records, measurements))))
 
 
 def findings_of(report, severities=("fail", "warn")):

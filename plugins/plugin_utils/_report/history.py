@@ -125,7 +125,10 @@ class History:
                 "Flapping NICs", "An x is a failed run.", ("Host", "NIC", "Runs", "Times its link was lost"), flapping
             ),
             Table(
-                "Trends", "Medians, and parts that slow steadily.", ("Of", "Test", "By run", "Since the first"), trends
+                "Trends",
+                "Medians, and parts that slow steadily. A NIC slows its partner too, so both ends may be listed.",
+                ("Of", "Test", "By run", "Since the first"),
+                trends,
             ),
         )
         first, last = (run.started.date() for run in (self._runs[0], self._runs[-1]))

@@ -1,0 +1,98 @@
+"""Baselines, history, and judging a run again."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.rejudge import rejudge
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history import read_history
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.stored import load_report
+
+from lab.schema import validated
+from simulation import Fabric
+from simulation.cluster import simulated_report
+from unit.hosts import findings_of, not_good
+
+
+def store(folder, report):
+    path = folder / f"preflight-{report['run']['id']}/report.json"
+    path.parent.mkdir()
+    path.write_text(json.dumps(report))
+    return path
+
+
+def with_nic(host, rail, share):
+    return Fabric().set_nic(host, rail, share)
+
+
+def against(tmp_path, before, now):
+    return rejudge(store(tmp_path, now), {"preflight_baseline": str(store(tmp_path, before))})[0]
+
+
+def test_a_schema_1_report_opens_whole(tmp_path):
+    """The file is from a lab run, and is never to be made anew."""
+    path = tmp_path / "report.json"
+    path.write_bytes(gzip.decompress((Path(__file__).parent / "schema-1.json.gz").read_bytes()))
+    old = validated(load_report(path))
+    new, folder = rejudge(path, {"preflight_baseline": str(path)})
+    assert not_good(new) == not_good(old) != {}
+    assert findings_of(new, ["fail"]) == findings_of(old, ["fail"])
+    assert json.loads((folder / "report.json").read_text())["measurements"] == old["measurements"]
+    assert [host["facts"] for host in new["hosts"].values()] == [host["facts"] for host in old["hosts"].values()]
+    assert (new["output_errors"], new["baseline"]["changes"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda text: text[:5000], "is truncated"),
+        (lambda text: text.replace('"schema": 1', '"schema": 2'), "has schema 2"),
+        (lambda text: "[]", "is not a preflight report"),
+        (lambda text: text.replace('"recorded"', '"other"'), "is damaged"),
+    ],
+)
+def test_a_report_that_cannot_be_trusted_is_refused_by_name(tmp_path, spoil, said):
+    path = store(tmp_path, simulated_report(2))
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(PreflightError, match=f"{path} {said}"):
+        load_report(path)
+
+
+def test_another_threshold_or_rule_changes_the_verdict_and_not_the_original(tmp_path):
+    path = store(tmp_path, simulated_report(6, with_nic("h3", "bnxt_re1", 0.75)))
+    original = path.read_bytes()
+    assert not_good(rejudge(path, {})[0]) == {"h3": "bad"}
+    assert not_good(rejudge(path, {"preflight_slow_ratio": 0.6})[0]) == {"h3": "untested"}  # it ran no collective
+    rule = {"name": "retired", "when": "hostname == 'h5'", "message": "it is retired", "severity": "fail"}
+    assert not_good(rejudge(path, {"preflight_rules": [rule]})[0])["h5"] == "bad"
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (original, [path])
+    with pytest.raises(PreflightError, match="preflight_rails cannot change"):
+        rejudge(path, {"preflight_rails": "a"})
+
+
+def test_a_part_that_has_slowed_is_named_beside_what_changed(tmp_path):
+    # It was once well ahead of its peers, so they cannot show the loss.
+    before = Fabric(gpus={("h2", "0000:14:00.0"): 1.3})
+    report = against(tmp_path, simulated_report(4, before), simulated_report(4, day=2, env={"NCCL_IB_TC": 96}))
+    assert findings_of(report) == {("h2", "baseline.part", "0000:14:00.0")}
+    assert [(change["what"], change["now"]) for change in report["baseline"]["changes"]] == [("NCCL_IB_TC", "96")]
+
+
+def test_unlike_runs_are_not_compared(tmp_path):
+    report = against(tmp_path, simulated_report(4, tests="gemm"), simulated_report(4, day=2, tests="rail"))
+    assert report["passed"]
+    assert (None, "baseline.unlike", "g") in findings_of(report, ["warn", "info"])
+
+
+def test_the_history_shows_offenders_flapping_and_decline(tmp_path):
+    for day, (flapping, fading) in enumerate([(0, 1), (1, 0.95), (0, 0.9)], 1):
+        fabric = with_nic("h2", "bnxt_re0", flapping).set_nic("h4", "bnxt_re5", fading)
+        store(tmp_path, simulated_report(6, fabric, day=day))
+    (tmp_path / "report.json").write_text("{")
+    history = read_history(tmp_path)
+    assert [(item["host"], item["failed"]) for item in history.offenders()] == [("h2", 2)]
+    assert [(item["host"], item["nic"], item["runs"]) for item in history.flapping()] == [("h2", "bnxt_re0", "x.x")]
+    assert {item["of"] for item in history.trends()} == {"group g", "h4 bnxt_re5", "h6 bnxt_re5"}  # its partner
+    assert "Left out" in history.markdown()
