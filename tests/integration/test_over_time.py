@@ -6,14 +6,14 @@ from lab.playbook import preflight, tool
 def test_an_even_slowdown_shows_against_the_baseline_and_in_the_history(new_lab):
     lab = new_lab(3)
     secret = {"preflight_env": {"HF_TOKEN": "hunter2hunter2"}, "preflight_tests": "rail"}
-    first = preflight(lab, **secret).folder.resolve()
+    first = preflight(lab, **secret).report["run"]["id"]
     for name in lab.names:
         for rail in ("rail0", "rail1"):
             lab.fabric.slow(name, rail, 0.6)
     second = preflight(lab, preflight_baseline="reports/latest", **secret)
     assert second.code != 0
     assert {check for check, _ in second.failures()} == {"baseline.group"}
-    assert second.report["baseline"]["id"] == first.name
+    assert second.report["baseline"]["id"] == first
     assert "bad" not in second.not_good().values()
 
     user = lab.folder / "user"

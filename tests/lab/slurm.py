@@ -52,7 +52,7 @@ class SlurmLab(Lab):
         folder = self.folder / "slurm"
         folder.mkdir()
         # Jobs inherit the PATH, in which a version manager's shims would mislead Ansible's search for Python.
-        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{BIN}:{SEARCH_PATH}"}
+        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{BIN}:{os.defpath}"}
         nodes = "".join(
             f"NodeName={name} NodeAddr={address(name)} CPUs=2 Features={('odd', 'even')[index % 2]}\n"
             for index, name in enumerate(self.names)

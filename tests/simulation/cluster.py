@@ -22,7 +22,7 @@ from unit.hosts import facts_of
 
 from .fabric import Fabric, simulate
 
-TORCH = {"version": "2.13.0+rocm7.2", "cuda": None, "hip": "7.2", "backends": ["nccl"], "nccl": "2.27.7"}
+TORCH = {"version": "2.13.0+rocm7.2", "cuda": None, "hip": "7.2", "backend": "nccl", "nccl": "2.27.7"}
 
 
 @cache

@@ -79,7 +79,7 @@ class Fabric:
             shares = {trial.hosts: min(own + ring + mesh) * (len(group.labels) if group.gpus else 1)}
             if trial.test in HOP_TESTS:
                 shares = dict.fromkeys((trial.hosts, trial.hosts[::-1]), min(own + ring + mesh))
-            blank = replace(blank, variant="dp" if trial.test in JOB_TESTS else None)
+            blank = replace(blank, variant="dp", time_s=0.01) if trial.test in JOB_TESTS else blank
         if not min(shares.values()):
             return [replace(blank, status="timeout", phase="init")]
         dipped = self._random.random() < self.dips or (

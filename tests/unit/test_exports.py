@@ -40,8 +40,8 @@ def test_promtool_accepts_the_metrics(folder):
 
 def test_junit_fails_the_bad_host_alone(folder):
     cases = list(ElementTree.parse(folder / "junit.xml").iter("testcase"))
-    (failed,) = (case for case in cases if case.find("failure") is not None)
-    assert len(cases) >= 4
+    verdict, failed = (case for case in cases if case.find("failure") is not None)
+    assert (len(cases), verdict.get("name")) == (5, "verdict")
     assert ODD[:-1] in failed.get("name")
     assert "bnxt_re1" in ElementTree.tostring(failed, "unicode")
 
