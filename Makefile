@@ -5,13 +5,13 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 LAB := $(SUDO) env PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
-TEST_PACKAGES := bubblewrap chromium fonts-dejavu-core munge openmpi-bin slurm-client slurmctld slurmd
+TEST_PACKAGES := bubblewrap chromium fonts-dejavu-core libfaketime munge openmpi-bin slurm-client slurmctld slurmd sudo
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo test test-faults test-gpu test-rdma lint accuracy bench truth false-alarms generate lab test-tools
+.PHONY: run demo test test-faults test-gpu test-rdma lint accuracy bench scale truth false-alarms generate lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -42,8 +42,11 @@ lint: .venv/test .venv/torch
 accuracy: .venv/run
 	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy
 
-bench: lab .venv/test
+bench: test-tools
 	$(LAB) -m benchmarks.speed $(ARGS)
+
+scale: lab .venv/test
+	$(LAB) -m benchmarks.scale $(ARGS)
 
 truth: lab .venv/test
 	$(LAB) -m benchmarks.truth

@@ -1,0 +1,135 @@
+"""`make scale`: how time and memory grow with the number of hosts. Each size runs in a process of its own."""
+
+import argparse
+import asyncio
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Group
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller import lifecycle
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.leader import Leader
+
+from lab import Lab
+from lab.cluster import ROOT
+from lab.playbook import BIN, preflight, user_environment
+from simulation import Fabric, make_group, simulate
+from simulation.cluster import TORCH, facts_numbered
+
+
+def peak_mib(who=resource.RUSAGE_SELF):
+    return resource.getrusage(who).ru_maxrss / 1024
+
+
+def judging(hosts, folder):
+    """Laying out, planning every round, judging and all reports, with one host in a hundred faulty."""
+    names = [f"h{number}" for number in range(1, hosts + 1)]
+    checked = {name: {"settings": {"report_dir": str(folder), "group": "g"}} for name in names}
+    started = time.monotonic()
+    journal = lifecycle.open_run(checked, scratch=folder, controller_pid=os.getpid())
+    paused = time.monotonic()
+    for number, name in enumerate(names, 1):
+        facts = facts_numbered(number)
+        journal.put_facts(name, facts, heard_s=facts["system"]["time_s"])
+        journal.put("torch", name, value=TORCH)
+    fabric = Fabric(noise=0.02)
+    for index, name in enumerate(names[::100]):
+        fabric.set_nic(name, f"bnxt_re{index % 8}", 0.7)
+    started += time.monotonic() - paused
+    lifecycle.plan(journal)
+    measured = simulate(Group.load(journal.get("group", "g")), fabric, tests=()).measurements
+    journal.append("measurements", "g", values=map(vars, measured))
+    del measured  # the leader is another process
+    report = lifecycle.report(journal)
+    assert [name for name, host in report["hosts"].items() if host["verdict"] != "good"] == names[::100]
+    assert not report["output_errors"]
+    return {"Seconds": time.monotonic() - started, "MiB": peak_mib()}
+
+
+def playbook(hosts, folder):
+    """The real playbook at level `inspect`, with hosts that answer at once."""
+    inventory = {}
+    for number in range(1, hosts + 1):
+        (folder / str(number)).write_text(json.dumps(facts_numbered(number)))
+        inventory[f"h{number}"] = {"ansible_host": str(folder / str(number))}
+    variables = {"ansible_connection": "made_up", "ansible_python_interpreter": "python3", "preflight_level": "inspect"}
+    (folder / "hosts.json").write_text(json.dumps({"all": {"hosts": inventory, "vars": variables}}))
+    env = user_environment(ANSIBLE_CONNECTION_PLUGINS=str(ROOT / "tests/simulation/connection"))
+    command, started = [BIN / "ansible-playbook", ROOT / "preflight.yml", "-i", "hosts.json"], time.monotonic()
+    done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    assert f"{hosts} of {hosts} hosts good".encode() in done.stdout, done.stdout[-2000:]
+    return {"Seconds": time.monotonic() - started, "MiB": peak_mib(resource.RUSAGE_CHILDREN)}
+
+
+def leading(hosts, folder):
+    """The real leader, with 1,024 open files at most, and eight rails a host."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    group, moments = make_group(hosts, 8, gpus=True), []
+    brief = {"group": asdict(group), "measurements": [], "expected": [member.name for member in group.members]}
+
+    def record(event):
+        assert event["event"] not in ("problem", "cut_off"), event
+        moments.append((event["event"], time.monotonic()))
+
+    async def lead():
+        leader = Leader(brief, Settings(tests=("rail",)), secret="", host="h1", record=record)
+        command = [
+            sys.executable,
+            "-m",
+            "simulation.runners",
+            "1",
+            str(hosts),
+            str(await leader.listen("127.0.0.1", 0)),
+        ]
+        runners = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        await leader.lead()
+        leader.dismiss()
+        await asyncio.to_thread(runners.wait)
+
+    asyncio.run(lead())
+    last = dict(moments)
+    rounds = sum(kind == "round" for kind, _ in moments)
+    return {"Seconds a round": (last["measured"] - last["ready"]) / rounds, "MiB": peak_mib()}
+
+
+def lab(hosts, folder):
+    """The playbook on lab hosts at 100 Mbit/s, with a slow, a one-way slow and a dead NIC."""
+    with Lab(hosts, mbit=100) as cluster, redirect_stdout(None):
+        cluster.fabric.slow("h2", "rail0", 0.7)
+        cluster.fabric.slow("h5", "rail1", 0.5, direction="send")
+        cluster.fabric.drop(f"h{hosts}", "rail1")
+        result = preflight(cluster)
+        assert result.not_good() == dict.fromkeys(["h2", "h5", f"h{hosts}"], "bad"), result.output[-4000:]
+    return {"Seconds": result.wall_s, "Seconds a host": result.wall_s / hosts}
+
+
+CASES = {judging: (400, 4000, 4096), playbook: (100, 1000), leading: (100, 1000), lab: (8, 64)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="*", default=[case.__name__ for case in CASES])
+    parser.add_argument("--hosts", nargs="*", type=int)
+    options = parser.parse_args()
+    for case in (case for case in CASES if case.__name__ in options.only):
+        print(case.__doc__)
+        first = None
+        for hosts in options.hosts or CASES[case]:
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as process:
+                figures = process.submit(case, hosts, Path(folder)).result()
+            first = first or figures
+            shown = (f"{name}: {value:.2f} ({value / first[name]:.1f} times)" for name, value in figures.items())
+            print(f"  {hosts} hosts. {', '.join(shown)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""An ordinary account, which exists only inside one lab host."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from .cluster import ROOT
+
+UID = 4321
+
+
+def add_user(lab, name):
+    """`ops` logs in with the lab's key, owns the host's home, and may use sudo."""
+    home = lab.folder / name
+    lab.folder.chmod(0o755)
+    etc = {
+        "passwd": f"{Path('/etc/passwd').read_text()}ops:*:{UID}:{UID}::{home}:/bin/sh\n",
+        "sudoers": "Defaults !fqdn, !pam_acct_mgmt, !pam_session\nroot,ops ALL=(ALL) NOPASSWD: ALL\n",
+    }
+    for file, text in etc.items():
+        (home / file).write_text(text)
+        lab.hosts[name].run(f"chmod 444 {home}/{file}; mount --bind {home}/{file} /etc/{file}")
+    lab.hosts[name].run(f"chown {UID} {home}\n{_opening_the_way()}")
+
+
+def _opening_the_way():
+    """The interpreter or the clone may lie in a private home. The host gets a view of that with nothing else in it."""
+    needed = sorted({ROOT, Path(sys.base_prefix), Path(sys.prefix)})
+    closed = {path: [each for each in path.parents if not each.stat().st_mode & 1] for path in needed}
+    hidden = [shlex.quote(str(path)) for path in needed if closed[path]]
+    covers = {shlex.quote(str(folders[-1])) for folders in closed.values() if folders}
+    return "\n".join(
+        [f"mkdir -p /run/kept{path}; mount --bind {path} /run/kept{path}" for path in hidden]
+        + [f"mount -t tmpfs -o mode=755 none {folder}" for folder in covers]
+        + [f"mkdir -p {path}; mount --bind /run/kept{path} {path}" for path in hidden]
+    )
