@@ -54,3 +54,9 @@ def test_a_waiver_holds_only_within_its_scope_and_stays_in_the_report(hosts, sco
 def test_a_mistake_is_refused_by_name(variables, words):
     with pytest.raises(PreflightError, match=words):
         report_of({}, **variables)
+
+
+def test_an_empty_file_of_rules_is_refused(hosts, tmp_path):
+    (tmp_path / "rules.yml").touch()
+    with pytest.raises(PreflightError, match=r"rules\.yml is empty"):
+        report_of(hosts, rules=str(tmp_path / "rules.yml"))

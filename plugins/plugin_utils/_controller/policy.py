@@ -33,7 +33,7 @@ def read_waivers(given: str | Sequence[Json]) -> list[Json]:
 
 def _records(given: Any, noun: str, readers: Mapping[str, values.Reader], needed: Sequence[str]) -> list[Json]:
     if isinstance(given, str):
-        given = read_yaml(given) or []
+        given = read_yaml(given)
         if isinstance(given, dict) and list(given) in ([f"{noun}s"], [f"preflight_{noun}s"]):
             (given,) = given.values()
         if not isinstance(given, list):

@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _from_file(path: str) -> Json:
-    content = read_yaml(path) or {}
+    content = read_yaml(path)
     if not isinstance(content, dict):
         raise PreflightError(f"{path} must hold a YAML mapping, with lines such as 'level: quick'.")
     variables = {PREFIX + str(key).removeprefix(PREFIX).replace("-", "_"): value for key, value in content.items()}
