@@ -8,6 +8,14 @@ from collections.abc import Mapping, Sequence
 from .outcomes import Outcome, is_established, reference_speed
 
 Pair = frozenset[str]
+_DRIFT = 0.01
+
+
+def _steady_reference(outcomes: Sequence[Outcome], ratio: float) -> float | None:
+    """The first round's, while later ones barely move it: a bar that creeps would reopen the pairs that just passed."""
+    first = reference_speed([item for item in outcomes if item.round == outcomes[0].round], ratio)
+    whole = reference_speed(outcomes, ratio)
+    return first if first and whole and abs(first / whole - 1) < _DRIFT else whole
 
 
 class PairEvidence:
@@ -24,7 +32,7 @@ class PairEvidence:
         self.most_loss = most_loss
         self.hosts = hosts
         self.switches = switches
-        self.reference = reference_speed(outcomes, ratio)
+        self.reference = _steady_reference(outcomes, ratio)
         self.threshold = max(floor, ratio * (self.reference or 0.0))
         present = set(hosts)
         self.cleared: set[str] = set()
