@@ -123,10 +123,8 @@ def test_groups_of_different_speed_are_judged_apart(new_lab):
     lab.write_inventory(**{name: {"preflight_group": "old" if name in ("h3", "h4") else "new"} for name in lab.names})
     result = preflight(lab)
     assert (result.code, result.not_good()) == (0, {})
-    assert {frozenset(item["hosts"]) for item in result.report["measurements"]} == {
-        frozenset(["h1", "h2"]),
-        frozenset(["h3", "h4"]),
-    }
+    together = {tuple(sorted(item["hosts"])) for item in result.report["measurements"]}
+    assert together == {("h1", "h2"), ("h3", "h4"), *((name,) for name in lab.names)}
 
 
 @matrix
