@@ -99,6 +99,7 @@ def test_a_busy_host_gets_no_traffic_and_a_down_rail_convicts(new_lab):
     assert {host for item in result.report["measurements"] for host in item["hosts"]} == {"h3", "h4"}
 
 
+@pytest.mark.matrix
 def test_the_deadline_of_the_whole_run_ends_it(new_lab, assert_nothing_left):
     lab = new_lab(2)
     lab.fabric.drop_large("h1", "rail0")

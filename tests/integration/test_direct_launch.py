@@ -88,7 +88,8 @@ def test_torchrun_with_a_secret_in_the_environment(lab):
     assert not [path for path in lab.shared.glob("reports/**/*") if path.is_file() and secret in path.read_text()]
 
 
-@pytest.mark.parametrize("absent", [pytest.param("h2", marks=pytest.mark.matrix), "h1"])
+@pytest.mark.matrix
+@pytest.mark.parametrize("absent", ["h1", "h2"])
 def test_a_host_that_never_starts_is_named_and_the_others_finish(lab, absent):
     task = f'[ "$SLURMD_NODENAME" = {absent} ] || exec {PAYLOAD} --join-timeout-s 8'
     result = launch(lab, f"srun -w h[1-2,4-5] sh -c '{task}'")

@@ -99,6 +99,7 @@ def test_ipv6_aliases_spaces_and_yaml_booleans(new_lab):
     assert (env["NCCL_IB_DISABLE"], env["NCCL_CROSS_NIC"]) == ("1", "0")
 
 
+@pytest.mark.matrix
 def test_a_taken_port_moves_the_lead(new_lab):
     lab = new_lab(3)
     hold = f"import socket, sys; port = socket.create_server(('{address('h1')}', 7777)); print(flush=True); input()"
@@ -111,7 +112,8 @@ def test_a_taken_port_moves_the_lead(new_lab):
     assert "7777" in result.said("h1")
 
 
-@pytest.mark.parametrize("jump", ["+2h", pytest.param("-2h", marks=pytest.mark.matrix)])
+@pytest.mark.matrix
+@pytest.mark.parametrize("jump", ["+2h", "-2h"])
 def test_a_clock_that_jumps_changes_no_verdict(new_lab, jump):
     lab, library = new_lab(3), next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
     clock = lab.shared / "clock"
