@@ -42,7 +42,7 @@ def facts_numbered(number):
 
 def records(names, own):
     hosts = {name: HostRecord({**own, "group": "g"}, facts_numbered(n)) for n, name in enumerate(names, 1)}
-    rails, first = lay_out(hosts).rails, hosts[names[0]]
+    rails, first = lay_out(hosts, inspect=False).rails, hosts[names[0]]
     profile = render("auto", first.facts, rails[names[0]], own.get("env", {}))
     return {name: replace(host, profile=profile, torch=TORCH) for name, host in hosts.items()}
 

@@ -36,7 +36,7 @@ def report_of(hosts, measurements=(), *, after=None, **variables):
     given = host_settings({f"preflight_{name}": value for name, value in {"level": "inspect", **variables}.items()})
     own = {name: value for name, value in given.items() if FIELDS[name].metadata["per_host"]}
     facts = facts_by_name(hosts)
-    rails = lay_out({name: HostRecord(own, facts[name]) for name in hosts}).rails
+    rails = lay_out({name: HostRecord(own, facts[name]) for name in hosts}, inspect=False).rails
     settings = Settings(**given)
     records = {
         name: HostRecord(

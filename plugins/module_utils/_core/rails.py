@@ -15,6 +15,7 @@ from .text import natural
 
 # Made by container runtimes, hypervisors and VPNs, or a BMC's USB link: they lead to no peer.
 LEADS_NOWHERE = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
+_network = lru_cache(maxsize=256)(ipaddress.ip_network)
 
 
 def every_nic(facts: Facts) -> list[Rail]:
@@ -55,7 +56,7 @@ def _plain(interface: Interface) -> Rail:
 
 
 def port_of(facts: Facts, rail: Rail) -> RdmaPort | None:
-    return next((port for port in facts["rdma"] if (port["device"], port["port"]) == (rail.device, rail.port)), None)
+    return next((port for port in facts["rdma"] if port["device"] == rail.device and port["port"] == rail.port), None)
 
 
 def host_rails(facts: Facts, names: Sequence[str] = ()) -> list[Rail]:
@@ -102,10 +103,11 @@ def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
     paths = {port["pci"]: port["pci_path"] for port in facts["rdma"]}
     paths.update({item["pci"]: item["pci_path"] for item in facts["interfaces"]})
     taken: Counter[str] = Counter()
+    above = {gpu["pci"]: set(gpu["pci_path"]) for gpu in facts["gpus"]}
     result = []
     for rail in rails:
-        shared = {gpu["pci"]: set(gpu["pci_path"]) & set(paths.get(rail.pci, [])) for gpu in facts["gpus"]}
-        _, _, gpu = min((-len(bridges), taken[address], address) for address, bridges in shared.items())
+        path = paths.get(rail.pci, [])
+        _, _, gpu = min((-len(bridges.intersection(path)), taken[at], at) for at, bridges in above.items())
         taken[gpu] += 1
         result.append(replace(rail, gpu=gpu))
     return result
@@ -114,11 +116,17 @@ def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
 def routable_gid(port: RdmaPort) -> int | None:
     """The index of the RoCE v2 GID to use: IPv4 where there is one, and never link-local."""
     usable = [
-        (address.version, entry["netdev"] != port["netdev"], entry["index"])
+        (version, entry["netdev"] != port["netdev"], entry["index"])
         for entry in port["gids"]
-        if entry["type"] == "RoCE v2" and not (address := gid_address(entry["gid"])).is_link_local
+        if entry["type"] == "RoCE v2" and (version := _routable_version(entry["gid"]))
     ]
     return min(usable)[2] if usable else None
+
+
+@lru_cache(maxsize=2**16)  # every check asks again, for each port of each host
+def _routable_version(gid: str) -> int | None:
+    address = gid_address(gid)
+    return None if address.is_link_local else address.version
 
 
 @lru_cache(maxsize=256)
@@ -137,6 +145,6 @@ def subnet(facts: Facts, port: RdmaPort) -> str | None:
     if address.version == 6:
         return f"{gid[:19]}::/64"
     own = (route["network"] for route in facts["routes"] if route["interface"] == port["netdev"])
-    covering = [network for network in map(ipaddress.ip_network, own) if network.prefixlen and address in network]
+    covering = [network for network in map(_network, own) if network.prefixlen and address in network]
     narrowest = max(covering, key=lambda network: network.prefixlen, default=None)
     return str(narrowest or f"{str(address).rpartition('.')[0]}.0/24")

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
 
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """A large run is millions of records with no cycles, which the garbage collector would walk again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def from_json(kind: type[T], data: Mapping[str, Any]) -> T:
     """Rebuild a flat record. JSON has no tuples, and a later release may have added fields."""
-    known = {item.name for item in fields(kind)}  # type: ignore[arg-type]
+    known = kind.__annotations__
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items() if key in known}
     return kind(**values)
 

@@ -8,12 +8,12 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.records import Json, Member
+from ...module_utils._core.records import Json, Member, without_collecting
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, listing
 from .._diagnosis.job_settings import refusal
@@ -66,26 +66,28 @@ def checked_outputs(shared: Json) -> Json:
     return {**shared, "baseline": str(report_path(Path(shared["baseline"])))}
 
 
+@without_collecting()
 def plan(journal: Journal) -> list[str]:
     """Render each host's profile, and give those that passed inspection their place. Returns a line per group."""
     hosts = journal.hosts()
-    for name, rails in lay_out(hosts).rails.items():
+    for name, rails in lay_out(hosts, inspect=False).rails.items():
         settings = journal.settings(name)
         journal.put("rails", name, value=[vars(rail) for rail in rails])
         try:
-            journal.put("profile", name, value=render(settings.profile, hosts[name].facts, rails, settings.env))
+            hosts[name] = replace(hosts[name], profile=render(settings.profile, hosts[name].facts, rails, settings.env))
+            journal.put("profile", name, value=hosts[name].profile)
         except PreflightError as error:
             journal.add_problem(name, "setup.profile", f"Cannot render: {error}")
-    hosts = journal.hosts()
     layout = lay_out(hosts)
     groups = [group for group in layout.groups.values() if group.members]
     sizes = Counter(layout.group_of.values())
     journal.put("groups", value=[group.name for group in groups])
     for group in groups:
-        journal.put("group", group.name, value=asdict(group))
+        members = [{**vars(member), "rails": list(map(vars, member.rails))} for member in group.members]
+        journal.put("group", group.name, value={**vars(group), "members": members})
         refused = refusal(journal.settings(), group, absent=sizes[group.name] + sizes[""] - len(group.members))
-        for member in group.members:
-            journal.put("place", member.name, value={"group": group.name, "member": asdict(member)})
+        for member, as_json in zip(group.members, members):
+            journal.put("place", member.name, value={"group": group.name, "member": as_json})
             gpus = len(hosts[member.name].facts["gpus"])
             if refused or member.ranks > gpus > 0:
                 too_many = f"preflight_ranks_per_host is {member.ranks}, but it has {counted(gpus, 'GPU')}."
@@ -102,6 +104,7 @@ def _check_rails(journal: Journal, member: Member, profile: Json | None) -> None
         journal.add_problem(member.name, "setup.rails", f"Its rails cannot be tested ({why}).", "rails")
 
 
+@without_collecting()
 def report(journal: Journal) -> Json:
     """Judge what is known, and write the report."""
     about, settings = _about(journal, stopped=journal.get("stopped")), journal.settings()

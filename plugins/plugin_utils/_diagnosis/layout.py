@@ -23,7 +23,8 @@ class Layout:
     findings: list[Finding] = field(default_factory=list)
 
 
-def lay_out(hosts: Mapping[str, HostRecord]) -> Layout:
+def lay_out(hosts: Mapping[str, HostRecord], *, inspect: bool = True) -> Layout:
+    """Without `inspect`, it finds only each host's group and rails, which is all that rendering a profile needs."""
     layout = Layout()
     settings = {name: Settings(**hosts[name].settings) for name in sorted(hosts, key=natural)}
     facts = {}
@@ -45,6 +46,8 @@ def lay_out(hosts: Mapping[str, HostRecord]) -> Layout:
             continue
         lined_up = line_up(facts, {name: own[name] for name in names}, {name for name in names if settings[name].rails})
         layout.rails.update({name: with_nearest_gpus(facts[name], lined_up[name]) for name in names})
+        if not inspect:
+            continue
         inspected = [
             Inspected(name, facts[name], settings[name], layout.rails[name], record.profile, record.torch, record.after)
             for name, record in ((name, hosts[name]) for name in names)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from ...module_utils._core.records import Group, Json, Measurement, Member, Trial
+from ...module_utils._core.records import Group, Json, Measurement, Member, Trial, without_collecting
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.suite import DEVICE_TESTS, RAIL_TESTS
 from .collective_search import CollectiveSearch
@@ -23,6 +23,7 @@ def why_no_perftest(member: Member) -> str | None:
 
 
 class Investigation:
+    @without_collecting()
     def __init__(
         self, group: Group, settings: Settings, present: Collection[str], measurements: Sequence[Measurement]
     ) -> None:
@@ -61,6 +62,7 @@ class Investigation:
             found[test] = {label: rails.expected(rail) for label, rail in rails.rails.items()}
         return found
 
+    @without_collecting()
     def next_round(self) -> list[Trial]:
         """Empty once there is nothing more to learn."""
         round_ = Round(self.group)

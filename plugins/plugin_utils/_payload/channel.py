@@ -56,7 +56,7 @@ class Channel:
     async def handshake(self, secret: str) -> None:
         mine = os.urandom(_NONCE_BYTES)
         self._writer.write(mine)
-        theirs = await self._read(_NONCE_BYTES)
+        theirs = await self._in_time(self._reader.readexactly(_NONCE_BYTES))
         self._key = hmac.digest(secret.encode(), mine + theirs if self._leader else theirs + mine, "sha256")
         self._heartbeat = asyncio.create_task(self._beat())
 
@@ -68,10 +68,7 @@ class Channel:
 
     async def receive(self) -> Json:
         while True:
-            size = int.from_bytes(await self._read(4), "big")
-            if size > (MOST_BYTES if self._received else _MOST_BYTES_FROM_A_STRANGER):
-                raise ChannelClosedError("it sent an oversized message")
-            signed = await self._read(_SIGNATURE_BYTES + size)
+            signed = await self._in_time(self._read_frame())
             signature, body = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
             if not hmac.compare_digest(signature, self._sign(not self._leader, self._received, body)):
                 raise ChannelClosedError("it sent a message with a wrong signature")
@@ -88,9 +85,15 @@ class Channel:
     def _sign(self, from_leader: bool, number: int, body: bytes) -> bytes:
         return hmac.digest(self._key, bytes([from_leader]) + number.to_bytes(8, "big") + body, "sha256")
 
-    async def _read(self, size: int) -> bytes:
+    async def _read_frame(self) -> bytes:
+        size = int.from_bytes(await self._reader.readexactly(4), "big")
+        if size > (MOST_BYTES if self._received else _MOST_BYTES_FROM_A_STRANGER):
+            raise ChannelClosedError("it sent an oversized message")
+        return await self._reader.readexactly(_SIGNATURE_BYTES + size)
+
+    async def _in_time(self, reading: Awaitable[bytes]) -> bytes:
         try:
-            return await asyncio.wait_for(self._reader.readexactly(size), self._timeout_s)
+            return await asyncio.wait_for(reading, self._timeout_s)
         except asyncio.TimeoutError:
             raise ChannelClosedError(f"it was silent for {self._timeout_s:g} s") from None
         except (asyncio.IncompleteReadError, OSError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ...module_utils._core.records import Json, Measurement, Trial, from_json
 from .roster import Roster
@@ -16,7 +16,7 @@ async def conduct(
 ) -> list[Measurement]:
     """`blank` holds what all the trial's measurements share."""
     inbox = roster.open_inbox(number, trial.hosts)
-    order = {"trial": asdict(trial), "ranks_by_host": [ranks[host] for host in trial.hosts]}
+    order = {"trial": vars(trial), "ranks_by_host": [ranks[host] for host in trial.hosts]}
     for host in trial.hosts:
         roster.joined[host].send("prepare", number=number, **order)
     prepared: dict[str, Json] = {}
@@ -69,7 +69,7 @@ def _measurements(blank: Measurement, samples: Sequence[Json]) -> list[Measureme
         )
     measurements = []
     for (_, hop, *_), items in sorted(by_case.items()):
-        merged = {**asdict(blank), **items[0], "hosts": [blank.hosts[end] for end in hop] or blank.hosts}
+        merged = {**vars(blank), **items[0], "hosts": [blank.hosts[end] for end in hop] or blank.hosts}
         # As in nccl-tests, times are the mean over the ranks, and bandwidths follow from that.
         for time in items[0].keys() & {"time_s", "latency_s"}:
             merged[time] = statistics.fmean(item[time] for item in items)
