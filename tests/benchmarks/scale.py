@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import itertools
 import json
 import os
 import resource
@@ -17,12 +18,13 @@ from pathlib import Path
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Group
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller import lifecycle
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.planner import Investigation
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.leader import Leader
 
 from lab import Lab
 from lab.cluster import ROOT
 from lab.playbook import BIN, preflight, user_environment
-from simulation import Fabric, make_group, simulate
+from simulation import Fabric, make_group
 from simulation.cluster import TORCH, facts_numbered
 
 
@@ -31,7 +33,7 @@ def peak_mib(who=resource.RUSAGE_SELF):
 
 
 def judging(hosts, folder):
-    """Laying out, planning every round, judging and all reports, with one host in a hundred faulty."""
+    """Planning every round, judging and all reports, with 1% of hosts faulty. Making the data up is not timed."""
     names = [f"h{number}" for number in range(1, hosts + 1)]
     checked = {name: {"settings": {"report_dir": str(folder), "group": "g"}} for name in names}
     started = time.monotonic()
@@ -42,13 +44,21 @@ def judging(hosts, folder):
         journal.put_facts(name, facts, heard_s=facts["system"]["time_s"])
         journal.put("torch", name, value=TORCH)
     fabric = Fabric(noise=0.02)
+    switches = dict.fromkeys(names)
     for index, name in enumerate(names[::100]):
         fabric.set_nic(name, f"bnxt_re{index % 8}", 0.7)
     started += time.monotonic() - paused
     lifecycle.plan(journal)
-    measured = simulate(Group.load(journal.get("group", "g")), fabric, tests=()).measurements
-    journal.append("measurements", "g", values=map(vars, measured))
-    del measured  # the leader is another process
+    group, measured = Group.load(journal.get("group", "g")), []
+    for number in itertools.count(1):
+        trials = Investigation(group, Settings(), set(names), measured).next_round()
+        if not trials:
+            break
+        paused = time.monotonic()
+        new = [item for trial in trials for item in fabric.measure(trial, number, group, switches)]
+        started += time.monotonic() - paused
+        journal.append("measurements", "g", values=map(vars, new))
+        measured += new
     report = lifecycle.report(journal)
     assert [name for name, host in report["hosts"].items() if host["verdict"] != "good"] == names[::100]
     assert not report["output_errors"]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 MIB = 1024 * 1024
 
 
+@lru_cache(maxsize=2**14)
 def natural(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts h2 before h10."""
     parts = re.split(r"([0-9]+)", name)

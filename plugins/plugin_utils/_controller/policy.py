@@ -33,7 +33,9 @@ def read_waivers(given: str | Sequence[Json]) -> list[Json]:
 
 def _records(given: Any, noun: str, readers: Mapping[str, values.Reader], needed: Sequence[str]) -> list[Json]:
     if isinstance(given, str):
-        given = read_yaml(given)
+        path, given = given, read_yaml(given)
+        if given is None:  # as a failed export leaves it, and rules that vanish would pass bad hosts
+            raise PreflightError(f"{path} is empty. Where that is meant, write [] in it.")
         if isinstance(given, dict) and list(given) in ([f"{noun}s"], [f"preflight_{noun}s"]):
             (given,) = given.values()
         if not isinstance(given, list):

@@ -73,8 +73,12 @@ def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], nam
     rdma = 2 * sum(any(nic.device for nic in own) for own in rails.values()) >= len(rails)
     result = {}
     for host, own in rails.items():
-        matched = list(own) if host in named and len(own) == count else _match(facts[host], own, slots, rdma=rdma)
-        result[host] = [replace(nic, label=label) for nic, (label, _) in zip(matched, slots)]
+        usual = [(nic.name, nic.pci or "") for nic in own if nic.device or not rdma] == slots
+        fits = len(own) == count and (usual or host in named)
+        matched = own if fits else _match(facts[host], own, slots, rdma=rdma)
+        result[host] = [
+            nic if nic.label == label else replace(nic, label=label) for nic, (label, _) in zip(matched, slots)
+        ]
     return result
 
 

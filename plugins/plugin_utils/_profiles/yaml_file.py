@@ -33,9 +33,6 @@ def read_yaml(name: str | Path) -> Any:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise PreflightError(f"{path} is larger than 1 MiB.")
-        content = parse_yaml(path.read_bytes())
+        return parse_yaml(path.read_bytes())
     except (OSError, yaml.YAMLError, RecursionError) as error:
         raise PreflightError(f"cannot read {path}: {' '.join(str(error).split())}") from None
-    if content is None:  # as a failed export leaves it, and rules that vanish would pass bad hosts
-        raise PreflightError(f"{path} is empty. Where that is meant, write [] or {{}} in it.")
-    return content

@@ -122,7 +122,7 @@ def _json_parts(report: Json) -> Iterator[str]:
     ]
     yield ',\n "hosts": {'
     for index, (name, host) in enumerate(report["hosts"].items()):
-        yield f"{',' * bool(index)}\n  {json.dumps(name)}: {json.dumps(host)}"
+        yield f"{',' * bool(index)}\n  {json.dumps(name)}: {json.dumps(host, check_circular=False)}"
     yield '\n },\n "measurements": ['
     for index, item in enumerate(report["measurements"]):
         yield f"{',' * bool(index)}\n  {json.dumps(item)}"

@@ -74,4 +74,4 @@ def _bundles(figures: Figures, names: list[str]) -> Iterator[str]:
         speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = shown
     for start in range(0, len(names), HOSTS_PER_BUNDLE):
         hosts = [{**figures.report["hosts"][name], "speeds": speeds[name]} for name in names[start:][:HOSTS_PER_BUNDLE]]
-        yield base64.b64encode(gzip.compress(json.dumps(hosts).encode(), 6, mtime=0)).decode()
+        yield base64.b64encode(gzip.compress(json.dumps(hosts, check_circular=False).encode(), 4, mtime=0)).decode()

@@ -91,8 +91,8 @@ def _nic_list(view: _View) -> Iterator[Finding]:
         return
     routable = [port for port in rails if routable_gid(port) is not None]
     advice = "Use NCCL_IB_HCA==" + ",".join(f"{port['device']}:{port['port']}" for port in routable or rails) + "."
-    fabrics = {(port["link_layer"], subnet(facts, port)) for port in routable or rails}
     extra = [port for port in chosen if port not in (routable or rails)]
+    fabrics = {(port["link_layer"], subnet(facts, port)) for port in routable or rails if extra}
     foreign = [port["device"] for port in extra if (port["link_layer"], subnet(facts, port)) not in fabrics]
     unused = [port["device"] for port in rails if port not in chosen]
     if not chosen:
