@@ -11,7 +11,7 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo test test-faults test-gpu test-rdma lint accuracy bench scale truth false-alarms generate lab test-tools
+.PHONY: run demo test test-faults test-gpu test-rdma lint sanity accuracy bench scale truth false-alarms generate lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -38,6 +38,9 @@ lint: .venv/test .venv/torch
 	$(BIN)/mypy -p ansible_collections.gpufleet.preflight.plugins
 	$(BIN)/mypy tools
 	PATH="$(CURDIR)/$(BIN):$$PATH" ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/collections" ansible-lint --offline
+
+sanity: .venv/test
+	PATH="$(CURDIR)/$(BIN):$$PATH" tools/sanity
 
 accuracy: .venv/run
 	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy

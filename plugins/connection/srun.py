@@ -1,3 +1,4 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -65,7 +66,7 @@ class Connection(ConnectionBase):
         super().exec_command(cmd, in_data, sudoable)
         command = self.step_command(["/bin/sh", "-c", f"printf {_STARTED}; {cmd}"])
         done = subprocess.run(command, input=in_data or b"", capture_output=True, check=False)
-        _, started, output = done.stdout.partition(_STARTED.encode())
+        __, started, output = done.stdout.partition(_STARTED.encode())
         if not started:
             raise AnsibleConnectionFailure(f"srun started no step: {last_lines(done.stderr.decode(errors='replace'))}")
         return done.returncode, output, done.stderr

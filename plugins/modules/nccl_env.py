@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -69,7 +70,12 @@ from ..module_utils._node.env_files import write_env_files
 
 
 def main() -> None:
-    spec = {"contents": {"type": "dict"}, "secrets": {"type": "list", "no_log": True}, "dest": {}, "work_dir": {}}
+    spec = {
+        "contents": {"type": "dict"},
+        "secrets": {"type": "list", "elements": "str", "no_log": True},
+        "dest": {},
+        "work_dir": {},
+    }
     module = AnsibleModule(spec, supports_check_mode=True)
     try:
         module.exit_json(**write_env_files(**module.params, check_mode=module.check_mode))

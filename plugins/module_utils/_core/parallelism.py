@@ -36,7 +36,7 @@ def read_mesh(value: Any) -> tuple[tuple[str, int], ...]:
         axes.append((name.lower(), _AUTO if read.text(size).lower() in ("auto", "-1") else read.whole(1)(size)))
     if len(axes) > 8 or len(dict(axes)) < len(axes):
         raise PreflightError("expected at most 8 axes, each named once.")
-    if [size for _, size in axes].count(_AUTO) > 1:
+    if [size for __, size in axes].count(_AUTO) > 1:
         raise PreflightError("only one axis can be `auto`.")
     return tuple(axes)
 
@@ -53,7 +53,7 @@ def read_gradsync(value: Any) -> dict[str, Any]:
 
 def axis_names(mesh: Sequence[Sequence[Any]], chosen: Sequence[str]) -> list[str]:
     """The chosen axes, each given by name or by its position from 0."""
-    names = [name for name, _ in mesh] or list(_DEFAULT_AXES)
+    names = [name for name, __ in mesh] or list(_DEFAULT_AXES)
     for axis in chosen:
         if re.fullmatch(r"-?[0-9]+", axis) and not 0 <= int(axis) < len(names):
             raise PreflightError(f"axis {axis} is out of range: the mesh has {', '.join(names)}, numbered from 0.")
@@ -63,7 +63,7 @@ def axis_names(mesh: Sequence[Sequence[Any]], chosen: Sequence[str]) -> list[str
 
 
 def _fitted(mesh: Sequence[Sequence[Any]], ranks: int) -> dict[str, int] | None:
-    fixed = math.prod(size or 1 for _, size in mesh)
+    fixed = math.prod(size or 1 for __, size in mesh)
     sizes = {name: size or ranks // fixed for name, size in mesh}
     return sizes if mesh and math.prod(sizes.values()) == ranks else None
 
@@ -92,8 +92,8 @@ def strategies_for(options: Mapping[str, Any], ranks: int) -> list[str]:
 def mesh_refusals(mesh: Sequence[Sequence[Any]], ranks: int) -> Iterator[str]:
     if mesh and not _fitted(mesh, ranks):
         layout = " x ".join(f"{name}={size or 'auto'}" for name, size in mesh)
-        needs = "a multiple of " * any(size == _AUTO for _, size in mesh)
-        product = math.prod(size or 1 for _, size in mesh)
+        needs = "a multiple of " * any(size == _AUTO for __, size in mesh)
+        product = math.prod(size or 1 for __, size in mesh)
         yield f"preflight_mesh ({layout}) needs {needs}{counted(product, 'rank')}, but the group has {ranks}."
 
 

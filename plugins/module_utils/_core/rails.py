@@ -107,7 +107,7 @@ def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
     result = []
     for rail in rails:
         path = paths.get(rail.pci, [])
-        _, _, gpu = min((-len(bridges.intersection(path)), taken[at], at) for at, bridges in above.items())
+        __, __, gpu = min((-len(bridges.intersection(path)), taken[at], at) for at, bridges in above.items())
         taken[gpu] += 1
         result.append(replace(rail, gpu=gpu))
     return result

@@ -39,6 +39,7 @@ def _skippable(value: Any) -> str:
 
 
 def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None, *, per_host: bool = False) -> Any:
+    # pylint: disable=invalid-field-call
     about = {"reader": reader, "kind": kind, "doc": doc, "per_host": per_host}
     if kind == "dict":
         return field(default_factory=dict, metadata=about)

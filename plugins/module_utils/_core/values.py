@@ -90,7 +90,7 @@ def mapping(value: Any) -> dict[str, Any]:
     elif isinstance(value, str) and "=" in value:
         # A value may hold commas and '=' itself, as in NCCL_IB_HCA==mlx5_0,mlx5_1.
         pairs = (part.partition("=") for part in re.split(r"[,\s]+(?=[A-Za-z_]\w*=)", value.strip()))
-        value = {key: entry for key, _, entry in pairs}
+        value = {key: entry for key, __, entry in pairs}
     if not isinstance(value, Mapping):
         raise PreflightError("expected a mapping of names to values.")
     return {str(key): entry for key, entry in value.items()}

@@ -79,7 +79,7 @@ def incidents(lines: Iterable[tuple[float, str]]) -> list[Incident]:
     found = []
     for (source, device), entries in sorted(by_device.items()):
         worst = min((entry[0] for entry in entries), key=KINDS.index)
-        _, _, age_s, line = [entry for entry in entries if entry[0] == worst][-1]
+        __, __, age_s, line = [entry for entry in entries if entry[0] == worst][-1]
         if entries[-1][1] == "FW heartbeat restored":
             worst = "warning"
         events = list(dict.fromkeys(entry[1] for entry in entries))[:8]

@@ -103,7 +103,7 @@ def _first_answer(runner: subprocess.Popen[bytes], job: Json) -> Json | None:
         chunk = os.read(runner.stdout.fileno(), 65536)
         heard += chunk
         # A wrapper script may print a banner first.
-        _, marker, rest = heard.partition(_MARKER)
+        __, marker, rest = heard.partition(_MARKER)
         if marker and b"\n" in rest:
             return dict(json.loads(rest.splitlines()[0]))
         if not chunk:

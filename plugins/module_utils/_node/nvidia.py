@@ -70,7 +70,7 @@ def _health(gpu: ElementTree.Element, links: dict[str, int]) -> GpuHealth:
         for item in gpu.findall(f"{name}/*")
     }
     active = list(dict.fromkeys(cause for name, cause in _THROTTLES.items() if reasons.get(name) == "Active"))
-    domain, _, rest = gpu.get("id", "").lower().partition(":")
+    domain, __, rest = gpu.get("id", "").lower().partition(":")
     health = {
         "pci": f"{domain.lstrip('0').zfill(4)}:{rest}",
         "serial": text("serial"),

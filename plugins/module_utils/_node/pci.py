@@ -49,7 +49,7 @@ def _acs_control(config: bytes) -> int:
     offset, seen = _EXTENDED_CAPABILITIES, set()
     while _EXTENDED_CAPABILITIES <= offset <= len(config) - 8 and offset not in seen:
         seen.add(offset)
-        header, _, control = struct.unpack_from("<IHH", config, offset)
+        header, __, control = struct.unpack_from("<IHH", config, offset)
         if header & 0xFFFF == _ACS:
             return int(control)
         offset = header >> 20

@@ -18,7 +18,7 @@ def deadline(seconds: float) -> Iterator[None]:
     """Also gives up when the controller is killed, which Ansible's worker processes would not notice."""
     parent, end = os.getppid(), time.monotonic() + seconds
 
-    def tick(*_: object) -> None:
+    def tick(*__: object) -> None:
         if os.getppid() != parent or time.monotonic() > end:
             _end_children()
             raise Stalled

@@ -39,7 +39,7 @@ class _Watcher:
         self._trouble = f"it was silent for {self._patience_s:g} s"
 
     def watch(self) -> NoReturn:
-        signal.signal(signal.SIGALRM, lambda *_: self._end("lost"))
+        signal.signal(signal.SIGALRM, lambda *__: self._end("lost"))
         try:
             self._end(self._follow())
         except BaseException as error:
@@ -89,7 +89,7 @@ class _Watcher:
             output = self._shell(
                 shlex.join([*self._runner["follow"], json.dumps({**orders, "folder": self._runner["folder"]})])
             )
-            _, marker, reply = output.partition(MARKER)
+            __, marker, reply = output.partition(MARKER)
             if not marker:
                 raise PreflightError(output)
         except PreflightError as error:

@@ -53,7 +53,7 @@ class Comparison:
         by_test = defaultdict(list)
         for lane in sorted(slowed):
             by_test[lane[:2]].append(lane)
-        for (_, test), lanes in by_test.items():
+        for (__, test), lanes in by_test.items():
             hosts = {part.host for lane in lanes for part in self._lanes[lane]}
             names, (old, new) = listing(lane[3] or test for lane in lanes), self._medians[lanes[0]]
             subject = f"The typical NIC on {names}" if test in RAIL_TESTS else f"In {test}, the typical GPU"
@@ -72,7 +72,7 @@ class Comparison:
                 least = self._settings.baseline_ratio * (0.7 if part.way == "host to device" else 1)
                 if share < least and part.host not in unproven:
                     worst[part.host, part.name] = min((share, part), worst.get((part.host, part.name), (share, part)))
-        for (host, label), (_, part) in worst.items():
+        for (host, label), (__, part) in worst.items():
             name = next((rail.name for rail in rails[host] if rail.label == label), label)
             change = self._slowed(part.test, self._before.parts[part], self._now.parts[part], {host})
             yield finding("baseline.part", host, f"{name} ({part.way or part.test}) {change}", name)

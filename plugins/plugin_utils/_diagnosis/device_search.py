@@ -47,7 +47,7 @@ class DeviceSearch:
                     self._results[host, item.component, item.variant].append(item)
 
         bests = defaultdict(list)
-        for (_, _, variant), seen in self._results.items() if group.gpus else ():  # a CPU's speed is only its load
+        for (*__, variant), seen in self._results.items() if group.gpus else ():  # a CPU's speed is only its load
             bests[variant].append(max(map(speed_of, seen)))
         self.references = {name: near_the_top(own, own, settings.device_ratio) for name, own in bests.items()}
         self._floors = {
@@ -58,7 +58,7 @@ class DeviceSearch:
         self._slow = [seen for seen in self._results.values() if all(map(self._is_slow, seen))]
         self._differing = [seen for seen in self._results.values() if any(map(self._differs, seen))]
         blamed = {*self._failures, *(seen[0].hosts[0] for seen in self._slow + self._differing)}
-        self.passed = {host for host, _, _ in self._results} - blamed
+        self.passed = {host for host, __, __ in self._results} - blamed
         self.survivors = [host for host in hosts if host not in blamed]
 
     def _is_slow(self, item: Measurement) -> bool:

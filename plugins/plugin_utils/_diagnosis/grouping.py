@@ -77,7 +77,7 @@ def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], nam
         fits = len(own) == count and (usual or host in named)
         matched = own if fits else _match(facts[host], own, slots, rdma=rdma)
         result[host] = [
-            nic if nic.label == label else replace(nic, label=label) for nic, (label, _) in zip(matched, slots)
+            nic if nic.label == label else replace(nic, label=label) for nic, (label, __) in zip(matched, slots)
         ]
     return result
 
@@ -115,7 +115,7 @@ def _match(facts: Facts, own: Sequence[Rail], slots: Sequence[tuple[str, str]], 
     for label, pci in slots:
         there = [nic for nic in nics if pci and nic.pci == pci and nic not in same]
         same.append(max(there, key=lambda nic: nic.name == label, default=None))
-    for index, (label, _) in enumerate(slots):
+    for index, (label, __) in enumerate(slots):
         same[index] = same[index] or next((nic for nic in nics if nic.name == label and nic not in same), None)
     if all(same) and {nic.name for nic in own} & {nic.name for nic in same if nic}:
         return [nic for nic in same if nic]

@@ -81,7 +81,7 @@ def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:
 def _collective(search: CollectiveSearch, members: Mapping[str, Member]) -> Iterator[Finding]:
     test = search.lane.test
     if len(search.failing_alone) == len(search.hosts) > 1:
-        failures = next(iter(search.failing_alone.values()))
+        failures = search.failing_alone[search.hosts[0]]
         yield finding("collective.group", search.hosts, f"{test} within every host {symptom(failures, None)}.", test)
     else:
         for host, failures in search.failing_alone.items():
@@ -91,7 +91,7 @@ def _collective(search: CollectiveSearch, members: Mapping[str, Member]) -> Iter
     yield from pair_findings(search.pairs, members, search.threshold(2)[1])
     for hosts in search.failing_sets:
         failures = search.failing[hosts]
-        _, speed, count = search.threshold(len(hosts))
+        __, speed, count = search.threshold(len(hosts))
         message = f"{test} on {listing(hosts)} {symptom(failures, speed)}"
         if "slow" in statuses(failures):
             message += f" on {counted(count, 'host')}" if count else " that the rails allow"

@@ -35,7 +35,7 @@ def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str,
 def all_versions(facts: Facts, rails: Sequence[Rail], torch: Json | None) -> dict[str, str]:
     """One text for each kind. Parts of a host that differ from each other are all in it."""
     found = defaultdict(set)
-    for what, _, version in versions_of(facts, rails):
+    for what, __, version in versions_of(facts, rails):
         found[what].add(version)
     software = {"torch": torch["version"], "NCCL": torch.get("nccl")} if torch else {}
     return {**{what: listing(seen) for what, seen in found.items()}, **{k: v for k, v in software.items() if v}}

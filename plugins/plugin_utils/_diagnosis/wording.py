@@ -24,7 +24,7 @@ def rate(gb_per_s: float, *, rail: bool) -> str:
 
 
 def failure_text(failures: Sequence[Measurement]) -> str:
-    (status, phase), _ = Counter((item.status, item.phase) for item in failures).most_common(1)[0]
+    (status, phase), __ = Counter((item.status, item.phase) for item in failures).most_common(1)[0]
     error = next((item.error for item in failures if (item.status, item.phase) == (status, phase) and item.error), None)
     return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
 

@@ -46,7 +46,7 @@ class Coordinator:
                 leader.dismiss()
             # In a thread, like all that takes long with thousands of hosts, so that the heartbeats go on.
             report = await asyncio.to_thread(lifecycle.report, journal)
-            for _, line in summary(report, journal.report_folder, silent=self._settings.silent):
+            for __, line in summary(report, journal.report_folder, silent=self._settings.silent):
                 print(line, flush=True)
         await self.reception.dismiss(passed=report["passed"])
         return bool(report["passed"])

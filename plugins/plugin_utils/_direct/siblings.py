@@ -32,7 +32,7 @@ def hold_siblings(place: Placement) -> Iterator[None]:
         finally:
             door.settimeout(_LATE_S)
             with suppress(OSError):
-                for _ in range(place.local_tasks - 1):
+                for __ in range(place.local_tasks - 1):
                     door.accept()[0].close()
 
 

@@ -98,7 +98,7 @@ def seconds(device: torch.device, work: Callable[[], None]) -> float:
         started = time.perf_counter()
         work()
         return time.perf_counter() - started
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start, end = (torch.cuda.Event(enable_timing=True) for __ in range(2))
     start.record()
     work()
     end.record()

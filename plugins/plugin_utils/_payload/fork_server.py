@@ -66,7 +66,7 @@ def _serve(control: socket.socket) -> None:
     workers: dict[int, int] = {}
     dying: list[int] = []
     while True:
-        data, descriptors, _, _ = socket.recv_fds(control, 65536, 1)
+        data, descriptors, __, __ = socket.recv_fds(control, 65536, 1)
         if not data:
             return
         order = json.loads(data)

@@ -43,7 +43,7 @@ class Operation:
 
 def repeated(step: Callable[[], object]) -> Callable[[int], None]:
     def run(count: int) -> None:
-        for _ in range(count):
+        for __ in range(count):
             step()
 
     return run
@@ -122,7 +122,7 @@ class Rank:
         count = min(_MOST_PER_BLOCK, math.ceil(block_s / max(self.agree_on_most(verified()), 1e-6)))
         # The best block would hide a fault, and the mean would follow one hiccup.
         # No pause between blocks, in which a switch's buffers would drain and flatter the next one.
-        times = [timed(count) for _ in range(_BLOCKS - (count == 1))]
+        times = [timed(count) for __ in range(_BLOCKS - (count == 1))]
         last = verified()
         return statistics.median([*times, last] if count == 1 else times)
 

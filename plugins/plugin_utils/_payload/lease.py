@@ -24,7 +24,7 @@ class LeasedLeader(Leader):
     async def lead(self) -> None:
         """Returns when all is measured, or when the controller says stop or is gone."""
         tasks = [asyncio.create_task(super().lead()), asyncio.create_task(self._heed_controller())]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done, __ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
     async def _heed_controller(self) -> None:

@@ -116,7 +116,7 @@ class Participant:
             )
         parts = [None if not alone else "cpu" if device is None else self._gpus[device] for device in devices]
         prepared = await _all(_answer(worker, deadlines, part) for worker, part in zip(workers, parts))
-        (address, port), *_ = await self._meet(number, prepared[0]["store_port"])
+        (address, port), *__ = await self._meet(number, prepared[0]["store_port"])
         before = self._witness.bytes_sent(rail) if rail else None
         for worker in workers:
             worker.send(address=address, port=port)

@@ -33,7 +33,7 @@ class Perftest:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port: int = free.getsockname()[1]
         server = await self._start(*self._arguments(tcp_port=port))
-        for _ in range(int(self._timeout_s / 0.05)):
+        for __ in range(int(self._timeout_s / 0.05)):
             if server.returncode is not None:
                 raise WorkerError("error", "init", _complaint(await self._output(server)))
             if is_listening(port):
@@ -74,7 +74,7 @@ class Perftest:
 
     async def _output(self, process: asyncio.subprocess.Process) -> str:
         try:
-            output, _ = await asyncio.wait_for(process.communicate(), perftest.DURATION_S + self._timeout_s)
+            output, __ = await asyncio.wait_for(process.communicate(), perftest.DURATION_S + self._timeout_s)
         except asyncio.TimeoutError:
             raise WorkerError("timeout", "write", None) from None
         return output.decode(errors="replace")

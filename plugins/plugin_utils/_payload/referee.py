@@ -68,7 +68,7 @@ def _measurements(blank: Measurement, samples: Sequence[Json]) -> list[Measureme
             item
         )
     measurements = []
-    for (_, hop, *_), items in sorted(by_case.items()):
+    for (__, hop, *__), items in sorted(by_case.items()):
         merged = {**vars(blank), **items[0], "hosts": [blank.hosts[end] for end in hop] or blank.hosts}
         # As in nccl-tests, times are the mean over the ranks, and bandwidths follow from that.
         for time in items[0].keys() & {"time_s", "latency_s"}:

@@ -41,7 +41,7 @@ class LineChart:
 
 def line_chart(curves: Curves) -> LineChart:
     medians = {name: [(p.size_bytes, p.median) for p in points if p.median] for name, points in curves.series.items()}
-    top = _round_up(max([curves.limit or 0, *(speed for own in medians.values() for _, speed in own)]) or 1)
+    top = _round_up(max([curves.limit or 0, *(speed for own in medians.values() for __, speed in own)]) or 1)
     low, high = math.log2(curves.sizes[0]), math.log2(curves.sizes[-1])
 
     def x(power: float) -> float:
@@ -69,7 +69,7 @@ class Histogram:
 def histogram(spread: Spread) -> Histogram:
     """From zero, so that a small spread looks small; with heights by the logarithm, so that one device shows."""
     top = _round_up(spread.devices[-1][0])
-    counts = Counter(round(speed / top * _BINS) for speed, _, _ in spread.devices)
+    counts = Counter(round(speed / top * _BINS) for speed, __, __ in spread.devices)
     tallest = math.log(1 + max(counts.values()))
 
     def x(share: float) -> float:

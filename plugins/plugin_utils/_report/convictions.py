@@ -45,7 +45,7 @@ def convictions(figures: Figures) -> list[Conviction]:
             if seen := trials.get((name, labels.get(component, component))):
                 last = seen[max(seen)][0]
                 expected = report["references"][last["group"]].get(last["test"], {}).get(last["rail"] or "hosts")
-                pairings = [_pairing(figures, name, partner, items) for (_, partner), items in sorted(seen.items())]
+                pairings = [_pairing(figures, name, partner, items) for (__, partner), items in sorted(seen.items())]
                 found.append(Conviction(name, component, bool(last["rail"]), expected, pairings))
     return found
 

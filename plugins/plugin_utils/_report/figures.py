@@ -95,7 +95,7 @@ class Figures:
                 found[part.group, part.test][part.host][part.name, part.way] = speed
         maps = []
         for (group, test), hosts in found.items():
-            labels = sorted({label for speeds in hosts.values() for label, _ in speeds}, key=natural)
+            labels = sorted({label for speeds in hosts.values() for label, __ in speeds}, key=natural)
             expected = {**dict.fromkeys(labels), **self._references(group, test)}
             maps.append(RailMap(group, test, expected, {name: hosts[name] for name in sorted(hosts, key=natural)}))
         return maps

@@ -38,7 +38,7 @@ def pdf(figures: Figures) -> bytes:
         story += map(_text, (*problem.evidence(most=5), f"To do: {problem.remedy}"))
     if notes := left_out(report):
         story += [_text("Not run, skipped or waived", _HEADING), *map(_text, notes)]
-    story += (Image(io.BytesIO(picture), _WIDTH, _WIDTH / 2) for _, picture in plots(figures))
+    story += (Image(io.BytesIO(picture), _WIDTH, _WIDTH / 2) for __, picture in plots(figures))
     for table in all_tables(figures):
         cells = [[_text(cell, _CELL) for cell in row] for row in (table.header, *table.rows)]
         grid = Table(

@@ -65,7 +65,7 @@ def _bandwidth(figure: Figure, curves: Curves) -> None:
 
 
 def _spread(figure: Figure, spread: Spread) -> None:
-    axes, speeds = figure.subplots(), [speed for speed, _, _ in spread.devices]
+    axes, speeds = figure.subplots(), [speed for speed, __, __ in spread.devices]
     axes.plot(range(1, len(speeds) + 1), speeds, ".")
     if spread.reference:
         axes.axhline(spread.reference, color="black", linestyle="--")

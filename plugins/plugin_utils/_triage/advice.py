@@ -42,7 +42,7 @@ def leads(evidence: Evidence) -> list[Lead]:
         reason = f"While most ranks timed out waiting, it logged no timeout for rank {listing(map(str, ranks))}."
         own[host]["silence"] = (_SILENCE_WEIGHT, reason)
     ordered = {host: sorted(reasons.values(), reverse=True) for host, reasons in own.items()}
-    found = [Lead(host, sum(w for w, _ in each), tuple(text for _, text in each)) for host, each in ordered.items()]
+    found = [Lead(host, sum(w for w, __ in each), tuple(text for __, text in each)) for host, each in ordered.items()]
     return sorted(found, key=lambda lead: (-lead.weight, natural(lead.host)))
 
 

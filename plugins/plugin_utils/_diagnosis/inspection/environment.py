@@ -59,7 +59,7 @@ def audit(hosts: Peers, *, alone: bool) -> Iterator[Finding]:
 
 
 def _view(host: Inspected, layers: list[tuple[str, Mapping[str, str]]], peer: str | None) -> _View:
-    env = {name: value for _, layer in layers for name, value in layer.items()}
+    env = {name: value for __, layer in layers for name, value in layer.items()}
     return _View(host, env, {name: source for source, layer in layers for name in layer}, peer)
 
 
@@ -86,7 +86,7 @@ def _chosen_ports(view: _View) -> list[RdmaPort]:
 
 
 def _nic_list(view: _View) -> Iterator[Finding]:
-    facts, rails, chosen = view.host.facts, [port for _, port in view.host.ports], _chosen_ports(view)
+    facts, rails, chosen = view.host.facts, [port for __, port in view.host.ports], _chosen_ports(view)
     if not view.over_rdma:
         return
     routable = [port for port in rails if routable_gid(port) is not None]
@@ -204,9 +204,9 @@ def _fabric(view: _View) -> Iterator[Finding]:
             "env.ib_timeout", "NCCL_IB_TIMEOUT", "waits a quarter of an hour or more for a dead link. Use 20."
         )
     own = {
-        network for _, port in host.ports if port["link_layer"] == "Ethernet" and (network := subnet(host.facts, port))
+        network for __, port in host.ports if port["link_layer"] == "Ethernet" and (network := subnet(host.facts, port))
     }
-    netdevs = {port["netdev"] for _, port in host.ports}
+    netdevs = {port["netdev"] for __, port in host.ports}
     on_rails = {route["network"] for route in host.facts["routes"] if route["interface"] in netdevs}
     no_relay = _integer(env.get("NCCL_PXN_DISABLE", "1" if host.gpu_vendor == "amd" else "0"))
     if len(own) > 1 and on_rails <= own and no_relay and host.gpu_vendor:

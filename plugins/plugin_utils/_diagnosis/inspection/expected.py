@@ -20,7 +20,8 @@ def busy(host: Inspected) -> Iterator[Finding]:
 
 def gpu_count(hosts: Peers) -> Iterator[Finding]:
     usual = most_common(len(host.facts["gpus"]) for host in hosts)
-    places = next({gpu["pci"] for gpu in host.facts["gpus"]} for host in hosts if len(host.facts["gpus"]) == usual)
+    typical = max(hosts, key=lambda host: len(host.facts["gpus"]) == usual)
+    places = {gpu["pci"] for gpu in typical.facts["gpus"]}
     for host in hosts:
         own, declared = {gpu["pci"] for gpu in host.facts["gpus"]}, host.settings.expect.get("gpus")
         seen = f"It has {counted(len(own), 'GPU')} on its PCI bus"

@@ -65,7 +65,7 @@ def throttling(host: Inspected) -> Iterator[Finding]:
 
 def pcie(hosts: Peers) -> Iterator[Finding]:
     widths = [(host, gpu, gpu["pcie_width"]) for host in hosts for gpu in host.facts["gpus"] if gpu["pcie_width"]]
-    usual = most_common([width for _, _, width in widths] or [0])
+    usual = most_common([width for *__, width in widths] or [0])
     for host, gpu, width in widths:
         seen = f"The PCIe link of GPU {gpu['pci']} is x{width}"
         if width < usual:

@@ -31,12 +31,12 @@ def _below_peers(hosts: Peers, value: Callable[[RdmaPort], float | None]) -> Ite
     """Each NIC that falls short, with a typical peer. A rail that is lower on every host is so by design."""
     rails = [[(known, nic) for nic in rail if (known := value(nic[2]))] for rail in _by_rail(hosts)]
     by_model = defaultdict(list)
-    for known, (_, _, port) in (entry for rail in rails for entry in rail):
+    for known, (*__, port) in (entry for rail in rails for entry in rail):
         by_model[port["device_id"]].append(known)
     usual = {model: most_common(values) for model, values in by_model.items()}
     example = {known: nic[2] for rail in rails for known, nic in rail}
     for rail in filter(None, rails):
-        on_rail, best = most_common(known for known, _ in rail), max(known for known, _ in rail)
+        on_rail, best = most_common(known for known, __ in rail), max(known for known, __ in rail)
         for known, nic in rail:
             of_model = usual[nic[2]["device_id"]]
             wanted = max(on_rail, min(of_model, best) if len(hosts) > 1 else of_model)
@@ -85,12 +85,12 @@ def mtu(hosts: Peers) -> Iterator[Finding]:
         }
         usual = majority(steps.values())
         if usual is None and steps:
-            seen = listing(f"{size} on {host}" for (host, _), size in sizes.items())
+            seen = listing(f"{size} on {host}" for (host, __), size in sizes.items())
             label = across[0][1].label
-            yield finding("rdma.mtu_split", (host for host, _ in sizes), f"The MTU of {label} is {seen}.", label)
+            yield finding("rdma.mtu_split", (host for host, __ in sizes), f"The MTU of {label} is {seen}.", label)
         for (name, nic), step in steps.items() if usual else ():
             if step != usual:
-                peers = next(sizes[other] for other in steps if steps[other] == usual)
+                peers = most_common(sizes[other] for other in steps if steps[other] == usual)
                 yield finding("rdma.mtu", name, f"{nic} has an MTU of {sizes[name, nic]}; its peers {peers}.", nic)
 
 
@@ -112,7 +112,7 @@ def subnets(hosts: Peers) -> Iterator[Finding]:
     odd = defaultdict(list)
     for across in _by_rail(hosts):
         own = [(host, rail, network) for host, rail, port in across if (network := subnet(host.facts, port))]
-        counts = Counter(network for _, _, network in own)
+        counts = Counter(network for *__, network in own)
         usual = majority(counts.elements())  # a routed fabric, with a subnet for each link, has none
         for host, rail, network in own:
             if usual and network != usual:
@@ -139,7 +139,7 @@ def verbs(host: Inspected) -> Iterator[Finding]:
 @each_host
 def providers(host: Inspected) -> Iterator[Finding]:
     libraries = {} if host.settings.launcher else host.facts["libraries"]
-    models = {(port["vendor"], port["device_id"]) for _, port in host.ports}
+    models = {(port["vendor"], port["device_id"]) for __, port in host.ports}
     old = (libraries.get("rdma_core") or 99) <= 50 and not libraries["broadcom_provider"]
     if old and ("broadcom", "0x1760") in models:
         message = f"The provider of rdma-core {libraries['rdma_core']} fails on Thor 2 when threads make queue pairs."

@@ -101,7 +101,7 @@ def network(hosts: Peers) -> Iterator[Finding]:
         ways = defaultdict(set)
         for route in host.facts["routes"]:
             ways[route["network"], route["metric"]].add(route["interface"])
-        for (destination, _), names in ways.items():
+        for (destination, __), names in ways.items():
             if len(names) > 1 and not destination.startswith(("0.0.0.0/", "169.254.")):
                 message = f"{listing(names)} have equal routes to {destination}, and only the first is used."
                 yield finding("host.routes", host.name, message, destination)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -19,15 +20,14 @@ _STEPS_VERIFIED = 8
 class _Layer:
     def __init__(self, parameter: torch.Tensor, ranks: int, density: float) -> None:
         self.parameter, self._count = parameter, math.ceil(parameter.numel() * density)
-        self.velocity, self.residual = (parameter.new_zeros(parameter.numel()) for _ in range(2))
+        self.velocity, self.residual = (parameter.new_zeros(parameter.numel()) for __ in range(2))
         self.offered = torch.zeros_like(self.residual)  # all that ever entered the residual
         self.applied = torch.zeros_like(self.residual)  # all that ever arrived, from every rank
         self._received = list(torch.empty(ranks, 2, self._count, dtype=torch.int32, device=parameter.device))
         self.bytes_sent = (ranks - 1) * self._received[0].nbytes
 
     def synchronise(self) -> None:
-        assert self.parameter.grad is not None
-        gradient = self.parameter.grad.view(-1)
+        gradient = cast(torch.Tensor, self.parameter.grad).view(-1)
         self.velocity.mul_(_MOMENTUM).add_(gradient)
         self.residual += self.velocity
         self.offered += self.velocity
@@ -59,7 +59,7 @@ def measure(rank: Rank, training: Training) -> Json:
         return float(loss)
 
     before = total_loss()
-    for _ in range(_STEPS_VERIFIED):
+    for __ in range(_STEPS_VERIFIED):
         rank.begin("measure")
         step()
     _verify(layers, before, total_loss())
@@ -75,7 +75,7 @@ def _verify(layers: list[_Layer], loss_before: float, loss_after: float) -> None
     sent = torch.cat([layer.offered - layer.residual for layer in layers])
     dist.all_reduce(sent)
     lost = float((sent - torch.cat([layer.applied for layer in layers])).norm() / sent.norm())
-    if not lost < 1e-3:
+    if math.isnan(lost) or lost >= 1e-3:
         raise WrongValuesError(f"compression lost {lost:.1%} of the gradient")
     if not loss_after < loss_before:
         raise WrongValuesError(f"under compression the loss went from {loss_before:g} to {loss_after:g}")

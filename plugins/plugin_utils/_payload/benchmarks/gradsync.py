@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, Callable
@@ -67,7 +68,7 @@ def _hierarchical(rank: Rank) -> Summation:
 
 
 def _communicators(rank: Rank) -> Summation:
-    groups = [_new_group(rank, range(rank.size)) for _ in range(rank.options.get("communicators", 2))]
+    groups = [_new_group(rank, range(rank.size)) for __ in range(rank.options.get("communicators", 2))]
 
     def add_up(flat: torch.Tensor) -> None:
         parts = zip(flat.tensor_split(len(groups)), groups)
@@ -105,7 +106,7 @@ def _dense(name: str, rank: Rank, training: Training, reference: torch.Tensor) -
 
     average_gradients()
     error = float((gradients(model) - reference).norm() / reference.norm())
-    if not error < 1e-3:
+    if math.isnan(error) or error >= 1e-3:
         raise WrongValuesError(f"the gradients of {name} are {error:.1%} off those of a single process")
     time_s = rank.time(Operation(training.size_bytes, repeated(step)))
     return {"time_s": time_s, "bytes_sent": round(sent * training.size_bytes)}

@@ -22,7 +22,7 @@ class Training:
         self._rank = rank
         self._width = max(16, math.isqrt(size_bytes // ELEMENT_BYTES // _LAYERS))
         torch.manual_seed(0)
-        layers = (layer for _ in range(_LAYERS) for layer in (nn.Linear(self._width, self._width), nn.Tanh()))
+        layers = (layer for __ in range(_LAYERS) for layer in (nn.Linear(self._width, self._width), nn.Tanh()))
         self._untrained = nn.Sequential(*layers).to(rank.device)
         self.size_bytes = sum(parameter.nbytes for parameter in self._untrained.parameters())
         self.batches = self._batches(rank.rank % _KINDS_OF_BATCH)
