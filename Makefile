@@ -2,7 +2,7 @@
 
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-LAB := $(SUDO) env PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
+LAB := $(SUDO) env $(VERSIONS) PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
 TEST_PACKAGES := bubblewrap chromium fonts-dejavu-core libfaketime munge openmpi-bin slurm-client slurmctld slurmd sudo

@@ -11,14 +11,14 @@ import yaml
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import host_settings
 
 from lab.cluster import ROOT
-from lab.playbook import BIN, Run, user_environment
+from lab.playbook import ANSIBLE, Run, user_environment
 
 LOCAL = ROOT / "inventories/local"
 CLONE = {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
 
 
 def ansible(tool, *arguments, cwd, **env):
-    command = [BIN / f"ansible-{tool}", *arguments]
+    command = [ANSIBLE / f"ansible-{tool}", *arguments]
     return subprocess.check_output(command, cwd=cwd, env=user_environment(**env), stdin=subprocess.DEVNULL, text=True)
 
 

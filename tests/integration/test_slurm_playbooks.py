@@ -9,7 +9,7 @@ import pytest
 
 from lab.cluster import ROOT
 from lab.launchers import torchrun
-from lab.playbook import USUAL, Run, tool
+from lab.playbook import ANSIBLE, USUAL, Run, tool
 from lab.slurm import SlurmLab
 
 
@@ -27,10 +27,10 @@ def lab(cluster, assert_nothing_left):
     cluster.wait_until_idle()
 
 
-def inventory(lab, prefix="", **options):
+def inventory(lab, **options):
     (lab.shared / "slurm.yml").write_text(json.dumps({"plugin": "gpufleet.preflight.slurm", **options}))
     path = shlex.quote(str(ROOT / "collections"))
-    return lab.shell(f"ANSIBLE_COLLECTIONS_PATH={path} {prefix} ansible-inventory -i slurm.yml --list")
+    return lab.shell(f"ANSIBLE_COLLECTIONS_PATH={path} {ANSIBLE}/ansible-inventory -i slurm.yml --list")
 
 
 def hosts_of(listing):

@@ -13,7 +13,10 @@ from .cluster import ROOT
 from .schema import validated
 
 BIN = Path(sys.executable).parent
+ANSIBLE = Path(os.environ.get("LAB_ANSIBLE", BIN))
 USUAL = {"preflight_rails": "rail0,rail1", "preflight_python": sys.executable}
+if other := os.environ.get("LAB_HOST_PYTHON"):
+    USUAL.update(preflight_python=other, ansible_python_interpreter=other)
 DEADLINE_S = 400  # a run that hangs fails its test, and no test depends on a run's speed
 
 
@@ -54,7 +57,7 @@ class Run:
         self.process = subprocess.Popen(
             [
                 *prefix,
-                BIN / "ansible-playbook",
+                ANSIBLE / "ansible-playbook",
                 playbook,
                 *(["-i", inventory] if inventory else []),
                 "-e",
