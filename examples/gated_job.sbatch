@@ -14,7 +14,8 @@ settings=()
 [ ! -e preflight-settings.yml ] || settings=(--settings preflight-settings.yml)
 
 # A dead spare makes srun fail although enough hosts are good, so the list decides, not the exit code.
-srun --kill-on-bad-exit=0 --wait=30 python preflight.pyz "${settings[@]}" \
+# --wait ends a frozen spare. It must outlast the tests, since a dead one starts its clock.
+srun --kill-on-bad-exit=0 --wait=300 python preflight.pyz "${settings[@]}" \
     --min-good "$needed" --report-dir "$reports" --env-dir "$reports/env" || true
 if [ ! -s "$reports/latest/selected_hosts.txt" ]; then
     echo "Fewer than $needed hosts are good; see $reports/latest" >&2

@@ -5,6 +5,7 @@ from typing import ClassVar
 from ..module_utils._core.errors import PreflightError, nearest
 from ..module_utils._core.rails import every_nic, host_rails
 from ..module_utils._core.records import Json
+from ..module_utils._core.secrecy import without_secrets
 from ..module_utils._core.settings import Settings
 from ..plugin_utils._adapter import HostStep, plain
 from ..plugin_utils._controller.journal import Journal
@@ -37,7 +38,11 @@ class ActionModule(HostStep):
             advice = nearest(rail.name, (nic.name for nic in every_nic(facts)))
             raise PreflightError(f"this host has no NIC named '{rail.name}'. {advice}")
         rendered = render(settings.profile, facts, rails, settings.env)
-        return {**self._write(rendered, settings), "profile": rendered["name"], "env": rendered["env"]}
+        return {
+            **self._write(rendered, settings),
+            "profile": rendered["name"],
+            **without_secrets({"env": rendered["env"]}),
+        }
 
     def applies(self, journal: Journal) -> bool:
         return journal.takes_environment(self.host)

@@ -70,7 +70,7 @@ class ActionModule(Action):
         failing = {
             name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"
         }
-        if not report["passed"] and journal.settings().min_good:
+        if journal.settings().min_good or not failing:  # a run can fail although every host is good
             failing = {**dict.fromkeys(report["hosts"], verdict_line(report)), **failing}
         for name, reason in failing.items() if not report["passed"] else ():
             journal.put("fails", name, value=reason)

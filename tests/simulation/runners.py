@@ -4,17 +4,15 @@ import asyncio
 import sys
 from contextlib import suppress
 
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.channel import Channel, ChannelClosedError
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.channel import ChannelClosedError, connect
 
 from .fabric import HEALTHY_GB_PER_S
 
 
 async def runner(host, port, secret):
-    channel = Channel(*await asyncio.open_connection("127.0.0.1", port), leader=False, timeout_s=10)
+    channel = await connect("127.0.0.1", port, secret, {"host": host}, timeout_s=10)
     trials = {}
     with suppress(ChannelClosedError):
-        await channel.handshake(secret)
-        channel.send("hello", host=host)
         channel.send("ready", torch={})
         while message := await channel.receive():
             number = message.get("number")

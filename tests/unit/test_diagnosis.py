@@ -1,6 +1,7 @@
 """The real planner and judge against a simulated fabric."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
@@ -195,3 +196,21 @@ def test_a_published_run_that_was_called_clean():
     assert [(item.check, item.hosts) for item in failures] == [("collective.group", ("h1", "h2", "h3", "h4"))]
     assert "29.3 GB/s, against 344 GB/s on 2 hosts" in failures[0].message
     assert "bad" not in verdicts_from(findings).values()
+
+
+def test_an_all_reduce_that_is_slow_within_every_host_warns():
+    group = make_group(4, 8, gpus=True)
+    result = simulate(group, Fabric(collectives={member.name: 0.02 for member in group.members}))
+    assert [item.check for item in result.findings] == ["collective.within_hosts"]
+
+
+def test_losing_hosts_never_stops_the_judge():
+    group = make_group(3)
+    lossy = Fabric(losses={(member.name, rail): 0.02 for member in group.members for rail in group.labels})
+    judged = judge_group(group, Settings(tests=("rail",)), set(), simulate(group, lossy).measurements)
+    assert [item.check for item in judged.findings] == ["rail.retransmits"]
+
+    group, settings = make_group(3, gpus=True), Settings(level="full")
+    group = replace(group, members=(*group.members[:2], replace(group.members[2], perftest=False)))
+    measured = simulate(group, Fabric(), level="full", tests=()).measurements
+    assert judge_group(group, settings, {"h1", "h3"}, measured).not_run.keys() == {"h3"}

@@ -3,6 +3,8 @@
 import os
 import shutil
 
+import pytest
+
 from lab.hardware import Hardware
 from unit.hosts import facts_of, findings_of, machines, not_good, report_of
 
@@ -87,3 +89,37 @@ def test_a_nic_probe_that_hangs_makes_its_host_suspect(tmp_path):
     stuck.write_text("")  # lets the probe's thread end
     assert not_good(report) == {"h1": "suspect"}
     assert ("h1", "probe.hung", "rdma") in findings_of(report)
+
+
+def test_a_down_nic_on_a_routed_fabric_convicts_no_rack_mate(tmp_path):
+    hosts = machines(tmp_path, 6)
+    for number, host in enumerate(hosts.values()):
+        for slot in range(8):
+            address = f"::ffff:10.{number // 3}.{slot}.{number + 1}"
+            host.set_gids(f"bnxt_re{slot}", ["fe80::1", address], f"enp{slot}")
+    hosts["h1"].set_state("bnxt_re3", up=False)
+    hosts["h6"].set_state("bnxt_re4", up=False)
+    assert not_good(report_of(hosts)) == {"h1": "bad", "h6": "bad"}
+
+
+@pytest.mark.parametrize(
+    ("down", "declared", "findings"),
+    [
+        (1, {}, {(None, "rail.failed", "bnxt_re0")}),
+        (1, {"rails": 7}, set()),
+        (4, {}, {(None, "rail.uneven", None)}),
+    ],
+)
+def test_rails_that_are_down_on_every_host(tmp_path, down, declared, findings):
+    hosts = machines(tmp_path, 2, gpus="amd")
+    for host in hosts.values():
+        for slot in range(down):
+            host.set_state(f"bnxt_re{slot}", up=False)
+    assert {item for item in findings_of(report_of(hosts, expect=declared)) if item[0] is None} == findings
+
+
+def test_a_gpu_of_another_vendor_is_not_counted(tmp_path):
+    host = Hardware(tmp_path)
+    host.gpu(0, "amd")
+    host.gpu(1, "nvidia")
+    assert [gpu["vendor"] for gpu in facts_of(host)["gpus"]] == ["nvidia"]

@@ -50,3 +50,15 @@ def test_a_hosts_text_stays_text_and_secrets_stay_out(tmp_path):
     write_report(folder, report)
     assert r"| \<b\>\|\*x\* \[2J | good |" in (folder / "report.md").read_text()
     assert not any(b"hunter2" in path.read_bytes() for path in folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": {"https_proxy": "http://bob:hunter22@proxy"}},
+        {"env": {"GPG_PASSPHRASE": "hunter22", "AWS_SECRETKEY": "hunter22"}},
+        {"launcher": "box --password hunter22 image"},
+    ],
+)
+def test_more_kinds_of_secret_stay_out(tmp_path, given):
+    assert "hunter22" not in str(report_of(machines(tmp_path, 1), **given))

@@ -108,7 +108,7 @@ CHECKS = {
         "fail", "bad", "A rail's port is not up, or an interface has no address.",
         "Check the cable, the switch port and the interface's configuration.", skippable=True),
     "rail.uneven": Check(
-        "warn", None, "A few hosts have more working ports than their group; the extra ones are not tested.",
+        "warn", None, "Some ports that look like rails are not tested: the group lacks them, or all are down.",
         "If these ports are rails, name them in preflight_rails so that the other hosts are held to them.",
         shared=True, skippable=True),
     # RDMA rails
@@ -198,7 +198,7 @@ CHECKS = {
     # The kernel log
     "kernel.gpu": _bad(
         "A fatal Xid, SXid or amdgpu error, in the last 24 hours or with no reset since.",
-        "Reset the GPU or reboot. If it recurs, send the log to the vendor."),
+        "Reboot; an NVIDIA GPU may be reset instead. If it recurs, send the log to the vendor."),
     "kernel.nic": _bad(
         "A rail's firmware stalled or overheated in the last 24 hours.",
         "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs."),
@@ -313,6 +313,10 @@ CHECKS = {
     "collective.group": Check(
         "fail", "suspect", "A collective is slow or fails on a set of hosts, and on no smaller set.",
         "Check the switches and routes between these hosts, and the NCCL settings.", shared=True),
+    "collective.within_hosts": Check(
+        "warn", None, "On every host, an all-reduce between its own GPUs is far slower than its rails.",
+        "Expected where GPUs share only PCIe. With NVLink or xGMI, check NCCL_P2P_DISABLE, ACS and the fabric manager.",
+        shared=True),
     "values.wrong": Check(
         "fail", "bad", "Data arrives or adds up wrong whenever this host takes part.",
         "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics."),

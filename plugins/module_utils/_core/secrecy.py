@@ -8,16 +8,20 @@ from typing import Any
 
 HIDDEN = "***"
 _NAME = (
-    r"(?:[A-Z0-9_]*_)?(?:[A-Z]*TOKEN|(?:API|ACCESS)?KEY|[A-Z]*SECRET|[A-Z]*PASSW(?:OR)?D|PASS|CREDENTIAL)S?(?:_\w*)?"
+    r"(?:[A-Z0-9_]*_)?"
+    r"(?:[A-Z]*(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE)|(?:API|ACCESS|SECRET|PRIVATE)?KEY|PASS|CREDENTIAL)S?(?:_\w*)?"
 )
 _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
-_ASSIGNMENT = re.compile(rf"\b({_NAME}=)(?:'[^']*'|\"[^\"]*\"|\S)+", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"\b({_NAME}=|(?<=--){_NAME} +)(?:'[^']*'|\"[^\"]*\"|\S)+", re.IGNORECASE)
+_FLAG = re.compile(f"--{_NAME}", re.IGNORECASE)
 _LOGIN = re.compile(r"://[^/\s]+@")
 _SHORTEST = 6  # a shorter value would be found by chance in other text
 
 
 def secret_values(env: Mapping[str, str | None]) -> set[str]:
-    return {value for name, value in env.items() if value and len(value) >= _SHORTEST and _SECRET_NAME.fullmatch(name)}
+    named = {value for name, value in env.items() if value and _SECRET_NAME.fullmatch(name)}
+    logins = {login[3:-1] for value in env.values() for login in _LOGIN.findall(value or "") if ":" in login[3:]}
+    return {value for value in named | logins if len(value) >= _SHORTEST}
 
 
 def without_secrets(value: Any, known: Collection[str] = (), key: str = "") -> Any:
@@ -27,10 +31,11 @@ def without_secrets(value: Any, known: Collection[str] = (), key: str = "") -> A
             value = {name: HIDDEN if entry and _SECRET_NAME.fullmatch(name) else entry for name, entry in value.items()}
         return {name: without_secrets(entry, known, name) for name, entry in value.items()}
     if isinstance(value, (list, tuple)):
-        return [without_secrets(entry, known) for entry in value]
+        flagged = (isinstance(flag, str) and _FLAG.fullmatch(flag) for flag in (None, *value))
+        return [HIDDEN if hide else without_secrets(entry, known) for entry, hide in zip(value, flagged)]
     if isinstance(value, str):
         for secret in known:
             value = value.replace(secret, HIDDEN)
         value = _LOGIN.sub(f"://{HIDDEN}@", value) if "@" in value else value
-        value = _ASSIGNMENT.sub(rf"\1{HIDDEN}", value) if "=" in value[1:] else value
+        value = _ASSIGNMENT.sub(rf"\1{HIDDEN}", value) if "=" in value[1:] or "--" in value else value
     return value

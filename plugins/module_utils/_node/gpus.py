@@ -33,7 +33,9 @@ def read_gpus(root: Path) -> list[Gpu]:
                 driver=sysfs.link_name(device / "driver"),
             )
         )
-    return gpus
+    # Beside GPUs of another vendor, one is a CPU's integrated graphics or a console's card.
+    main = max(_VENDORS.values(), key=[gpu["vendor"] for gpu in gpus].count)
+    return [gpu for gpu in gpus if gpu["vendor"] == main]
 
 
 def _model(root: Path, device: Path, vendor: str) -> str | None:

@@ -59,7 +59,7 @@ def inspect_host(
         kernel_log=more.get("kernel_log"),
         traffic_classes=more.get("nicctl"),
         routes=read_routes(root),
-        system={**more.get("system", {}), "time_s": time.time()},
+        system={**more.get("system", {}), "time_s": time.time(), "uptime_s": kernel_log.uptime_s(root)},
         libraries=more.get("libraries", {}),
         nccl_settings=more.get("nccl_settings", []),
         not_run=not_run + also_not_run,

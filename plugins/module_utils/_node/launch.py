@@ -66,7 +66,7 @@ def start_runner(job: Json, staged: Json, *, command: Sequence[str] = (), log: P
         try:
             runner = subprocess.Popen(
                 command or staged["command"],
-                stdin=subprocess.PIPE,  # the job holds the run's secret, so it touches no file or command line
+                stdin=subprocess.PIPE,  # the job holds the run's secret, so on a host it is in no file or command line
                 stdout=subprocess.PIPE,
                 stderr=stream,
                 start_new_session=True,
@@ -95,7 +95,11 @@ def _first_answer(runner: subprocess.Popen[bytes], job: Json) -> Json | None:
         return None
     try:
         with runner.stdin:
-            runner.stdin.write(json.dumps(job).encode())
+            unsent = memoryview(json.dumps(job).encode())
+            while unsent:  # a leader's job is larger than a pipe, and a stuck launcher never reads it
+                if not select.select([], [runner.stdin], [], job["answer_timeout_s"])[1]:
+                    return None
+                unsent = unsent[os.write(runner.stdin.fileno(), unsent[: select.PIPE_BUF]) :]
     except BrokenPipeError:
         return None
     heard = b""

@@ -35,7 +35,7 @@ def runner_job(settings: Settings, facts: Facts, profile: Json, member: Json) ->
         "transport": profile["transport"],
         "gid_indexes": {label: routable_gid(port) for label, port in ports.items() if port["link_layer"] == "Ethernet"},
         "counted_ports": [f"{port['device']}:{port['port']}" for port in ports.values() if port["counters"]],
-        "reads_kernel_log": facts["kernel_log"] is not None,
+        "kernel_log_since_s": None if facts["kernel_log"] is None else facts["system"]["uptime_s"],
         "work_dir": settings.work_dir,
         "lock_wait_s": 0,
         # A container may take long to start.

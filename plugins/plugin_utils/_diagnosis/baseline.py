@@ -12,8 +12,8 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.suite import RAIL_TESTS
 from ...module_utils._core.text import MIB, bit_rate, byte_rate, counted, figure, listing
 from .bests import Part
-from .grouping import most_common
 from .snapshot import Snapshot
+from .votes import most_common
 
 Lane = tuple[str, str, int, str]  # a group, test and size; and a rail, or a kind of copy
 _SOFTWARE = ("torch", "NCCL")  # known only from a run that measures

@@ -45,7 +45,9 @@ class CollectiveSearch:
         }
         # Only an all-reduce is sure to use the rails fully, in every library.
         self._leeway = 1.0 if test == "allreduce" else 0.5
-        self.rails_allow = self._speed_from_rails(rail_speeds)
+        # Gloo takes one rail at a time.
+        self.all_rails = sum(sorted(rail_speeds)[: min(self._ranks.values()) if group.gpus else 1])
+        self.rails_allow = self._speed_from_rails()
         # Gloo's other collectives vary by a third between healthy pairs, as ACKs queue behind data.
         steady = group.gpus or test in ("allreduce", *HOP_TESTS)
         self._ratio = settings.collective_ratio * (1 if steady else 2 / 3)
@@ -86,14 +88,18 @@ class CollectiveSearch:
                 left -= members
         self.survivors = [host for host in hosts if host in left]
 
-    def _speed_from_rails(self, rail_speeds: Sequence[float]) -> float | None:
-        if not rail_speeds:
+    def _speed_from_rails(self) -> float | None:
+        across = self.all_rails
+        if not across:
             return None
-        ranks = min(self._ranks.values())
-        across = sum(sorted(rail_speeds)[: ranks if self._group.gpus else 1])  # gloo takes one rail at a time
         if self.lane.test in ("alltoall", *HOP_TESTS):  # their figure is for one rank, and all cross at once
             return across / max(self._ranks.values())
         return min(across, (self._group.gpus and self.references.get(1)) or across)
+
+    def is_slow_within_hosts(self) -> bool:
+        """Peers cannot show it, and it lowers what is expected across hosts."""
+        timed = self._group.gpus and self.lane.test == "allreduce" and min(self._ranks.values()) > 1
+        return timed and self.references.get(1, math.inf) < self.all_rails / 4
 
     def _lags(self, count: int) -> bool:
         expected = self._settings.collective_ratio * (self.rails_allow or 0)

@@ -9,9 +9,9 @@ from ...module_utils._core.checks import finding
 from ...module_utils._core.records import Finding, Group, Measurement
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, figure
-from .grouping import majority
 from .outcomes import near_the_top
 from .rounds import Lane, Round
+from .votes import majority
 from .wording import failure_text, times
 
 _HOST_COPY = "host to device"

@@ -62,7 +62,9 @@ def judge(
             present = {member.name for member in group.members if not hosts[member.name].problems}
             judged = judge_group(group, settings, present, by_group[group.name], because, ended=again and not stopped)
             result.references[group.name] = judged.references
-            result.findings += [*judged.findings, *job_settings.warnings(settings, group, hosts)]
+            own = {member.name: Settings(**hosts[member.name].settings) for member in group.members}
+            warnings = (kept for item in job_settings.warnings(settings, group, hosts) for kept in excused(item, own))
+            result.findings += [*judged.findings, *warnings]
             result.not_run.update(judged.not_run)
             result.tests.update(judged.tests)
             result.not_applicable.update(judged.not_applicable)
@@ -70,6 +72,8 @@ def judge(
     for name, host in hosts.items():
         if name not in named and not (host.facts and host.profile):
             result.findings.append(finding("run.incomplete", name, f"It was not fully inspected{because}"))
+        elif name not in named and stopped and name in result.tests and not host.after:
+            result.findings.append(finding("run.incomplete", name, f"Its logs and counters were not read{because}"))
     if baseline:
         now = take_snapshot(run, hosts, layout.group_of, layout.rails, [vars(item) for item in measurements])
         _compare(result, Comparison(baseline, now, settings), hosts)
@@ -132,7 +136,7 @@ def judge_group(
             }
         elif host in without_perftest and settings.tests:
             why = f": {without_perftest[host]}."
-        elif host in without_perftest:
+        elif host in without_perftest and "rdma" in missing:
             missing.remove("rdma")
             left_out = result.not_applicable if without_perftest[host] == NO_RDMA else result.not_run
             left_out[host] = {"rdma": without_perftest[host]}

@@ -11,8 +11,11 @@ from ...module_utils._core.rails import host_rails, with_nearest_gpus
 from ...module_utils._core.records import Finding, Group, HostRecord, Member, Rail
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing, natural
-from .grouping import group_by_hardware, line_up, most_common
+from .grouping import group_by_hardware
 from .inspection import Inspected, inspect_afterwards, inspect_group, unread_hardware
+from .inspection.waivers import excused
+from .rail_lineup import line_up
+from .votes import most_common
 
 
 @dataclass
@@ -64,11 +67,12 @@ def _extra_ports(hosts: list[Inspected], own: Mapping[str, list[Rail]]) -> list[
     extra = {
         host.name: {nic.name for nic in own[host.name]} - {rail.name for rail in host.rails}
         for host in hosts
-        if len(own[host.name]) > len(host.rails) and "rail.uneven" not in host.settings.skip_checks
+        if len(own[host.name]) > len(host.rails)
     }
     ports = listing(name for names in extra.values() for name in names)
     message = f"Not tested, because the rest of the group has no such rail: {ports} on {listing(extra)}."
-    return [finding("rail.uneven", extra, message)] if extra else []
+    settings = {host.name: host.settings for host in hosts}
+    return excused(finding("rail.uneven", extra, message), settings) if extra else []
 
 
 def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord], *, alone: bool) -> Group:

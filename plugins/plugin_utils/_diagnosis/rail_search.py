@@ -92,9 +92,12 @@ class RailSearch:
         # Under four hosts, a slow rail cannot be told from slow NICs in every pair, and those must not pass.
         if self.lags_sibling(rail) and (limit is None or len(rail.search.healthy) < 4):
             return True
-        if limit and not self._by_rdma and not self.group.rail_gbps:
-            limit = min(limit, 10 / 8)  # one TCP stream is bound by the CPU, not by a fast port
-        return speed < self.settings.rail_fail_ratio * (limit or 0)
+        return speed < self.settings.rail_fail_ratio * self.attainable(rail)
+
+    def attainable(self, rail: RailState) -> float:
+        """One TCP stream is bound by the CPU, not by a fast port. Without a known limit, this is 0."""
+        limit = rail.limit_gb_per_s or 0.0
+        return limit if self._by_rdma or self.group.rail_gbps else min(limit, 10 / 8)
 
     def expected(self, rail: RailState) -> float | None:
         """What a healthy NIC reaches. Where the whole rail is slow, that is not what its peers reach."""

@@ -12,9 +12,9 @@ from ...module_utils._core.records import HostRecord, Json, Rail
 from ...module_utils._core.secrecy import without_secrets
 from ...module_utils._core.suite import COLLECTIVES
 from .bests import Part, best_speeds
-from .grouping import most_common
 from .outcomes import least_timed_bytes
 from .versions import all_versions
+from .votes import most_common
 
 Case = tuple[str, str, int, int, int]  # a collective's group, test, bytes, hosts and ranks
 _SETTINGS = ("python", "launcher", "ranks_per_host")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...module_utils._core.checks import CHECKS, finding
 from ...module_utils._core.records import Finding, Measurement, Member
-from ...module_utils._core.text import bit_rate, counted, listing
+from ...module_utils._core.text import bit_rate, counted, figure, listing
 from .collective_search import CollectiveSearch
 from .outcomes import Outcome
 from .pair_findings import pair_findings
@@ -43,8 +43,9 @@ def _with_gpus_part(item: Finding, test: str, investigation: Investigation, memb
     """A sick GPU looks like a bad NIC, unless perftest, which uses no GPU, tells them apart."""
     if test == "rdma":
         return replace(item, message=f"{item.message} Measured by ib_write_bw, from the host's memory.")
-    nic = next((nic for nic in members[item.hosts[0]].rails if nic.name == item.component), None)
-    if CHECKS[item.check].shared or not nic or not nic.gpu:
+    rails = () if CHECKS[item.check].shared else members[item.hosts[0]].rails
+    nic = next((nic for nic in rails if nic.name == item.component), None)
+    if not nic or not nic.gpu:
         return item
     rdma = investigation.rails.get("rdma")
     if rdma and item.hosts[0] in rdma.rails[nic.label].evidence.cleared:
@@ -74,7 +75,7 @@ def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:
         if len(hosts) < 4:
             message += f". With {counted(len(hosts), 'host')}, slow NICs look the same as a slow rail"
         yield finding("rail.unresolved" if len(hosts) == 2 else "rail.failed", hosts, f"{message}.", label)
-    elif search.lags_sibling(rail) or speed < search.settings.rail_warn_ratio * (limit or 0):
+    elif search.lags_sibling(rail) or speed < search.settings.rail_warn_ratio * search.attainable(rail):
         yield finding("rail.below_rate", hosts, f"{message}.", label)
 
 
@@ -88,6 +89,10 @@ def _collective(search: CollectiveSearch, members: Mapping[str, Member]) -> Iter
             message = f"{test} within {host} {symptom(failures, search.references.get(1))}, {times(len(failures))}."
             check = "values.wrong" if "wrong" in statuses(failures) else "collective.host"
             yield finding(check if len(failures) > 1 else "collective.group", host, message, test)
+    if search.is_slow_within_hosts():
+        within, rails = figure(search.references[1]), figure(search.all_rails)
+        message = f"{test} within a host reaches {within} GB/s; its rails together carry {rails}."
+        yield finding("collective.within_hosts", search.hosts, message, test)
     yield from pair_findings(search.pairs, members, search.threshold(2)[1])
     for hosts in search.failing_sets:
         failures = search.failing[hosts]

@@ -10,7 +10,7 @@ from ...module_utils._core.facts import Facts
 from ...module_utils._core.rails import port_of
 from ...module_utils._core.records import Json, Rail
 from ...module_utils._core.text import listing
-from .grouping import majority
+from .votes import majority
 
 K = TypeVar("K")
 _NAMES = {"kernel": "kernel", "nvidia_driver": "GPU driver", "amdgpu_driver": "GPU driver", "rocm": "ROCm"}

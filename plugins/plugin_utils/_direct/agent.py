@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import sys
-import time
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
@@ -17,7 +16,7 @@ from ...module_utils._node.inspection import inspect_host
 from ...module_utils._node.launch import digest_of, refusal, stage, start_runner
 from .._controller.job import runner_job
 from .._controller.validation import split_settings
-from .._payload.channel import Channel, ChannelClosedError
+from .._payload.channel import Channel, connect
 from .._profiles.render import env_files, render
 from .meeting import Note
 from .placement import Placement
@@ -26,21 +25,11 @@ from .placement import Placement
 class Agent:
     def __init__(self, place: Placement, values: Json) -> None:
         self._place, self._values, self._settings = place, values, Settings(**values)
-        self._ends_at = time.monotonic() + self._settings.timeout_s
 
     async def call(self, note: Note) -> Channel:
-        timeout_s = self._settings.host_timeout_s
-        streams = await asyncio.wait_for(asyncio.open_connection(note.address, note.port), timeout_s)
-        channel = Channel(*streams, leader=False, timeout_s=timeout_s)
-        try:
-            await channel.handshake(note.secret)
-            place = self._place
-            channel.send("hello", host=place.host, rank=place.rank, tasks=place.local_tasks, switch=place.switch)
-            await channel.receive()
-        except ChannelClosedError:
-            channel.close()
-            raise
-        return channel
+        place = self._place
+        hello = {"host": place.host, "rank": place.rank, "tasks": place.local_tasks, "switch": place.switch}
+        return await connect(note.address, note.port, note.secret, hello, timeout_s=self._settings.host_timeout_s)
 
     async def serve(self, channel: Channel, note: Note) -> bool:
         """Returns whether the run passed. Ending any sooner would have torchrun and mpirun end all other hosts."""
@@ -82,7 +71,7 @@ class Agent:
             "name": f"direct-{self._place.key}",
             "secret": note.secret,
             "settings": split_settings(self._values)[0],
-            "seconds_left": self._ends_at - time.monotonic(),
+            "seconds_left": float(order["seconds_left"]),
             "payload_digest": digest_of(payload),
             "lead": None,
             "leader_at": [leader_address, int(order["port"])],

@@ -74,6 +74,7 @@ class Coordinator:
         for group in journal.get("groups") if self._settings.chosen_tests else ():
             brief, record = leader_brief(journal, group), partial(self._record, journal, group)
             leader = Leader(brief, self._settings, secret=self._secret, host=self._place.host, record=record)
+            leader.may_be_cut_off = self._place.host in brief["expected"] or len(journal.get("groups")) == 1
             self._leaders[group], ports[group] = leader, await leader.listen(self._address, 0)
         await asyncio.gather(*(self._prepare(journal, name, ports) for name in self.reception.guests))
         for leader in self._leaders.values():
@@ -94,6 +95,7 @@ class Coordinator:
             rails=journal.get("rails", name),
             member=place and place["member"],
             port=place and ports[place["group"]],
+            seconds_left=journal.seconds_left(),
         )
         answer = await self._answer(journal, name, self._settings.start_timeout_s)
         journal.put("profile", name, value={**journal.get("profile", name), **answer.get("files", {})})

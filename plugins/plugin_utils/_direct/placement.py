@@ -45,6 +45,8 @@ def find_placement(env: Mapping[str, str]) -> Placement:
             return _torchrun(env, here)
         if "OMPI_COMM_WORLD_RANK" in env:
             return _mpirun(env, here)
+        if "SLURM_JOB_ID" not in env and int(env.get("PMI_SIZE", 1)) > 1:  # each host would pass on its own
+            raise PreflightError("this launcher, such as MPICH's, is not supported. Use srun, torchrun or Open MPI.")
         return _srun(env, here) if "SLURM_JOB_ID" in env else here
     except (KeyError, ValueError) as error:
         raise PreflightError(f"the launcher's environment is incomplete or garbled: {error}.") from None

@@ -36,6 +36,20 @@ async def listen(
     return await asyncio.start_server(welcome, sock=listener, backlog=4096), listener.getsockname()[1]
 
 
+async def connect(address: str, port: int, secret: str, hello: Json, *, timeout_s: float) -> Channel:
+    """Returns once the other side has said welcome."""
+    streams = await asyncio.wait_for(asyncio.open_connection(address, port), timeout_s)
+    channel = Channel(*streams, leader=False, timeout_s=timeout_s)
+    try:
+        await channel.handshake(secret)
+        channel.send("hello", **hello)
+        await channel.receive()
+    except ChannelClosedError:
+        channel.close()
+        raise
+    return channel
+
+
 class Channel:
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, leader: bool, timeout_s: float

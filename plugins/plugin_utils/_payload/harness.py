@@ -23,7 +23,7 @@ _BLOCKS = 5
 _BLOCK_S = 0.04  # five of them keep the link busy for 0.2 s
 _MOST_PER_BLOCK = 256
 _PERIOD = 251  # a prime, so that data in the wrong place never looks right
-_BUFFERS = 5  # as many as any benchmark holds, with the scratch space for verifying
+_BUFFERS = 5  # as many as a collective holds, with the scratch space for verifying
 
 
 def _nothing() -> None:
@@ -129,12 +129,14 @@ class Rank:
     def sample(self, operation: Operation) -> Json:
         return bandwidths(operation.size_bytes, self.time(operation), operation.bus_factor)
 
-    def sweep(self, sizes_bytes: Sequence[int], measure: Callable[[int], list[Json]]) -> list[Json]:
+    def sweep(
+        self, sizes_bytes: Sequence[int], measure: Callable[[int], list[Json]], *, buffers: int = _BUFFERS
+    ) -> list[Json]:
         samples = []
         for size_bytes in sizes_bytes:
             self.begin("measure")
             free_bytes = devices.free_bytes(self.device, ranks_here=max(self.ranks_by_host))
-            if self.agree_on_most(_BUFFERS * size_bytes > free_bytes):
+            if self.agree_on_most(buffers * size_bytes > free_bytes):
                 samples.append({"size_bytes": size_bytes, "status": "skipped", "error": "it does not fit in memory"})
             else:
                 samples += measure(size_bytes)

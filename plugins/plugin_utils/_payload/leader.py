@@ -20,6 +20,7 @@ from .roster import Record, Roster
 class Leader:
     def __init__(self, brief: Json, settings: Settings, *, secret: str, host: str, record: Record) -> None:
         self.all_launched = False  # once it is set, a runner that has not joined is not waited for
+        self.may_be_cut_off = True  # unless other groups can show that its own link works
         self._host, self._settings, self._record = host, settings, record
         self._group = Group.load(brief["group"])
         self._measurements = [from_json(Measurement, item) for item in brief["measurements"]]
@@ -62,7 +63,7 @@ class Leader:
     def _is_cut_off(self) -> bool:
         """Losing everybody else says more about the leader than about them."""
         others = self._roster.joined.keys() - self._roster.unfit.keys() - self._named - {self._host}
-        return len(others) > 1 and others <= self._roster.lost.keys()
+        return self.may_be_cut_off and len(others) > 1 and others <= self._roster.lost.keys()
 
     def _name_unfit(self) -> None:
         unfit = self._roster.unfit

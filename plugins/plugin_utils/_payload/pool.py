@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import itertools
 import json
-import os
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -79,8 +78,8 @@ class Pool:
         if self._idle[key]:
             return self._idle[key].pop()
         number = next(self._numbers)
-        # A file of its own survives a kill.
-        logging = {"NCCL_DEBUG": os.environ.get("NCCL_DEBUG", "INFO"), "NCCL_DEBUG_FILE": nccl_log(number)}
+        # The checks of NCCL's log need these lines, whatever the site has set. A file of its own survives a kill.
+        logging = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,BOOTSTRAP,ENV", "NCCL_DEBUG_FILE": nccl_log(number)}
         line = self._server.spawn(number, {**logging, **overlay}, execute=self.execute)
         return Worker(number, key, *await asyncio.open_unix_connection(sock=line))
 

@@ -15,7 +15,7 @@ from ...module_utils._core.records import Json
 from ...module_utils._core.settings import Settings
 from ...module_utils._node.launch import answer, refusal
 from ...module_utils._node.process import need_files
-from .channel import Channel, ChannelClosedError
+from .channel import Channel, ChannelClosedError, connect
 from .fork_server import ForkServer
 from .participant import Participant
 from .pool import Pool
@@ -49,7 +49,8 @@ async def _serve(job: Json, pool: Pool, launcher: int) -> None:
     try:
         need_files(len(job["lead"]["expected"]) if leader else 0)
         port = await leader.listen(address, port) if leader else port
-        channel = await _join(job, address, port)
+        hello, timeout_s = {"host": job["member"]["name"]}, Settings(**job["settings"]).host_timeout_s
+        channel = await connect(address, port, job["secret"], hello, timeout_s=timeout_s)
     except PreflightError as error:
         answer(launcher, refusal("setup.launch", str(error)))
         return
@@ -61,16 +62,6 @@ async def _serve(job: Json, pool: Pool, launcher: int) -> None:
     answer(launcher, {"address": address, "port": port})
     following = asyncio.create_task(_follow(job, pool, channel))
     await (leader.lead() if leader else following)
-
-
-async def _join(job: Json, address: str, port: int) -> Channel:
-    timeout_s = Settings(**job["settings"]).host_timeout_s
-    streams = await asyncio.wait_for(asyncio.open_connection(address, port), timeout_s)
-    channel = Channel(*streams, leader=False, timeout_s=timeout_s)
-    await channel.handshake(job["secret"])
-    channel.send("hello", host=job["member"]["name"])
-    await channel.receive()
-    return channel
 
 
 async def _follow(job: Json, pool: Pool, channel: Channel) -> None:

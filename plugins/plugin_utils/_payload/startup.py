@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +18,9 @@ from ...module_utils._node.software import verbs_devices
 from ...module_utils._node.system import read_limits
 from ...module_utils._node.tools import Tools
 from .pool import Pool, WorkerError
+
+# The torch build or the container is at fault, not the GPU.
+_WRONG_DRIVER = re.compile(r"driver .*(?:too old|insufficient)|Found no NVIDIA driver|no kernel image")
 
 
 class UnfitError(PreflightError):
@@ -59,11 +64,16 @@ async def _usable_gpus(pool: Pool, gpus: Sequence[Gpu], timeout_s: float) -> lis
         found = await pool.ask_once("try_gpus", timeout_s)
     except WorkerError as error:
         found = {"addresses": [], "errors": {"gpus": str(error)}}
+    for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+        mask = os.environ.get(name)
+        if mask is not None and len(found["addresses"]) < len(gpus) > len(mask.replace(",", " ").split()):
+            raise UnfitError("setup.gpus", f"{name}={mask} hides some of its {counted(len(gpus), 'GPU')}.", "gpus")
     if found["errors"] and not pool.execute:
         pool.execute = True
         return await _usable_gpus(pool, gpus, timeout_s)
     for component, reason in found["errors"].items():
-        raise UnfitError("gpu.unusable", f"Torch cannot use {component}: {reason}.", component)
+        check = "setup.python" if _WRONG_DRIVER.search(reason) else "gpu.unusable"
+        raise UnfitError(check, f"Torch cannot use {component}: {reason}.", component)
     on_bus, seen = [gpu["pci"] for gpu in gpus], found["addresses"]
     if len(seen) < len(on_bus):
         unseen = [address for address in on_bus if address not in seen]

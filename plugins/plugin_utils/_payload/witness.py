@@ -12,7 +12,6 @@ from ...module_utils._core.nccl_log import LogDigest
 from ...module_utils._core.records import Json, Rail
 from ...module_utils._node import interfaces, rdma
 from ...module_utils._node.inspection import inspect_again
-from ...module_utils._node.kernel_log import uptime_s
 from .pool import WorkerError, nccl_log
 
 _ROOT = Path("/")
@@ -22,7 +21,6 @@ _COUNTER_LAG_S = 2.0  # some drivers refresh their counters once a second
 class Witness:
     def __init__(self, job: Json) -> None:
         self._job = job
-        self._since_s = uptime_s(_ROOT) if job["reads_kernel_log"] else None
         self._digest = LogDigest()
         self._read_up_to: dict[int, int] = {}
         self.failed_trials = 0
@@ -48,7 +46,8 @@ class Witness:
 
     async def check_path(self, rail: Rail, worker: int, at_least_bytes: int | None) -> None:
         """Routes, or a fallback in NCCL, can carry a trial over a healthy NIC in place of the one under test."""
-        others = set(self.read_log(worker, between_hosts=True)) - {rail.device}
+        # With Data Direct, NCCL lists the same NIC under a second name.
+        others = set(self.read_log(worker, between_hosts=True)) - {rail.device, f"{rail.device}_dma"}
         if others and self._job["transport"] == "IB":
             raise WorkerError("invalid", "measure", f"NCCL used {min(others)} in place of {rail.name}")
         deadline = time.monotonic() + _COUNTER_LAG_S
@@ -59,5 +58,6 @@ class Witness:
 
     def after(self, timeout_s: float) -> Json:
         time.sleep(_COUNTER_LAG_S / 2 if self._job["counted_ports"] else 0)
-        read = inspect_again(_ROOT, ports=self._job["counted_ports"], since_s=self._since_s, timeout_s=timeout_s)
+        ports, since_s = self._job["counted_ports"], self._job["kernel_log_since_s"]
+        read = inspect_again(_ROOT, ports=ports, since_s=since_s, timeout_s=timeout_s)
         return {**read, "nccl": asdict(self._digest), "failed_trials": self.failed_trials}

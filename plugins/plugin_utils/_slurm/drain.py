@@ -79,4 +79,6 @@ def _reason(host: Json) -> str:
     first = next(item for item in host["findings"] if CHECKS[item["check"]].verdict == "bad" and not item["waived"])
     part = (first["component"] or "").removeprefix("0000:")
     said = printable(f"{first['check']} {part}: {first['message']}").replace('"', "'")[:200]
-    return f"{said} [preflight: {','.join(host['tests']) or 'inspect'}]"
+    # These are found when torch starts, so an inspection alone cannot show them mended.
+    least = "gemm" if first["check"] in ("gpu.unusable", "drift.nccl") else "inspect"
+    return f"{said} [preflight: {','.join(host['tests']) or least}]"

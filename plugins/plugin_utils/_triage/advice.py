@@ -60,7 +60,7 @@ def write_leads(reports: Path, found: Sequence[Lead]) -> Path:
     path = reports / f"triage-{datetime.now():%Y%m%d-%H%M%S-%f}.txt"
     try:
         reports.mkdir(parents=True, exist_ok=True)
-        hosts = "".join(f"{lead.host}\n" for lead in found if not lead.host.startswith("rank "))
+        hosts = "".join(f"{lead.host}\n" for lead in found if not lead.host.startswith(("rank ", "task ")))
         write_atomically(path, hosts.encode(errors="replace"), 0o644)
     except OSError as error:
         raise PreflightError(f"preflight_report_dir: cannot write to {reports}: {error}.") from None
@@ -77,7 +77,7 @@ def advice(evidence: Evidence, found: Sequence[Lead], written: Path | None) -> I
     for number, lead in enumerate(found[:_MOST_SHOWN], 1):
         yield f"  {number}. {lead.host}"
         yield from (f"     {reason}" for reason in lead.reasons)
-    if any(lead.host.startswith("rank ") for lead in found):
+    if any(lead.host.startswith(("rank ", "task ")) for lead in found):
         yield "With NCCL_DEBUG=INFO, the logs would say which host has each rank."
     if found:
         yield "Logs convict nobody. Run the preflight on these hosts, together with at least two others."

@@ -11,7 +11,7 @@ from typing import Union
 from ...module_utils._core.nccl_log import harmful
 from ...module_utils._core.records import Json
 
-Who = Union[str, int, None]  # a host's name or address, or a rank
+Who = Union[str, int, None]  # a host's name or address, a task of srun's, or a rank
 _MOST_ENTRIES = 200_000  # of each table, which bounds the memory
 
 
@@ -79,9 +79,11 @@ class Evidence:
             elif step := _SRUN.search(line):
                 self._add(Kind("a node that failed", 10) if step[1] else _CRASH, step[1] or step[2], None, line)
             else:
-                self._classify(line, named[1] if named else _rank_of(line))
+                self._classify(line, named[1] if named else _writer_of(line))
 
     def _learn(self, host: str, line: str) -> None:
+        if task := _task_of(line):
+            self._place(task, host)
         if address := _BOOTSTRAP.search(line):
             self._place(address[1], host)
         elif (init := _INIT.search(line)) and int(init[2]) >= self.world_size:
@@ -119,9 +121,15 @@ class Evidence:
             self.events.setdefault((kind, reporter, peer), line.strip()[-240:])
 
 
-def _rank_of(line: str) -> int | None:
-    """Torch's prefix is the global rank. The others may be a rank in a sub-group, or a task of torchrun's."""
-    for pattern in (r"\[rank(\d{1,7})\]", r"\bRank (\d{1,7})\]", r"^\s*(\d{1,7}): "):
+def _writer_of(line: str) -> Who:
+    """Torch's prefix is the global rank. The other may be a rank in a sub-group."""
+    for pattern in (r"\[rank(\d{1,7})\]", r"\bRank (\d{1,7})\]"):
         if found := re.search(pattern, line):
             return int(found[1])
-    return None
+    return _task_of(line)
+
+
+def _task_of(line: str) -> str | None:
+    """The label of `srun -l`. It is no rank, since a task may be a torchrun with many."""
+    label = re.match(r"\s*(\d{1,7}): ", line)
+    return f"task {label[1]}" if label else None

@@ -16,7 +16,8 @@ _LINE_BYTES = 4096  # on each side of a keyword
 # Searching for these is many times faster than splitting gigabytes into lines.
 _KEYWORDS = (
     b"NCCL WARN", b"Bootstrap", b"Init COMPLETE", b"rror", b"atchdog", b"out of memory", b"by peer", b"Timed out",
-    b" host  ", b" rank  ", b" exitcode  ", b"DUE TO",
+    b" host  ", b" rank  ", b" exitcode  ", b"DUE TO", b"off the bus", b"HW Exception", b"GPU Hang",
+    b"emory access", b"device-side", b"Cuda failure", b"ncclInvalid",
 )  # fmt: skip
 
 

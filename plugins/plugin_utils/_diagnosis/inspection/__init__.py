@@ -28,7 +28,7 @@ def unread_hardware(name: str, facts: Facts) -> list[Finding]:
         message = f"The {probe['probe']} probe failed: {probe['reason']}."
         if probe["hung"] and probe["probe"] in _HARDWARE_PROBES:
             findings.append(finding("probe.hung", name, message, probe["probe"]))
-        elif probe["probe"] in ("gpus", "rdma", "interfaces"):
+        elif probe["probe"] in ("gpus", "rdma", "interfaces") or (probe["hung"] and probe["probe"] == "jobs"):
             findings.append(finding("setup.inspect", name, message, probe["probe"]))
     return findings
 

@@ -8,7 +8,7 @@ from ....module_utils._core.checks import finding
 from ....module_utils._core.rails import every_nic
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, figure, listing
-from ..grouping import most_common
+from ..votes import most_common
 from .subject import Inspected, Peers, each_host
 
 

@@ -9,7 +9,7 @@ from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import GpuHealth
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, listing
-from ..grouping import most_common
+from ..votes import most_common
 from .subject import Inspected, Peers, each_host
 
 _DRIVER_IS_BROKEN = re.compile(r"couldn't communicate|library version mismatch|device handle|GPU is lost|No devices")
@@ -58,7 +58,7 @@ def memory(host: Inspected) -> Iterator[Finding]:
 @each_host
 def throttling(host: Inspected) -> Iterator[Finding]:
     for gpu in _health(host):
-        if gpu.get("throttled"):
+        if gpu.get("throttled") and not host.facts["busy"]:
             message = f"GPU {gpu['pci']} is slowed down although idle, by {gpu['throttled'][0]}."
             yield finding("gpu.throttled", host.name, message, gpu["pci"])
 

@@ -11,7 +11,7 @@ from ....module_utils._core.facts import RdmaPort
 from ....module_utils._core.rails import every_nic, port_of, routable_gid, subnet
 from ....module_utils._core.records import Finding, Rail
 from ....module_utils._core.text import counted, figure, listing
-from ..grouping import majority, most_common
+from ..votes import majority, most_common
 from .subject import Inspected, Peers, each_host
 
 Nic = tuple[Inspected, Rail, RdmaPort]
@@ -109,18 +109,19 @@ def gids(hosts: Peers) -> Iterator[Finding]:
 
 
 def subnets(hosts: Peers) -> Iterator[Finding]:
-    odd = defaultdict(list)
+    """A NIC that is alone in its subnet. A subnet that several share is another leaf's, on a routed fabric."""
+    alone, with_the_rest = [], set()
     for across in _by_rail(hosts):
         own = [(host, rail, network) for host, rail, port in across if (network := subnet(host.facts, port))]
         counts = Counter(network for *__, network in own)
-        usual = majority(counts.elements())  # a routed fabric, with a subnet for each link, has none
-        for host, rail, network in own:
-            if usual and network != usual:
-                odd[host.name].append((rail, network, usual))
-    for host in hosts:
-        # With all its rails in other subnets, a host is most likely behind another leaf of a routed fabric.
-        for rail, network, usual in odd[host.name] if len(odd[host.name]) < len(host.ports) else ():
-            yield finding("rdma.subnet", host.name, f"{rail.name} is in {network}; its peers in {usual}.", rail.name)
+        usual = majority(counts.elements())  # with a subnet for each link, there is none
+        for host, rail, network in own if usual else ():
+            if network == usual:
+                with_the_rest.add(host.name)
+            elif counts[network] == 1:
+                alone.append((host.name, rail.name, f"{rail.name} is in {network}; its peers in {usual}."))
+    # With no rail in a usual subnet, a host is most likely the only one on its leaf.
+    yield from (finding("rdma.subnet", name, message, nic) for name, nic, message in alone if name in with_the_rest)
 
 
 @each_host
@@ -154,17 +155,24 @@ def providers(host: Inspected) -> Iterator[Finding]:
 def left_out(host: Inspected) -> Iterator[Finding]:
     """A port that is down on every host, or on the only one, is not discovered as a rail."""
     gpus, rails = len(host.facts["gpus"]), len(host.rails)
-    if gpus and host.ports and gpus % rails and rails % gpus and not host.settings.rails:
+    uneven = rails and gpus % rails and rails % gpus
+    declared = host.settings.rails or host.settings.expect.get("rails") == rails
+    if host.ports and (uneven or rails < gpus) and not declared:
         first, names = host.ports[0][1], {rail.name for rail in host.rails}
         alike = [
-            nic.name
+            nic
             for nic in every_nic(host.facts)
             if nic.name not in names
             and (port := port_of(host.facts, nic))
             and (port["device_id"], port["link_layer"]) == (first["device_id"], first["link_layer"])
         ]
-        if alike:
-            message = f"{counted(rails, 'rail')} for {gpus} GPUs. Not tested, being down or slower: {listing(alike)}."
+        counts, down = f"{counted(rails, 'rail')} for {gpus} GPUs", [nic.name for nic in alike if not nic.up]
+        # Half of the ports may be uncabled by design, but nobody builds seven rails for eight GPUs.
+        if uneven and rails < gpus <= rails + len(down):
+            message = f"{counts}, with {listing(down)} down. If that is meant, set preflight_rails."
+            yield finding("rail.failed", host.name, message, down[0])
+        elif alike:
+            message = f"{counts}. Not tested, being down or slower: {listing(nic.name for nic in alike)}."
             yield finding("rail.uneven", host.name, message)
 
 

@@ -37,7 +37,7 @@ def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
             for name in strategies_for(rank.options, rank.size)
         ]
 
-    return rank.sweep(sizes_bytes, compare)
+    return rank.sweep(sizes_bytes, compare, buffers=14)  # compression holds that many copies while it verifies
 
 
 def _new_group(rank: Rank, members: range) -> Any:
