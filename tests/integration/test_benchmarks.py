@@ -48,3 +48,17 @@ def test_a_layout_that_does_not_fit_is_refused_before_launch(new_lab):
     result = preflight(new_lab(2), preflight_tests="mesh", preflight_mesh="dp=2,tp=8")
     assert (set(result.not_good().values()), result.report["measurements"]) == ({"untested"}, [])
     assert "needs 16 ranks, but the group has 2" in result.said("h1")
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("size_mb", "density"), [(256, 0.01), (16, 0.5), (16, 0.0001), (0.01, 0.01)])
+def test_compression_lowers_the_loss_up_to_the_size_used_on_gpus(new_lab, size_mb, density):
+    options = {"strategies": ["compression"], "density": density}
+    result = preflight(
+        new_lab(1),
+        preflight_tests="gradsync",
+        preflight_ranks_per_host=2,
+        preflight_sizes_mb=size_mb,
+        preflight_gradsync=options,
+    )
+    assert [(item["variant"], item["status"]) for item in result.report["measurements"]] == [("compression", "ok")]

@@ -2,6 +2,7 @@
 
 import subprocess
 
+from lab.faults import faulty_torch
 from lab.playbook import preflight
 
 
@@ -63,3 +64,14 @@ def test_hosts_that_share_a_folder_build_one_venv(new_lab):
     assert (build.count("changed: ["), build.count("ok: [")) == (1, 7)
     version = subprocess.check_output([venv / "bin/python", "-c", "import torch; print(torch.__version__)"], text=True)
     assert version.startswith("2.13.0")
+
+
+def test_a_failure_that_names_no_host_still_fails_the_playbook(new_lab):
+    lab = new_lab(2)
+    versions = {
+        name: {"preflight_env": {**faulty_torch("nccl")["preflight_env"], "LAB_NCCL": name[1]}} for name in lab.names
+    }
+    lab.write_inventory(**versions)
+    result = preflight(lab, preflight_tests="gemm")
+    assert (result.not_good(), [check for check, _ in result.failures()]) == ({}, ["drift.nccl_split"])
+    assert result.code != 0

@@ -22,7 +22,7 @@ async def runner(host, port, secret):
             elif message["kind"] == "go":
                 trial = trials.pop(number)
                 me = trial["hosts"].index(host)
-                sample = {"size_bytes": trial["sizes_bytes"][-1], "hop": (me, 1 - me), "component": None}
+                sample = {"size_bytes": trial["sizes_bytes"][-1], "hop": (me, 1 - me)}
                 figures = {"time_s": 0.01, "busbw_gb_per_s": HEALTHY_GB_PER_S}
                 channel.send("result", number=number, status="ok", samples=[{**sample, **figures}])
             elif message["kind"] == "wrap_up":

@@ -64,9 +64,8 @@ async def _root_cause(roster: Roster, number: int, trial: Trial, first: Json) ->
 def _measurements(blank: Measurement, samples: Sequence[Json]) -> list[Measurement]:
     by_case = defaultdict(list)
     for item in samples:
-        by_case[item["size_bytes"], tuple(item.get("hop", ())), item.get("variant") or "", item["component"]].append(
-            item
-        )
+        case = item["size_bytes"], tuple(item.get("hop", ())), item.get("variant") or "", item.get("component")
+        by_case[case].append(item)
     measurements = []
     for (__, hop, *__), items in sorted(by_case.items()):
         merged = {**vars(blank), **items[0], "hosts": [blank.hosts[end] for end in hop] or blank.hosts}

@@ -11,6 +11,9 @@ def _spoil_torch():
     if dist is None:
         return
     fault, real = os.environ["LAB_TORCH_FAULT"], dist.all_reduce
+    if fault == "nccl":  # this CPU build claims an NCCL, of the version in LAB_NCCL
+        dist.is_nccl_available = lambda: True
+        sys.modules["torch.cuda.nccl"].version = lambda: (2, int(os.environ["LAB_NCCL"]), 0)
 
     def all_reduce(tensor, *arguments, **options):
         if tensor.numel() * tensor.element_size() >= 1024 * 1024:  # spares the trials' own handshakes

@@ -26,7 +26,7 @@ class Training:
         self._untrained = nn.Sequential(*layers).to(rank.device)
         self.size_bytes = sum(parameter.nbytes for parameter in self._untrained.parameters())
         self.batches = self._batches(rank.rank % _KINDS_OF_BATCH)
-        self.learning_rate = 0.05
+        self.learning_rate = min(0.05, 10 / self._width)  # the loss sums over the width, and would diverge
 
     def new_model(self) -> nn.Module:
         return copy.deepcopy(self._untrained)
