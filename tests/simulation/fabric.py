@@ -87,6 +87,8 @@ class Fabric:
         )
         if trial.rail:
             blank = replace(blank, retransmitted=sum(self.losses.get((host, trial.rail), 0) for host in trial.hosts))
+        if trial.test == "rdma":
+            blank = replace(blank, size_bytes=65536)
         scale = HEALTHY_GB_PER_S * (0.5 if dipped else 1)
         return [
             replace(blank, hosts=hosts, busbw_gb_per_s=share * scale * self._random.gauss(1, self.noise))

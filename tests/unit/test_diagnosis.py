@@ -214,3 +214,8 @@ def test_losing_hosts_never_stops_the_judge():
     group = replace(group, members=(*group.members[:2], replace(group.members[2], perftest=False)))
     measured = simulate(group, Fabric(), level="full", tests=()).measurements
     assert judge_group(group, settings, {"h1", "h3"}, measured).not_run.keys() == {"h3"}
+
+
+def test_perftests_passes_count_beside_its_failures():
+    result = simulate(make_group(3, gpus=True), Fabric().set_nic("h2", "r0", 0), tests=("rdma",))
+    assert result.failures == [("rail.dead", "r0", "h2")]
