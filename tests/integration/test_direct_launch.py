@@ -17,6 +17,8 @@ dist.init_process_group("gloo")
 total = torch.ones(1)
 dist.all_reduce(total)
 open(f"trained-{socket.gethostname()}", "w").write(f"{int(total)} {os.environ['GLOO_SOCKET_IFNAME']}")
+dist.barrier()
+dist.destroy_process_group()
 """
 
 

@@ -1,6 +1,7 @@
 """Hosts with sshd on a fabric, and an inventory that reaches them from outside the lab."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -98,6 +99,7 @@ class Lab:
             "ansible_ssh_executable": str(self.folder / "ssh"),
             "ansible_ssh_transfer_method": "piped",
             "ansible_control_path_dir": str(self.folder / "cp"),
+            "ansible_python_interpreter": os.environ.get("LAB_HOST_PYTHON", "auto"),
         }
         self.inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": connection}}, indent=1))
 

@@ -16,7 +16,7 @@ BIN = Path(sys.executable).parent
 ANSIBLE = Path(os.environ.get("LAB_ANSIBLE", BIN))
 USUAL = {"preflight_rails": "rail0,rail1", "preflight_python": sys.executable}
 if other := os.environ.get("LAB_HOST_PYTHON"):
-    USUAL.update(preflight_python=other, ansible_python_interpreter=other)
+    USUAL["preflight_python"] = other
 DEADLINE_S = 400  # a run that hangs fails its test, and no test depends on a run's speed
 
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from .cluster import ROOT
+from .playbook import ANSIBLE
 
 UID = 4321
 
@@ -25,7 +26,7 @@ def add_user(lab, name):
 
 def _opening_the_way():
     """The interpreter or the clone may lie in a private home. The host gets a view of that with nothing else in it."""
-    needed = sorted({ROOT, Path(sys.base_prefix), Path(sys.prefix)})
+    needed = sorted({ROOT, Path(sys.base_prefix), Path(sys.prefix), (ANSIBLE / "python").resolve().parents[1]})
     closed = {path: [each for each in path.parents if not each.stat().st_mode & 1] for path in needed}
     hidden = [shlex.quote(str(path)) for path in needed if closed[path]]
     covers = {shlex.quote(str(folders[-1])) for folders in closed.values() if folders}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 from datetime import timedelta
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -66,4 +67,8 @@ def _host_store(address: str, ranks: int) -> dist.TCPStore:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     listener = socket.create_server((address, 0), family=family, backlog=max(128, ranks))
     port = listener.getsockname()[1]
-    return dist.TCPStore(address, port, ranks, True, _NEVER, wait_for_workers=False, master_listen_fd=listener.detach())
+    store = partial(dist.TCPStore, address, port, ranks, True, _NEVER, False, master_listen_fd=listener.detach())
+    try:
+        return store()
+    except NotImplementedError:  # in torch 2.7, only the older kind of store takes a socket
+        return store(use_libuv=False)
