@@ -38,7 +38,11 @@ def run(order: Json, line: Line) -> list[Json]:
     samples = BENCHMARKS[order["test"]](rank, order["sizes_bytes"])
     if together:
         begin("measure")
-        rank.agree_on_most(0)  # nobody closes a connection that another still reads
+        # Nobody closes a connection that another still reads. The tensor must outlive the group: in torch 2.7,
+        # gloo's thread needs the GIL to free one, and the group's destructor holds the GIL while it waits for that.
+        farewell = torch.zeros(1, device=device)
+        dist.all_reduce(farewell)
+        farewell.item()
         dist.destroy_process_group()
     devices.release(device)
     return samples
