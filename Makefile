@@ -22,7 +22,7 @@ demo: lab  # Catch a slow NIC in a lab of four hosts.
 test: test-tools
 	$(LAB) -m pytest $(ARGS)
 
-test-faults: test-tools  # The rest of the fault matrix.
+test-faults: test-tools  # The rest of the fault matrix, and other slow tests.
 	$(LAB) -m pytest -m matrix $(ARGS)
 
 test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.

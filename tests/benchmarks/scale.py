@@ -122,7 +122,7 @@ def lab(hosts, folder):
     return {"Seconds": result.wall_s, "Seconds a host": result.wall_s / hosts}
 
 
-CASES = {judging: (400, 4000, 4096), playbook: (100, 1000), leading: (100, 1000), lab: (8, 64)}
+CASES = {judging: (400, 4000, 4096), playbook: (40, 400), leading: (100, 1000), lab: (8, 64)}
 
 
 def main():

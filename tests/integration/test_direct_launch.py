@@ -78,11 +78,13 @@ def test_srun_with_two_tasks_a_host_and_silent(lab):
     assert [path.name for path in (lab.shared / "reports").glob(".*")] == []
 
 
+@pytest.mark.matrix
 def test_mpirun(lab):
     mpirun = "mpirun --allow-run-as-root --map-by ppr:1:node --bind-to none --mca oob_tcp_if_include mgmt"
     assert_names_the_slow_nic(launch(lab, f"salloc -w h[1-4] {mpirun} {PAYLOAD}"), 4)
 
 
+@pytest.mark.matrix
 def test_torchrun_with_a_secret_in_the_environment(lab):
     secret = "known-only-to-this-test"
     codes = torchrun(lab, lab.names[:4], tasks=2, PREFLIGHT_SECRET=secret)

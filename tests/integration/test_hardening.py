@@ -74,6 +74,7 @@ def test_a_leader_behind_sudo_with_an_ordinary_controller(new_lab):
     assert (result.folder / "report.json").stat().st_uid == UID
 
 
+@pytest.mark.matrix
 def test_ipv6_aliases_spaces_and_yaml_booleans(new_lab):
     lab = new_lab(3)
     lab.fabric.run("ip address add fd00::1/64 dev mgmt nodad")

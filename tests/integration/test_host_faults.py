@@ -25,7 +25,7 @@ def leader_of(lab):
     ("who", "loss"),
     [
         ("leader", "freezes"),
-        ("follower", "dies"),
+        pytest.param("follower", "dies", marks=matrix),
         pytest.param("leader", "dies", marks=matrix),
         pytest.param("leader", "loses its link", marks=matrix),
         pytest.param("follower", "freezes", marks=matrix),

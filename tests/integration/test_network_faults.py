@@ -79,7 +79,8 @@ def test_without_two_healthy_nics_nobody_is_convicted(new_lab, hosts, faulty, fa
     assert [component for _, component in result.failures()] == ["rail1"]
 
 
-@pytest.mark.parametrize("level", ["quick", pytest.param("full", marks=matrix)])
+@matrix
+@pytest.mark.parametrize("level", ["quick", "full"])
 def test_a_broken_path_is_a_finding_about_the_rail(new_lab, level):
     lab = new_lab(4)
     lab.fabric.break_path("h1", "h3", "rail0")

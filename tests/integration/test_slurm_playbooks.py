@@ -129,6 +129,7 @@ def test_the_playbook_runs_through_srun_then_drains_and_resumes(lab):
     assert drained(lab) == {"h4": "fan"}
 
 
+@pytest.mark.matrix
 def test_the_payload_runs_in_the_jobs_sandbox(lab):
     # This interpreter exists only inside the sandbox.
     (lab.shared / "image").mkdir()

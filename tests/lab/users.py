@@ -26,12 +26,18 @@ def add_user(lab, name):
 
 def _opening_the_way():
     """The interpreter or the clone may lie in a private home. The host gets a view of that with nothing else in it."""
-    needed = sorted({ROOT, Path(sys.base_prefix), Path(sys.prefix), (ANSIBLE / "python").resolve().parents[1]})
+    ansibles_python = (ANSIBLE / "python").resolve().parents[1]
+    needed = sorted({*ROOT.glob("[a-z]*"), Path(sys.base_prefix), Path(sys.prefix), ansibles_python})
     closed = {path: [each for each in path.parents if not each.stat().st_mode & 1] for path in needed}
-    hidden = [shlex.quote(str(path)) for path in needed if closed[path]]
+    hidden = [path for path in needed if closed[path]]
     covers = {shlex.quote(str(folders[-1])) for folders in closed.values() if folders}
     return "\n".join(
-        [f"mkdir -p /run/kept{path}; mount --bind {path} /run/kept{path}" for path in hidden]
+        [_bind(path, Path(f"/run/kept{path}"), folder=path.is_dir()) for path in hidden]
         + [f"mount -t tmpfs -o mode=755 none {folder}" for folder in covers]
-        + [f"mkdir -p {path}; mount --bind /run/kept{path} {path}" for path in hidden]
+        + [_bind(Path(f"/run/kept{path}"), path, folder=path.is_dir()) for path in hidden]
     )
+
+
+def _bind(source, target, *, folder):
+    source, parent, target = (shlex.quote(str(path)) for path in (source, target.parent, target))
+    return f"mkdir -p {parent}; {'mkdir -p' if folder else 'touch'} {target}; mount --bind {source} {target}"
