@@ -7,7 +7,11 @@ from lab.playbook import BIN, DEADLINE_S, user_environment
 
 
 @pytest.mark.parametrize(
-    "scenario", sorted(path.parent.name for path in ROOT.glob("extensions/molecule/*/molecule.yml"))
+    "scenario",
+    [
+        pytest.param(path.parent.name, marks=() if path.parent.name == "faulty_nic" else pytest.mark.matrix)
+        for path in sorted(ROOT.glob("extensions/molecule/*/molecule.yml"))
+    ],
 )
 def test_scenario(scenario, tmp_path):
     done = subprocess.run(
