@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.job_
     refusal,
     warnings,
 )
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.library import gpu_limits
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.catalogue import gpu_limits
 
 from simulation import make_group
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.rails import host_rails
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.library import (
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.catalogue import (
     built_in,
     load_profile,
     resolve_profile,

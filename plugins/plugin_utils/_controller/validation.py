@@ -13,7 +13,7 @@ from ...module_utils._core.parallelism import axis_names
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import FIELDS, PREFIX, Settings, read_settings
 from ...module_utils._core.text import listing
-from .._profiles.library import resolve_profile
+from .._profiles.catalogue import resolve_profile
 from .policy import read_rules, read_waivers
 
 

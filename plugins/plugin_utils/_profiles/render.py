@@ -19,7 +19,7 @@ from ...module_utils._core.records import Json, Rail
 from ...module_utils._core.secrecy import secret_values
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing
-from .library import Profile, built_in, gpu_limits, load_profile
+from .catalogue import Profile, built_in, gpu_limits, load_profile
 
 _JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, autoescape=False)
 _template = cache(_JINJA.from_string)

@@ -24,6 +24,10 @@ class Lead:
     weight: int
     reasons: tuple[str, ...]
 
+    @property
+    def is_placed(self) -> bool:
+        return not self.host.startswith(("rank ", "task "))
+
 
 def leads(evidence: Evidence) -> list[Lead]:
     """A reason counts once for each host that gives it, however many ranks and lines repeat it."""
@@ -60,7 +64,7 @@ def write_leads(reports: Path, found: Sequence[Lead]) -> Path:
     path = reports / f"triage-{datetime.now():%Y%m%d-%H%M%S-%f}.txt"
     try:
         reports.mkdir(parents=True, exist_ok=True)
-        hosts = "".join(f"{lead.host}\n" for lead in found if not lead.host.startswith(("rank ", "task ")))
+        hosts = "".join(f"{lead.host}\n" for lead in found if lead.is_placed)
         write_atomically(path, hosts.encode(errors="replace"), 0o644)
     except OSError as error:
         raise PreflightError(f"preflight_report_dir: cannot write to {reports}: {error}.") from None
@@ -77,7 +81,7 @@ def advice(evidence: Evidence, found: Sequence[Lead], written: Path | None) -> I
     for number, lead in enumerate(found[:_MOST_SHOWN], 1):
         yield f"  {number}. {lead.host}"
         yield from (f"     {reason}" for reason in lead.reasons)
-    if any(lead.host.startswith(("rank ", "task ")) for lead in found):
+    if not all(lead.is_placed for lead in found):
         yield "With NCCL_DEBUG=INFO, the logs would say which host has each rank."
     if found:
         yield "Logs convict nobody. Run the preflight on these hosts, together with at least two others."

@@ -88,9 +88,9 @@ def mtu(hosts: Peers) -> Iterator[Finding]:
             seen = listing(f"{size} on {host}" for (host, __), size in sizes.items())
             label = across[0][1].label
             yield finding("rdma.mtu_split", (host for host, __ in sizes), f"The MTU of {label} is {seen}.", label)
+        peers = usual and most_common(sizes[other] for other in steps if steps[other] == usual)
         for (name, nic), step in steps.items() if usual else ():
             if step != usual:
-                peers = most_common(sizes[other] for other in steps if steps[other] == usual)
                 yield finding("rdma.mtu", name, f"{nic} has an MTU of {sizes[name, nic]}; its peers {peers}.", nic)
 
 
