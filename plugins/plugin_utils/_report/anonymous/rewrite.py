@@ -1,0 +1,132 @@
+"""A report with the names, addresses and serial numbers of its site replaced."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ....module_utils._core.records import Json, Measurement, from_json
+from ....module_utils._core.secrecy import without_secrets
+from ....module_utils._core.text import natural
+from ..document import build_report
+from ..stored import records_of
+from .addresses import IPV4, Addresses
+from .names import Names, names_for
+from .survey import HOST_FIELD, SERIAL_FIELD, SWITCH_FIELD, VERSION_FIELD, meaning_of, survey_of
+
+
+@dataclass(frozen=True)
+class Anonymized:
+    """The copy of a report, and what only its owner may see."""
+
+    report: Json
+    key: dict[str, dict[str, str]]  # by kind, from old to new
+    ambiguous: list[str]  # names that may remain in quoted text
+
+
+class _Rewriter:
+    """Copies JSON, and replaces each string by what its field holds."""
+
+    def __init__(self, hosts: Json, names: Names, addresses: Addresses) -> None:
+        self._hosts, self._names, self._addresses = hosts, names, addresses
+        self._done: dict[tuple[str, str], str] = {}  # most strings are the same on every host
+
+    def copy(self, value: Any, field: str = "") -> Any:
+        if isinstance(value, dict):
+            return self._record(value, field)
+        if isinstance(value, list):
+            return [self.copy(item, field) for item in value]
+        if isinstance(value, str) and value:
+            return self._string(value, field)
+        return value
+
+    def _record(self, record: Json, field: str) -> Json:
+        # One key alone may be a field that a host happens to be named after.
+        by_host = record.keys() <= self._hosts.keys() and (len(record) > 1 or HOST_FIELD.fullmatch(field))
+        result = {}
+        for key, value in record.items():
+            if by_host:
+                result[self._names.new_name("hosts", key)] = self.copy(value)
+            else:
+                result[self._string(key, "")] = self.copy(value, meaning_of(key, record, field))
+        return result
+
+    def _string(self, text: str, field: str) -> str:
+        if (text, field) not in self._done:
+            self._done[text, field] = self._replaced(text, field)
+        return self._done[text, field]
+
+    def _replaced(self, text: str, field: str) -> str:
+        if VERSION_FIELD.fullmatch(field):
+            return text
+        if HOST_FIELD.fullmatch(field) and text in self._names.key["hosts"]:
+            return self._names.new_name("hosts", text)
+        if SWITCH_FIELD.fullmatch(field):
+            return self._names.new_name("switches", text)
+        if SERIAL_FIELD.fullmatch(field):
+            return self._names.new_name("serials", text)
+        return self._free_text(text)
+
+    def _free_text(self, text: str) -> str:
+        """In one pass, so that nothing is replaced twice. Of two edits that overlap, the first and longest wins."""
+        of_addresses = list(self._addresses.edits(text))
+        parts, done = [], 0
+        for edit in sorted([*of_addresses, *self._names.edits(text)], key=lambda edit: (edit.start, -edit.end)):
+            if edit.start < done:
+                continue
+            if edit in of_addresses:
+                self._addresses.note(text[edit.start : edit.end], edit.new)
+            parts += [text[done : edit.start], edit.new]
+            done = edit.end
+        return "".join(parts) + text[done:]
+
+
+def anonymized(original: Json) -> Anonymized:
+    report = without_secrets(original, survey_of(original).secrets)
+    report["run"]["settings"].pop("baseline", None)  # judging the copy again would look for that file
+    _spell_out_waivers(report)
+    survey = survey_of(report)
+    names, addresses = names_for(report, survey), Addresses(survey.versions - survey.addresses, survey.guids)
+    copy = _Rewriter(report["hosts"], names, addresses).copy(report)
+    copy["run"].update(id=report["run"]["id"], started=report["run"]["started"])
+    named = [*names.key["hosts"], *names.key["switches"], *names.key["users"], *names.key["domains"]]
+    if any(name.isalpha() or name in names.ambiguous for name in named):
+        _word_findings_anew(copy)
+    key = {kind: pairs for kind, pairs in {**names.key, "addresses": addresses.key}.items() if pairs}
+    remaining = [name for name in names.ambiguous if not IPV4.fullmatch(name)]  # those are replaced as addresses
+    return Anonymized(copy, key, sorted(remaining, key=natural))
+
+
+def _spell_out_waivers(report: Json) -> None:
+    """A pattern such as gpu-0* fits no new name. Each host has its own waivers, so it is enough to keep its own."""
+    for name, host in report["hosts"].items():
+        if "waivers" not in host["settings"]:
+            continue
+        own = []
+        for waiver in host["settings"]["waivers"]:
+            pattern = waiver.get("host", "*")
+            if pattern == "*":
+                own.append(waiver)
+            elif pattern == name or fnmatchcase(name, pattern):
+                own.append({**waiver, "host": name})
+        host["settings"]["waivers"] = own
+
+
+def _word_findings_anew(copy: Json) -> None:
+    """In a sentence, only the judge can tell a host called 400 or cable from the figure or the word."""
+    measurements = [from_json(Measurement, item) for item in copy["measurements"]]
+    anew = _findings_by_subject(build_report(copy["run"], records_of(copy), measurements))
+    for subject, findings in _findings_by_subject(copy).items():
+        if len(anew[subject]) == len(findings):
+            for item, worded in zip(findings, anew[subject]):
+                item.update(message=worded["message"], remedy=worded["remedy"])
+
+
+def _findings_by_subject(report: Json) -> dict[tuple[str | None, str, str | None], list[Json]]:
+    found = defaultdict(list)
+    for host, part in {None: report, **report["hosts"]}.items():
+        for item in part["findings"]:
+            found[host, item["check"], item["component"]].append(item)
+    return found
