@@ -1,0 +1,28 @@
+"""GPUs and RoCE NICs in a lab host's made-up sysfs, with all that NCCL reads there."""
+
+_LINK_LOCAL = "fe80::1"
+_OTHER_NAMES = {"ainic": "pensando", "connectx": "mellanox"}
+_WITHOUT_ROCE_V1 = ("pensando",)
+
+
+def equip(hardware, gpus, addresses, vendor="broadcom"):
+    """Adds so many NVIDIA GPUs, and a NIC for each IPv4 address. Returns the GPUs' PCI addresses.
+
+    GPU n and NIC n share a PCIe switch. The address's RoCE v2 GID has index 3, or 1 where there is no RoCE v1.
+    """
+    vendor = _OTHER_NAMES.get(vendor.lower(), vendor.lower())
+    for slot, address in enumerate(addresses):
+        name = hardware.nic(slot, vendor)
+        hardware.set_gids(name, [_LINK_LOCAL, f"::ffff:{address}"], f"enp{slot}", v1=vendor not in _WITHOUT_ROCE_V1)
+    found = [hardware.gpu(slot, "nvidia") for slot in range(gpus)]
+    for link in list((hardware.root / "sys/bus/pci/devices").iterdir()):
+        _complete(hardware, link.resolve())
+    return found
+
+
+def _complete(hardware, function):
+    """NCCL finds a PCI function by way of its bus, and needs a NUMA node that this machine really has."""
+    hardware.write(function, numa_node=0)
+    hardware.link(function / "subsystem", "sys/bus/pci")
+    bus = function.name.rpartition(":")[0]
+    hardware.link(f"sys/class/pci_bus/{bus}", hardware.write(function.parent / "pci_bus" / bus))
