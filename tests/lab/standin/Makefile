@@ -18,7 +18,7 @@ objects = $(patsubst %.cc,$(OBJ)/%.o,$(wildcard $(1)/*.cc))
 RUNTIME := $(LIB)/libcudart.so.13
 DRIVERS := $(LIB)/libcuda.so.1 $(LIB)/libnvidia-ml.so.1
 MODULES := $(patsubst python/%,$(SITE)/%,$(wildcard python/*.py))
-WRAPPED := recv recvmsg accept poll sched_yield usleep dlopen
+WRAPPED := recv recvmsg accept poll sched_yield usleep memset fallocate dlopen
 
 INCLUDES := -isystem $(TOOLKIT)/include -isystem $(TOOLKIT)/include/cccl
 COMPILE = mkdir -p $(@D) && g++ -std=c++20 -O2 -Wall -Wno-unknown-pragmas -fPIC -MMD -MP $(INCLUDES)

@@ -1,11 +1,9 @@
 // Copying and filling memory, in a stream's order.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstring>
 
 #include "blocks.h"
 #include "clock.h"
+#include "pages.h"
 #include "streams.h"
 
 using namespace standin;
@@ -17,17 +15,6 @@ static void chargeCopy(const Block& target, const Block& source, size_t bytes) {
   } else if (toDevice || fromDevice) {
     chargeHostCopy(toDevice ? target.device : source.device, bytes);
   }
-}
-
-// NCCL clears some 10 MiB for each connection, and uses little of it. Pages that are given back read as zeros too.
-static void fill(void* address, int value, size_t bytes) {
-  Block block = blockAt(address);
-  size_t cleared = 0;
-  if (value == 0 && block.start == address) {
-    size_t wholePages = bytes - bytes % getpagesize();
-    if (madvise(address, wholePages, block.file < 0 ? MADV_DONTNEED : MADV_REMOVE) == 0) cleared = wholePages;
-  }
-  memset(static_cast<char*>(address) + cleared, value, bytes - cleared);
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t stream) {

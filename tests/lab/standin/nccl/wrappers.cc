@@ -10,6 +10,7 @@
 
 #include "../device/doorbell.h"
 #include "../device/knobs.h"
+#include "../device/pages.h"
 
 namespace {
 
@@ -69,6 +70,14 @@ int __wrap_sched_yield() {
 int __wrap_usleep(useconds_t microseconds) {
   return microseconds <= 1 ? __wrap_sched_yield() : __real_usleep(microseconds);
 }
+
+void* __wrap_memset(void* address, int value, size_t bytes) {
+  standin::fill(address, value, bytes);
+  return address;
+}
+
+// Shared memory gets its pages when they are used.
+int __wrap_fallocate(int file, int, off_t offset, off_t bytes) { return ftruncate(file, offset + bytes); }
 
 // NCCL gets our verbs, never the machine's. Mellanox's own library would take our devices for its own.
 void* __wrap_dlopen(const char* path, int flags) {

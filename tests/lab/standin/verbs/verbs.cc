@@ -12,8 +12,10 @@ using namespace standin;
 namespace {
 
 constexpr int kMostQueuePairs = 1024;
-constexpr int kFourLanes = 2;
-constexpr int kHundredGbitPerLane = 128;
+// NCCL plans by the port's rate. Told 400 Gbit/s, it would find that one NIC fills the PCIe between the GPUs and use
+// no other, and would send even a few MiB by LL, at half the speed. At 10 Gbit/s it uses every rail, as with NVLink.
+constexpr int kOneLane = 1;
+constexpr int kTenGbitPerLane = 4;
 
 int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr**) {
   for (; request; request = request->next) {
@@ -92,8 +94,8 @@ int ibv_query_port(ibv_context* device, uint8_t, ibv_port_attr* about) {
   about->state = portState(device);
   about->link_layer = IBV_LINK_LAYER_ETHERNET;
   about->active_mtu = about->max_mtu = IBV_MTU_4096;
-  about->active_width = kFourLanes;
-  about->active_speed = kHundredGbitPerLane;
+  about->active_width = kOneLane;
+  about->active_speed = kTenGbitPerLane;
   about->gid_tbl_len = kGidSlots;
   return 0;
 }
