@@ -21,7 +21,7 @@ ROLES = {
     "nccl_env": (
         "Write the NCCL environment for each host's fabric",
         "Registers C(nccl_env_result), which has C(env), C(env_file) and C(conf_file).",
-        ("profile", "env", "rails", "management_interface", "env_dir", "work_dir"),
+        ("profile", "env", "rails", "management_interface", "python", "launcher", "env_dir", "work_dir"),
     ),
     "venv": (
         "Build or reuse a venv with the torch that fits the GPUs",

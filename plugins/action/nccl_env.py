@@ -19,6 +19,8 @@ class ActionModule(HostStep):
         "env": {"type": "raw"},
         "rails": {"type": "raw"},
         "management_interface": {},
+        "python": {},
+        "launcher": {"type": "raw"},
         "dest": {},
         "work_dir": {},
         "run": {},
@@ -39,7 +41,7 @@ class ActionModule(HostStep):
             raise PreflightError(f"this host has no NIC named '{rail.name}'. {advice}")
         rendered = render(settings.profile, facts, rails, settings.env)
         return {
-            **self._write(rendered, settings),
+            **self.step("nccl_env", env_files(rendered, settings)),
             "profile": rendered["name"],
             **without_secrets({"env": rendered["env"]}),
         }
@@ -48,12 +50,4 @@ class ActionModule(HostStep):
         return journal.takes_environment(self.host)
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
-        rendered = journal.get("profile", self.host)
-        result = self._write(rendered, settings)
-        journal.put(
-            "profile", self.host, value={**rendered, **{key: result.get(key) for key in ("env_file", "conf_file")}}
-        )
-        return result
-
-    def _write(self, rendered: Json, settings: Settings) -> Json:
-        return self.step("nccl_env", env_files(rendered, settings))
+        return self.apply_profile(journal, journal.get("profile", self.host), settings)

@@ -7,8 +7,9 @@ from ansible import constants
 
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
-from ..plugin_utils._adapter import HostStep
+from ..plugin_utils._adapter import HostStep, plain
 from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._controller.lifecycle import profile_for_torch
 
 
 class ActionModule(HostStep):
@@ -32,7 +33,8 @@ class ActionModule(HostStep):
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         result = self._build(settings, journal.seconds_left())
         journal.put("venv", self.host, value={"python": result.get("python")})
-        return result
+        refitted = profile_for_torch(journal, self.host, plain(result["torch"])) if result.get("torch") else None
+        return {**self.apply_profile(journal, refitted, settings), "changed": True} if refitted else result
 
     def _build(self, settings: Settings, timeout_s: float) -> Json:
         session = Path(constants.DEFAULT_LOCAL_TMP).name

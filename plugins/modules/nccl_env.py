@@ -27,6 +27,12 @@ options:
   management_interface:
     description: The interface for NCCL's bootstrap. Unless set, the one that SSH arrives on, or the default route's.
     type: str
+  python:
+    description: The job's interpreter. On AMD GPUs, the profile follows the ROCm of its torch and not the host's.
+    type: str
+  launcher:
+    description: The command that starts that interpreter in the job's container.
+    type: raw
   dest:
     description: The folder for both files; hosts may share it. Unless set, the work folder.
     type: str

@@ -61,7 +61,14 @@ from ..module_utils._node.launch import stored_payloads
 
 
 def main() -> None:
-    spec = {"timeout_s": {"type": "float"}, "management_interface": {}, "reached_at": {}, "own_job": {}, "work_dir": {}}
+    spec: dict[str, dict[str, str]] = {
+        "timeout_s": {"type": "float"},
+        "management_interface": {},
+        "reached_at": {},
+        "own_job": {},
+        "work_dir": {},
+    }
+    spec.update(python={}, launcher={"type": "list", "elements": "str"})
     module = AnsibleModule(spec, supports_check_mode=True)
     work_dir = module.params.pop("work_dir")
     try:

@@ -21,6 +21,7 @@ from ..module_utils._core.text import last_lines, printable
 from ._controller.deadline import Stalled, deadline
 from ._controller.journal import Journal
 from ._controller.validation import host_settings
+from ._profiles.render import env_files
 from ._report.terminal import summary
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
@@ -159,8 +160,16 @@ class HostStep(Action):
             "reached_at": self._play_context.remote_addr,
             "own_job": self.task_vars.get("slurm_job_id") or os.environ.get("SLURM_JOB_ID"),
             "work_dir": settings.work_dir,
+            "python": settings.python,
+            "launcher": settings.launcher,
         }
         return self.step("node_facts", arguments, 2 * settings.probe_timeout_s)  # the probes run in two waves
+
+    def apply_profile(self, journal: Journal, rendered: Json, settings: Settings) -> Json:
+        result = self.step("nccl_env", env_files(rendered, settings))
+        files = {key: result.get(key) for key in ("env_file", "conf_file")}
+        journal.put("profile", self.host, value={**rendered, **files})
+        return result
 
     @staticmethod
     def settings_from(arguments: Json, **renamed: str) -> Settings:

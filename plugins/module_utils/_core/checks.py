@@ -36,6 +36,11 @@ def _setting(severity: str, meaning: str) -> Check:
     return _shared(severity, "untested" if severity == "fail" else None, meaning, remedy)
 
 
+_LOAD_THE_PLUGIN = (
+    "Install the plugin, built for the NCCL or RCCL that torch loads, and put its folder in LD_LIBRARY_PATH. "
+    "To run without it, set NCCL_NET_PLUGIN to none in preflight_env."
+)
+
 # fmt: off
 CHECKS = {
     # Reaching a host and setting it up
@@ -249,6 +254,16 @@ CHECKS = {
     "nccl.all_sockets": _shared(
         "fail", "suspect", "On every host NCCL fell back to sockets under an RDMA profile.",
         "Check that the job's environment has libibverbs, the NIC's provider and any network plugin."),
+    "nccl.plugin": _bad(
+        "On one host NCCL did not use the network plugin that the profile asks for.", _LOAD_THE_PLUGIN),
+    "nccl.no_plugin": _shared(
+        "fail", "suspect", "On no host did NCCL use the network plugin that the profile asks for.", _LOAD_THE_PLUGIN),
+    "nccl.transport": _shared(
+        "warn", None, "`RCCL_AINIC_ROCE` is set, but RCCL used its generic IB transport.",
+        "Unset NCCL_NET_PLUGIN, and use a torch whose RCCL has the AINIC transport, or else AMD's ANP plugin."),
+    "nccl.channels": _shared(
+        "warn", None, "A rail's trials got fewer channels than we asked for, and may not have filled the NIC.",
+        "Look for NCCL_MAX_NCHANNELS, NCCL_MAX_P2P_NCHANNELS or max_ctas. Rails are still compared with each other."),
     "nccl.gpudirect": _bad(
         "NCCL used no GPUDirect RDMA on a host, as it did on its peers.", "Load the peer-memory module on this host."),
     "nccl.no_gpudirect": _shared(
@@ -265,7 +280,7 @@ CHECKS = {
         "fail", "bad", "A GPU computes or copies more slowly than its peers, three times over.",
         "Check its clocks, power limit and temperature under load, and for copies from the host its PCIe link."),
     "gpu.group": Check(
-        "fail", "suspect", "A device test fails on every host, or all GPUs are under 40% of what their model reaches.",
+        "fail", "suspect", "A device test fails on every host, or all GPUs multiply at under 40% of the model's rate.",
         "Check the power limits, clocks and the torch build before any hardware.", shared=True),
     "gpu.below_model": Check(
         "warn", None, "All GPUs are under 60% of what their model reaches.",
@@ -276,6 +291,9 @@ CHECKS = {
     "rail.dead": Check(
         "fail", "bad", "A NIC passes no traffic with two partners that do with others.",
         "Check the switch port (VLAN, ACL, errors), the NIC's address and the cable, then test this host again."),
+    "nccl.failed": Check(
+        "fail", "bad", "On one host NCCL cannot start on a rail, for a reason that lies in the host and not the link.",
+        "Act on NCCL's reason above. Its whole log is in this host's work folder."),
     "rail.lossy": Check(
         "fail", "bad", "A NIC loses packets with two partners that do not with others.",
         "Look for CRC errors and drops on the NIC and its switch port. Clean or replace the cable and transceiver."),
@@ -289,7 +307,7 @@ CHECKS = {
         "fail", "suspect", "A whole rail is down, dead or far below its rate.",
         "Check this rail's switches and their configuration before any host.", shared=True),
     "rail.below_rate": Check(
-        "warn", None, "A whole rail is somewhat below its rate.",
+        "warn", None, "A whole rail is somewhat below its rate, or only a send between two GPUs is.",
         "Check this rail's switches, MTU and congestion settings.", shared=True),
     "rail.retransmits": Check(
         "warn", None, "Even the best pairs of every rail lose packets.",

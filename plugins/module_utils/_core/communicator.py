@@ -22,10 +22,13 @@ OVERRIDDEN_BY = {
     "blocking": "NCCL_COMM_BLOCKING",
 }
 _FIRST_NCCL = (2, 17)
+_NO_MOST_CTAS = 256  # every release lowers it to its own limit, which is also its default
 
 
 def options_for(test: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {"cga_cluster_size": 2} if test == "gradsync" else {}
+    if "min_ctas" in chosen:  # NCCL takes an unset maximum for a very low one, and refuses the communicator
+        defaults["max_ctas"] = _NO_MOST_CTAS
     return {name: int(value) if isinstance(value, bool) else value for name, value in {**defaults, **chosen}.items()}
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 _NETWORK = re.compile(r"NCCL INFO Using network (.+?)\s*$")
 _NICS = re.compile(r"NET/\S+ ?: Using (\[0\].*)")
-_CHANNEL = re.compile(r"\[(?:send|receive)\] via NET/")
+_CHANNEL = re.compile(r"\[(?:send|receive)\] via NET/(?:([\w -]+)/[0-9])?")
+_CHANNELS_PER_PEER = re.compile(r"p2p channels per peer:([0-9]{1,4})|\b([0-9]{1,4}) p2p channels per peer")
 _PEER = re.compile(r"(?:peer|to|from) \[?(?:::ffff:)?([0-9a-fA-F:.]*[.:][0-9a-fA-F]+)(?:%\w+)?\]?<[0-9]+>")
 _NIC = re.compile(r"\bhca (\w+)|NET/IB ?: (\w+):[0-9]+ |\bon dev (\w+)")
 # Any other warning, such as 'port active' or MSCCL++ not applying, also shows in runs that succeed.
@@ -25,6 +26,9 @@ _HARMFUL = {
     r"socket\w*.*(?:Connection refused|No route to host|timed out|closed by remote)": "a socket that failed",
 }
 _MOST_WARNINGS = 8
+# NCCL's and RCCL's own. Any other network comes from a plugin.
+BUILT_IN_NETWORKS = ("Socket", "IB", "ROCM-IB", "IB-CAST")
+RAIL_CHANNELS = 8  # what a rail trial asks for
 
 
 def harmful(line: str) -> dict[str, Any] | None:
@@ -42,6 +46,12 @@ def harmful(line: str) -> dict[str, Any] | None:
     }
 
 
+def channels_per_peer(log: str) -> int | None:
+    """How many channels a send may use. With too few, it cannot fill a fast NIC."""
+    found = _CHANNELS_PER_PEER.search(log)
+    return int(found[1] or found[2]) if found else None
+
+
 @dataclass
 class LogDigest:
     networks: list[str] = field(default_factory=list)
@@ -49,6 +59,7 @@ class LogDigest:
     channels: int = 0  # those between hosts
     gpudirect_channels: int = 0
     warnings: list[dict[str, Any]] = field(default_factory=list)
+    rail_channels: int | None = None  # the fewest for each peer in any rail trial
 
     def read(self, log: str, *, between_hosts: bool) -> None:
         """Within one host NCCL names a network too, but does not use it."""
@@ -61,6 +72,8 @@ class LogDigest:
                 self.nics = sorted({*self.nics, *re.findall(r"\[[0-9]+\]([\w.-]+):[0-9]+/", nics[1])})
             elif between_hosts and (network := _NETWORK.search(line)):
                 self.networks = sorted({*self.networks, network[1]})
-            elif between_hosts and _CHANNEL.search(line):
+            elif between_hosts and (channel := _CHANNEL.search(line)):
+                # AMD's plugin opens the log anew, and can write over the line that names the network.
+                self.networks = sorted({*self.networks, *filter(None, [channel[1]])})
                 self.channels += 1
                 self.gpudirect_channels += "/GDRDMA" in line

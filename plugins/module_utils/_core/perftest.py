@@ -19,8 +19,12 @@ def average_gb_per_s(output: str) -> float | None:
     return float(result[2]) * _GB_PER_S[result[1]] if result else None
 
 
-def arguments(device: str, port: int, *, gid_index: int | None, traffic_class: str | None, tcp_port: int) -> list[str]:
+def arguments(
+    device: str, port: int, *, gid_index: int | None, traffic_class: str | None, tcp_port: int, efa: bool = False
+) -> list[str]:
     """The same for both ends; the client adds the server's address."""
     chosen = {"-d": device, "-i": port, "-x": gid_index, "--tclass": traffic_class, "-p": tcp_port, "-D": DURATION_S}
+    if efa:  # it has no reliable connections, and no traffic classes
+        chosen.update({"-c": "SRD", "-x": 0, "--tclass": None})
     words = [str(word) for option in chosen.items() if option[1] is not None for word in option]
     return [*words, "-q", "4", "-F"]  # some NICs need several queue pairs to fill their port

@@ -1,4 +1,4 @@
-"""Which of one host's NICs are its rails, and which GPU and GID go with each."""
+"""Which of one host's NICs are its rails, and which GID goes with each."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from dataclasses import replace
 from functools import lru_cache
 
 from .facts import Facts, Interface, RdmaPort
+from .proximity import beside_gpus
 from .records import Rail
 from .text import natural
 
 # Made by container runtimes, hypervisors and VPNs, or a BMC's USB link: they lead to no peer.
 LEADS_NOWHERE = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
+_AMAZON, _FIRST_EFA = "0x1d0f", "0xefa0"
 _network = lru_cache(maxsize=256)(ipaddress.ip_network)
 
 
@@ -59,6 +61,22 @@ def port_of(facts: Facts, rail: Rail) -> RdmaPort | None:
     return next((port for port in facts["rdma"] if port["device"] == rail.device and port["port"] == rail.port), None)
 
 
+def ports_of(facts: Facts, rails: Sequence[Rail]) -> list[RdmaPort]:
+    """With every port of a rail that is a bundle."""
+    ports = {(port["device"], port["port"]): port for port in facts["rdma"]}
+    wanted = [(device, rail.port) for rail in rails for device in rail.devices]
+    return [ports[key] for key in wanted if key in ports]
+
+
+def is_efa(port: RdmaPort) -> bool:
+    return port["vendor_id"] == _AMAZON
+
+
+def has_rdma_write(port: RdmaPort) -> bool:
+    """The EFA of p4d instances only sends and reads."""
+    return not (is_efa(port) and port["device_id"] == _FIRST_EFA)
+
+
 def host_rails(facts: Facts, names: Sequence[str] = ()) -> list[Rail]:
     """The NICs that the user named, in that order, or else the host's compute NICs."""
     nics = every_nic(facts)
@@ -77,14 +95,41 @@ def _named(facts: Facts, nics: list[Rail], name: str) -> Rail:
 
 
 def _compute_ports(facts: Facts, nics: list[Rail]) -> list[Rail]:
-    """The kind of port that has the most bandwidth in all. Storage and front-end ports are fewer or slower."""
+    """The kind of port that has the most bandwidth in all. Other kinds serve storage and the front end."""
     kinds = defaultdict(list)
     for nic in nics:
         port = port_of(facts, nic)
         if port and nic.up and not port["manages_switch"]:
             usable = routable_gid(port) is not None, port["counters"] is not None
             kinds[port["vendor_id"], port["device_id"], port["link_layer"], port["rate_gbps"], usable].append(nic)
-    return max(kinds.values(), key=lambda kind: sum(nic.rate_gbps or 1 for nic in kind), default=[])
+    largest = max(kinds.values(), key=lambda kind: sum(nic.rate_gbps or 1 for nic in kind), default=[])
+    return _without_front_end(facts, _without_storage(facts, largest, nics))
+
+
+def _without_storage(facts: Facts, kind: list[Rail], nics: list[Rail]) -> list[Rail]:
+    """Where every GPU has a port of this model beside it, the ports that lie elsewhere are not for GPUs."""
+    models = {model_of(facts, nic) for nic in kind}
+    # A port that is down or slow still shows how the host is built.
+    beside = beside_gpus(facts, [nic for nic in nics if model_of(facts, nic) in models]) or []
+    return [nic for nic in kind if nic in beside] or kind
+
+
+def _without_front_end(facts: Facts, kind: list[Rail]) -> list[Rail]:
+    """The card that carries the management link is no rail, if the others make one for each GPU."""
+    management = facts["management"] and facts["management"]["interface"]
+    cards = {_card(nic) for nic in kind if nic.netdev and nic.netdev == management}
+    others = [nic for nic in kind if _card(nic) not in cards]
+    gpus = len(facts["gpus"])
+    return others if others and gpus and len(others) % gpus == 0 and len(kind) % gpus else kind
+
+
+def _card(nic: Rail) -> str:
+    return nic.pci.rpartition(".")[0] if nic.pci else nic.name
+
+
+def model_of(facts: Facts, nic: Rail) -> tuple[str | None, ...] | None:
+    port = port_of(facts, nic)
+    return (port["vendor_id"], port["device_id"], port["link_layer"]) if port else None
 
 
 def _compute_interfaces(facts: Facts, nics: list[Rail]) -> list[Rail]:
@@ -94,23 +139,6 @@ def _compute_interfaces(facts: Facts, nics: list[Rail]) -> list[Rail]:
     usable = [nic for nic in usable if (nic.rate_gbps or 0) == fastest]
     management = facts["management"] and facts["management"]["interface"]
     return [nic for nic in usable if nic.name != management] or usable
-
-
-def with_nearest_gpus(facts: Facts, rails: Sequence[Rail]) -> list[Rail]:
-    """Give each rail the GPU with which it shares the most PCIe bridges; equally near GPUs take turns."""
-    if not facts["gpus"]:
-        return list(rails)
-    paths = {port["pci"]: port["pci_path"] for port in facts["rdma"]}
-    paths.update({item["pci"]: item["pci_path"] for item in facts["interfaces"]})
-    taken: Counter[str] = Counter()
-    above = {gpu["pci"]: set(gpu["pci_path"]) for gpu in facts["gpus"]}
-    result = []
-    for rail in rails:
-        path = paths.get(rail.pci, [])
-        __, __, gpu = min((-len(bridges.intersection(path)), taken[at], at) for at, bridges in above.items())
-        taken[gpu] += 1
-        result.append(replace(rail, gpu=gpu))
-    return result
 
 
 def routable_gid(port: RdmaPort) -> int | None:

@@ -57,6 +57,11 @@ class Rail:
     rate_gbps: float | None = None
     pci: str | None = None
     gpu: str | None = None  # PCI address of the nearest GPU
+    bundled: tuple[str, ...] = ()  # further RDMA devices that its GPU uses together with it; the rate is their sum
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        return (self.device, *self.bundled) if self.device else ()
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -75,6 +80,7 @@ class Member:
     rails: tuple[Rail, ...] = ()
     switch: str | None = None
     perftest: bool = False  # whether it has ib_write_bw
+    rdma_write: bool = True  # whether its NICs can do what ib_write_bw measures
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Member:
@@ -95,6 +101,8 @@ class Group:
     rail_gbps: float | None = None  # as the user declared it
     gpu_limits: Json = field(default_factory=dict)  # what this GPU model reaches, by device test
     alone: bool = False  # the inventory holds no other host that could belong here
+    alltoall_hosts: int | None = None  # the most that the profile allows in an all-to-all
+    alltoall_reason: str = ""
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Group:
@@ -114,6 +122,10 @@ class Trial:
     sizes_bytes: tuple[int, ...]
     rail: str | None = None
     purpose: str = "survey"  # or retest, confirm, recheck
+
+    @property
+    def is_retry(self) -> bool:
+        return self.purpose != "survey"
 
 
 @dataclass(frozen=True)
@@ -140,7 +152,13 @@ class Measurement:
     latency_s: float | None = None  # of the same collective with the smallest message
     tflops: float | None = None
     bytes_sent: int | None = None  # by a rank in one training step, on average
-    detail: str | None = None  # a product's digest, or a mesh's layout
+    detail: str | None = None  # a product's digest, a mesh's layout, or the speed of each NIC of a bundle
+    planned_bytes: int | None = None  # the size that it stands for, where that would have taken too long
+
+    @property
+    def nominal_bytes(self) -> int:
+        """The size by which it is compared with others."""
+        return self.planned_bytes or self.size_bytes
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ PREFIX = "preflight_"
 EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
 MAX_SIZE_MB = 16384
 _MOST_IN_AN_ALLTOALL = 16  # hosts; every rank connects to every other, which can use up the ports
-PHASES = ("device", "init", "small message", "large message", "groups", "measure")
+PHASES = ("device", "init", "small message", "large message", "groups", "first operation", "measure")
+_CONNECTING = ("init", "small message", "large message", "groups", "first operation")
 
 
 def _group_size(value: Any) -> int | str:
@@ -60,7 +61,8 @@ class Settings:
         "an all-to-all then takes at most 16.", ())
     sizes_mb: tuple[float, ...] = _setting(
         read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs and 2 without; "
-        "at level `full`, 2 to 1024 on GPUs and 1 to 4 without.", ())
+        "at level `full`, 2 to 1024 on GPUs and 1 to 4 without. On GPUs, unset sizes stop growing once an operation "
+        "takes 0.1 s.", ())
     mesh: tuple[tuple[str, int], ...] = _setting(
         parallelism.read_mesh, "raw", "The job's parallel layout, outermost axis first, such as `pp=2,dp=auto,tp=8`. "
         "Unset: `tp` within hosts, `dp` across them, and `pp=2` on an even number from four.", ())
@@ -174,9 +176,11 @@ class Settings:
     device_timeout_s: float = _setting(
         read.number, "float", "For a worker to start and open its device.", 60)
     init_timeout_s: float | None = _setting(
-        read.number, "float", "For a trial's ranks to connect. Unset: 60 on GPUs, 2 without.")
+        read.number, "float", "For a trial's ranks to connect, which NCCL also does in each first operation. "
+        "Unset: 60 on GPUs, 2 without. On GPUs a retry gets twice as long.")
     transfer_timeout_s: float | None = _setting(
-        read.number, "float", "For a trial's first small and first large message. Unset: 20 on GPUs, 2 without.")
+        read.number, "float", "For a trial's first small and first large message. Unset: as long as connecting on "
+        "GPUs, 2 without.")
     measure_timeout_s: float | None = _setting(
         read.number, "float", "For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.")
     # fmt: on
@@ -193,12 +197,18 @@ class Settings:
     def needs_venv(self) -> bool:
         return self.needs_torch and not self.python and not self.launcher
 
-    def hosts_per_trial(self, test: str) -> tuple[int | str, ...]:
+    def only_proves_routes(self, test: str) -> bool:
+        """The all-to-all of `quick` shows that the rails reach each other. It is too small for its speed to count."""
+        return test == "alltoall" and self.level != "full" and not self.tests
+
+    def hosts_per_trial(self, test: str, *, alltoall_hosts: int | None = None) -> tuple[int | str, ...]:
         if test not in COLLECTIVES:
             return (2,) if test == "p2p" else ("all",)
         if self.group_sizes:
             return self.group_sizes
-        most = _MOST_IN_AN_ALLTOALL if test == "alltoall" else "all"
+        if alltoall_hosts and not self.only_proves_routes(test):
+            alltoall_hosts = max(2, alltoall_hosts // 2)  # large messages keep more receives waiting
+        most = (alltoall_hosts or _MOST_IN_AN_ALLTOALL) if test == "alltoall" else "all"
         if self.level == "full":
             return (2, 4, most)
         # Without the rails' figures, only pairs give a collective something to be compared with.
@@ -212,21 +222,49 @@ class Settings:
             sizes = self.sizes_mb if test in (*COLLECTIVES, "p2p") else (max(self.sizes_mb),)
         elif test in (*COLLECTIVES, "p2p") and self.level == "full":
             sizes = tuple(2**power for power in (range(1, 11) if gpus else range(3)))
-        elif test == "alltoall" and not self.tests:  # only to prove the routes between rails
+        elif self.only_proves_routes(test):
             sizes = (8,) if gpus else (0.125,)
         return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in sizes}))
 
-    def phase_timeout_s(self, phase: str, *, gpus: bool, ranks: int, size_bytes: int) -> float:
+    def sizes_may_shrink(self, test: str) -> bool:
+        """Sizes that the user chose are run as they are."""
+        return test in (*DEVICE_TESTS, *RAIL_TESTS) or not self.sizes_mb
+
+    def phase_timeout_s(self, phase: str, *, gpus: bool, ranks: int, size_bytes: int, retry: bool = False) -> float:
         """A phase's deadline. The defaults are for a pair, and grow with the number of ranks."""
-        chosen, on_gpus, without = {
-            "device": (self.device_timeout_s, 0.0, 0.0),
-            "init": (self.init_timeout_s, 60.0, 2.0),
-            "groups": (self.init_timeout_s, 120.0, 6.0),
-            "small message": (self.transfer_timeout_s, 20.0, 2.0),
-            "large message": (self.transfer_timeout_s, 20.0, 2.0),
-            "measure": (self.measure_timeout_s, 30.0, 4.0 * max(2, size_bytes / MIB)),
+        if not gpus:
+            return self._gloo_timeout_s(phase, ranks, size_bytes)
+        # A cold start from a shared venv can be slow without any fault, and would be as slow a second time.
+        patience = 2 if retry and phase in _CONNECTING else 1
+        return patience * self._nccl_timeout_s(phase, ranks)
+
+    def _nccl_timeout_s(self, phase: str, ranks: int) -> float:
+        """NCCL connects on first use, so every first message gets as long as connecting does."""
+        more_s = 0.05 * max(0, ranks - 2)
+        connect_s = self.init_timeout_s or 60 + more_s
+        measure_s = self.measure_timeout_s or 30 + more_s
+        return {
+            "device": self.device_timeout_s,
+            "init": connect_s,
+            "groups": self.init_timeout_s or 120 + more_s,
+            "small message": self.transfer_timeout_s or connect_s,
+            "large message": self.transfer_timeout_s or connect_s,
+            "first operation": max(connect_s, measure_s),
+            "measure": measure_s,
         }[phase]
-        return chosen or (on_gpus + 0.05 * max(0, ranks - 2) if gpus else without + 0.5 * max(0, ranks - 2))
+
+    def _gloo_timeout_s(self, phase: str, ranks: int, size_bytes: int) -> float:
+        more_s = 0.5 * max(0, ranks - 2)
+        measure_s = self.measure_timeout_s or 4 * max(2, size_bytes / MIB) + more_s
+        return {
+            "device": self.device_timeout_s,
+            "init": self.init_timeout_s or 2 + more_s,
+            "groups": self.init_timeout_s or 6 + more_s,
+            "small message": self.transfer_timeout_s or 2 + more_s,
+            "large message": self.transfer_timeout_s or 2 + more_s,
+            "first operation": measure_s,
+            "measure": measure_s,
+        }[phase]
 
 
 FIELDS = {item.name: item for item in fields(Settings)}

@@ -23,6 +23,8 @@ _RELEASES = {
 _FOR_PYTHON_39 = {"cu130": "cu128", "rocm7.2": "rocm6.4", "rocm7.1": "rocm6.4", "rocm7.0": "rocm6.4"}
 _FIRST_TURING_DEVICE_ID = 0x1E00  # CUDA 13 dropped everything older
 
+_FIRST_HIP_OF_ROCM_7_2_1 = (7, 2, 53211)
+
 
 @dataclass(frozen=True)
 class TorchBuild:
@@ -63,6 +65,15 @@ def _cuda_platform(gpu: Gpu, driver: tuple[int, ...]) -> str:
 
 def _numbers(version: str | None) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]+", version or ""))
+
+
+def rocm_of(torch: Mapping[str, str | None]) -> str | None:
+    """The ROCm release that a torch was built for. Older ones give only HIP's version, which ends in a build number."""
+    hip = _numbers(torch.get("hip"))[:3]
+    if torch.get("rocm") or len(hip) < 3:
+        return torch.get("rocm")
+    is_7_2_1 = hip[:2] == (7, 2) and hip >= _FIRST_HIP_OF_ROCM_7_2_1
+    return f"{hip[0]}.{hip[1]}.{1 if is_7_2_1 else 0}"
 
 
 def mismatch(gpu_vendor: str | None, torch: Mapping[str, str | None]) -> str | None:

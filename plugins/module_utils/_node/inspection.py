@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Callable
 
@@ -20,6 +21,7 @@ from .pci import redirecting_bridges
 from .rdma import read_counters, read_rdma
 from .system import read_limits, read_system, read_versions
 from .tools import Tools
+from .torch_probe import python_command, torchs_rocm
 
 Probes = dict[str, Callable[[], Any]]
 _COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
@@ -32,7 +34,10 @@ def inspect_host(
     management_interface: str | None = None,
     reached_at: str | None = None,
     own_job: str | None = None,
+    python: str | None = None,
+    launcher: Sequence[str] | None = None,
 ) -> Facts:
+    """`python` and `launcher` are those of the job, where the user has named them."""
     first: Probes = {
         "gpus": lambda: read_gpus(root),
         "rdma": lambda: read_rdma(root),
@@ -41,7 +46,10 @@ def inspect_host(
     }
     found, not_run = run_probes(first, timeout_s)
     gpus, ports, interfaces, jobs = (found.get(name, []) for name in first)
-    more, also_not_run = run_probes(_probes_for(Tools(root, timeout_s), gpus, ports), timeout_s)
+    second = _probes_for(Tools(root, timeout_s), gpus, ports)
+    if (python or launcher) and gpus and gpus[0]["vendor"] == "amd":
+        second["torch_rocm"] = lambda: torchs_rocm(python_command(launcher or (), python, "python3"), timeout_s)
+    more, also_not_run = run_probes(second, timeout_s)
     jobs += [f"{user} is using a GPU" for gpu in more.get("gpu_health", ()) for user in gpu.get("users", ())]
     return Facts(
         hostname=socket.gethostname(),
@@ -50,7 +58,7 @@ def inspect_host(
         interfaces=interfaces,
         management=find_management(root, interfaces, management_interface, reached_at),
         limits=read_limits(),
-        versions=read_versions(root),
+        versions={**read_versions(root), "torch_rocm": more.get("torch_rocm")},
         busy=["another preflight run is measuring it"] if host_lock.is_held(root) else list(dict.fromkeys(jobs)),
         gpu_health=more.get("gpu_health"),
         verbs=more.get("verbs"),

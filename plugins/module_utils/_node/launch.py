@@ -19,6 +19,7 @@ from .._core.records import Json
 from .._core.text import last_lines
 from . import sysfs
 from .files import make_work_dir, work_dir_path, write_atomically
+from .torch_probe import python_command
 
 RUNNER_LOG = "runner.log"
 _RUNS_KEPT = 5
@@ -46,13 +47,9 @@ def stage(job: Json, payload: bytes | None) -> Json:
     runs.mkdir(exist_ok=True)
     for old in sorted(sysfs.children(runs), key=os.path.getmtime)[: 1 - _RUNS_KEPT]:
         shutil.rmtree(old, ignore_errors=True)
-    python = job["python"] or ("python3" if job["launcher"] else sys.executable)
-    if not job["launcher"]:
-        python = os.path.expanduser(os.path.expandvars(python))
-        python = os.path.abspath(python) if os.sep in python else python
     return {
         "folder": tempfile.mkdtemp(prefix=f"{job['name']}-", dir=runs),
-        "command": [*job["launcher"], python, str(archive), "start"],
+        "command": [*python_command(job["launcher"], job["python"], sys.executable), str(archive), "start"],
         "follow": [sys.executable, "-I", str(archive), "follow"],
         "pushed": bool(payload),
     }

@@ -13,6 +13,9 @@ from .tools import Tools
 
 _LIBRARY_FOLDERS = (
     "usr/local/lib", "opt/rocm/lib", "opt/amd-anp/build", "workspace/amd-anp/build",
+    "opt/amazon/efa/lib", "opt/amazon/efa/lib64", "opt/amazon/ofi-nccl/lib", "opt/amazon/ofi-nccl/lib64",
+    "opt/amazon/ofi-nccl/lib/x86_64-linux-gnu", "opt/amazon/ofi-nccl/lib/aarch64-linux-gnu",
+    "opt/amazon/aws-ofi-nccl/lib", "opt/aws-ofi-nccl/lib",
     "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64",
 )  # fmt: skip
 
@@ -35,6 +38,9 @@ def read_libraries(tools: Tools) -> Json:
         "broadcom_provider": folder_of("libbnxt_re*.so"),  # Broadcom's own; rdma-core's is in a subfolder
         "anp_plugin": folder_of("librccl-anp.so"),
         "rccl_net_plugin": folder_of("librccl-net.so"),
+        "ofi_plugin": folder_of("libnccl-net-ofi.so"),
+        "nccl_net_plugin": folder_of("libnccl-net.so"),
+        "libfabric": folder_of("libfabric.so.1"),
         "ionic_has_gda": b"ionic_dv_qp_set_gda" in ionic.read_bytes() if ionic else None,
         "perftest": bool(tools.find("ib_write_bw")),
     }

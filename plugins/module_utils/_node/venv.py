@@ -30,7 +30,8 @@ _STATE = ".gpufleet-preflight"  # its presence marks a folder as ours
 _VENV_PARTS = ("bin", "include", "lib", "lib64", "share", "pyvenv.cfg")
 _DESCRIBE_TORCH = (
     "import json, torch; "
-    "print(json.dumps({'version': torch.__version__, 'cuda': torch.version.cuda, 'hip': torch.version.hip}))"
+    "print(json.dumps({'version': torch.__version__, 'cuda': torch.version.cuda, 'hip': torch.version.hip, "
+    "'rocm': getattr(torch.version, 'rocm', None)}))"
 )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._core.facts import Facts
-from ...module_utils._core.rails import port_of, routable_gid
+from ...module_utils._core.rails import is_efa, port_of, ports_of, routable_gid
 from ...module_utils._core.records import Json, Member
 from ...module_utils._core.settings import Settings
 from .journal import Journal
@@ -20,7 +20,8 @@ def leader_brief(journal: Journal, name: str) -> Json:
 
 def runner_job(settings: Settings, facts: Facts, profile: Json, member: Json) -> Json:
     """The part that follows from the host alone."""
-    ports = {rail.label: port for rail in Member.load(member).rails if (port := port_of(facts, rail))}
+    rails = Member.load(member).rails
+    ports = {rail.label: port for rail in rails if (port := port_of(facts, rail))}
     in_container = ("host.memlock", "rdma.verbs") if settings.launcher and ports else ()
     return {
         "member": member,
@@ -33,8 +34,10 @@ def runner_job(settings: Settings, facts: Facts, profile: Json, member: Json) ->
         "prepend": profile["prepend"],
         "rail_env": profile["rail_env"],
         "transport": profile["transport"],
+        "plugin": profile.get("plugin"),
+        "efa_rails": [label for label, port in ports.items() if is_efa(port)],
         "gid_indexes": {label: routable_gid(port) for label, port in ports.items() if port["link_layer"] == "Ethernet"},
-        "counted_ports": [f"{port['device']}:{port['port']}" for port in ports.values() if port["counters"]],
+        "counted_ports": [f"{port['device']}:{port['port']}" for port in ports_of(facts, rails) if port["counters"]],
         "kernel_log_since_s": None if facts["kernel_log"] is None else facts["system"]["uptime_s"],
         "work_dir": settings.work_dir,
         "lock_wait_s": 0,

@@ -13,9 +13,10 @@ from datetime import datetime
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.records import Json, Member, without_collecting
+from ...module_utils._core.records import Json, Member, Rail, from_json, without_collecting
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, listing
+from ...module_utils._core.torch_builds import rocm_of
 from .._diagnosis.job_settings import refusal
 from .._diagnosis.layout import lay_out
 from .._profiles.render import render
@@ -95,6 +96,18 @@ def plan(journal: Journal) -> list[str]:
             elif "rail" in journal.settings().chosen_tests and not group.alone:
                 _check_rails(journal, member, hosts[member.name].profile)
     return [f"group {g.name}: {counted(len(g.members), 'host')}, rails {listing(g.labels) or 'none'}" for g in groups]
+
+
+def profile_for_torch(journal: Journal, host: str, torch: Json) -> Json | None:
+    """The host's profile anew, if the torch in its venv calls for another than the host's own ROCm did."""
+    rocm = rocm_of(torch)
+    if not rocm:
+        return None
+    settings, before = journal.settings(host), journal.get("profile", host)
+    rails = [from_json(Rail, rail) for rail in journal.get("rails", host)]
+    rendered = render(settings.profile, journal.get("facts", host), rails, settings.env, torch_rocm=rocm)
+    is_same = all(rendered[key] == before[key] for key in ("env", "plugin"))
+    return None if is_same else rendered
 
 
 def _check_rails(journal: Journal, member: Member, profile: Json | None) -> None:

@@ -20,11 +20,17 @@ class Part(NamedTuple):
     way: str  # a direction, or a kind of copy
 
 
+def nominal_bytes(measurement: Json) -> int:
+    """The size by which it is compared with others."""
+    return int(measurement.get("planned_bytes") or measurement["size_bytes"])
+
+
 def best_speeds(measurements: Iterable[Json]) -> dict[Part, float]:
     """Of NICs and devices, in GB/s or for `gemm` in TFLOPS. A NIC whose every trial failed has 0."""
     best: dict[Part, float] = {}
     for item in measurements:
-        case, speed = (item["group"], item["test"], item["size_bytes"]), item["tflops"] or item["busbw_gb_per_s"] or 0.0
+        case = (item["group"], item["test"], nominal_bytes(item))
+        speed = item["tflops"] or item["busbw_gb_per_s"] or 0.0
         if item["rail"] and item["status"] != "lost":
             case = (*case[:2], 0)  # a rail has one size, which a failed trial does not give
             ends = zip(item["hosts"], WAYS) if speed else ((host, way) for host in item["hosts"] for way in WAYS)

@@ -17,6 +17,7 @@ from .rail_search import switches_of
 from .rounds import Lane, Round
 
 Hosts = frozenset[str]
+_LEAST_REMAINDER = 3  # hosts; a smaller group would be a pair, and start a search among pairs
 
 
 def honest_share(hosts: int, other_hosts: int) -> float:
@@ -33,6 +34,7 @@ class CollectiveSearch:
         hosts: Sequence[str],
         outcomes: Sequence[Outcome],
         rail_speeds: Sequence[float],
+        ports_in_doubt: Sequence[float] = (),
     ) -> None:
         self.lane = Lane(test, settings.sizes_bytes(test, gpus=group.gpus))
         self.hosts, self._group, self._settings = hosts, group, settings
@@ -46,12 +48,16 @@ class CollectiveSearch:
         # Only an all-reduce is sure to use the rails fully, in every library.
         self._leeway = 1.0 if test == "allreduce" else 0.5
         # Gloo takes one rail at a time.
-        self.all_rails = sum(sorted(rail_speeds)[: min(self._ranks.values()) if group.gpus else 1])
+        rails_in_use = min(self._ranks.values()) if group.gpus else 1
+        self.all_rails = sum(sorted(rail_speeds)[:rails_in_use])
+        all_ports = sum(sorted(ports_in_doubt)[:rails_in_use])
+        self.ports_allow = min(all_ports, self.references.get(1, math.inf) if rails_in_use > 1 else math.inf)
+        self.best_across = max((speed for count, speed in self.references.items() if count > 1), default=None)
         self.rails_allow = self._speed_from_rails()
         # Gloo's other collectives vary by a third between healthy pairs, as ACKs queue behind data.
         steady = group.gpus or test in ("allreduce", *HOP_TESTS)
         self._ratio = settings.collective_ratio * (1 if steady else 2 / 3)
-        self._sizes = settings.hosts_per_trial(test)
+        self._sizes = settings.hosts_per_trial(test, alltoall_hosts=group.alltoall_hosts)
         self.passes: list[Outcome] = []
         self.transient: list[Outcome] = []
         self.failing: dict[Hosts, list[Outcome]] = {}  # each set's failures since it last passed
@@ -75,11 +81,14 @@ class CollectiveSearch:
         lagging = settings.slow_ratio * (self.rails_allow or 0) * (test == "allreduce")
         latest = {item.hosts: item for item in outcomes if len(item.hosts) > 2}
         doubtful = any(not item.reaches(max(lagging, thresholds[len(item.hosts)])) for item in latest.values())
-        # The only figure for so many hosts has nothing to be compared with but a repeat.
+        # The only figure for so many hosts has nothing to be compared with but a repeat. NCCL's falls with their
+        # number by itself.
         self._lone_dips = [
-            seen[0].hosts for count, seen in by_count.items() if count > 2 and len(seen) == 1 and self._lags(count)
+            seen[0].hosts
+            for count, seen in by_count.items()
+            if count > 2 and len(seen) == 1 and self._lags(count) and not group.gpus
         ]
-        self._in_pairs = doubtful or bool(by_count[2]) or 2 in self._sizes
+        self._in_pairs = doubtful or self.is_far_below_the_ports() or bool(by_count[2]) or 2 in self._sizes
         left = {host for host in sound if host not in evidence.blamed}
         self.failing_sets: list[Hosts] = []  # those with no smaller failing set in them
         for members in sorted((members for members in self.failing if len(members) > 2), key=len):
@@ -100,6 +109,10 @@ class CollectiveSearch:
         """Peers cannot show it, and it lowers what is expected across hosts."""
         timed = self._group.gpus and self.lane.test == "allreduce" and min(self._ranks.values()) > 1
         return timed and self.references.get(1, math.inf) < self.all_rails / 4
+
+    def is_far_below_the_ports(self) -> bool:
+        """Two hosts' all-reduce is known to fill their ports, so it decides where all rails seemed slow."""
+        return self.best_across is not None and self.best_across < self._settings.rail_fail_ratio * self.ports_allow
 
     def _lags(self, count: int) -> bool:
         expected = self._settings.collective_ratio * (self.rails_allow or 0)
@@ -129,16 +142,24 @@ class CollectiveSearch:
             if not round_.trials:
                 step(round_)
 
+    def not_tried_alone(self) -> set[str]:
+        test = self.lane.test
+        if test in HOP_TESTS:
+            return set()
+        tried = {host for item in self.passes if len(item.hosts) == 1 for host in item.hosts}
+        due = set(self.hosts) - tried - self.failing_alone.keys()
+        if len(self.hosts) == 1:
+            return due
+        worth_it = test in COLLECTIVES and not self._settings.only_proves_routes(test)
+        return {host for host in due if worth_it and self._ranks[host] > 1}
+
     def _within_hosts(self, round_: Round) -> None:
-        done = {host for item in self.passes if len(item.hosts) == 1 for host in item.hosts}
-        for host in self.hosts if self.lane.test not in HOP_TESTS else ():
-            if host in self.failing_alone:
-                if not is_established(self.failing_alone[host]):
-                    round_.add(self.lane, (host,), "recheck")
-            elif host not in done and (
-                len(self.hosts) == 1 or (self._ranks[host] > 1 and self.lane.test in COLLECTIVES)
-            ):
+        due = self.not_tried_alone()
+        for host in self.hosts:
+            if host in due:
                 round_.add(self.lane, (host,), "survey")
+            elif host in self.failing_alone and not is_established(self.failing_alone[host]):
+                round_.add(self.lane, (host,), "recheck")
 
     def _repeat_dips(self, round_: Round) -> None:
         for members in self._lone_dips:
@@ -151,7 +172,8 @@ class CollectiveSearch:
             self.pairs.confirm(round_, ())
             if not round_.trials and self._lags(2) and len(self.hosts) <= EXHAUSTIVE_HOSTS:
                 self.pairs.look_for_faster_pair(round_)
-            if not round_.trials:
+            # The rails' own test has crossed the switches, and so has a larger group that passed.
+            if not round_.trials and (self.failing_sets or not self.all_rails or 2 in self._sizes):
                 self.pairs.cross_switches(round_)
 
     def _narrow_down(self, round_: Round) -> None:
@@ -187,7 +209,12 @@ class CollectiveSearch:
         due = [host for host in everyone if host not in covered]
         passed = {item.hosts for item in self.passes}
         groups = [due[start : start + size] for start in range(0, len(due), size)]
-        # A remainder of two or more is a group of its own. A single host waits for others that have passed.
+        # Where the size is only a ceiling, a small remainder takes hosts from the group before it.
+        may_borrow = size >= 2 * _LEAST_REMAINDER and not self._settings.group_sizes
+        if may_borrow and len(groups) > 1 and len(groups[-1]) < _LEAST_REMAINDER:
+            both = groups[-2] + groups[-1]
+            groups[-2:] = both[:-_LEAST_REMAINDER], both[-_LEAST_REMAINDER:]
+        # Any other remainder is a group of its own. A single host waits for others that have passed.
         if len(due) == 1:
             groups = [due + [host for host in everyone if host in covered][: size - 1]]
         return [members for members in groups if len(members) > 1 and frozenset(members) not in passed]

@@ -54,7 +54,11 @@ class DeviceSearch:
             name: speed * min(settings.device_ratio, _HOST_COPY_RATIO if name == _HOST_COPY else 1)
             for name, speed in self.references.items()
         }
-        self._digest = majority(seen[-1].detail or "" for seen in self._results.values())
+        digests = defaultdict(list)  # a slow GPU multiplies smaller matrices
+        for seen in self._results.values():
+            for size_bytes, digest in {item.size_bytes: item.detail or "" for item in seen}.items():
+                digests[size_bytes].append(digest)
+        self._digests = {size_bytes: majority(own) for size_bytes, own in digests.items()}
         self._slow = [seen for seen in self._results.values() if all(map(self._is_slow, seen))]
         self._differing = [seen for seen in self._results.values() if any(map(self._differs, seen))]
         blamed = {*self._failures, *(seen[0].hosts[0] for seen in self._slow + self._differing)}
@@ -65,7 +69,10 @@ class DeviceSearch:
         return speed_of(item) < self._floors.get(item.variant, 0)
 
     def _differs(self, item: Measurement) -> bool:
-        return (item.detail or "") != self._digest
+        return (item.detail or "") != self._digests[item.size_bytes]
+
+    def not_tried_alone(self) -> set[str]:
+        return set(self.hosts) - self._tried
 
     def plan(self, round_: Round) -> None:
         again = {seen[0].hosts[0] for seen in self._slow if len(seen) < 3}
@@ -104,10 +111,16 @@ class DeviceSearch:
             yield finding(check, seen[0].hosts, message, seen[-1].component or test)
 
     def _wrong_products(self) -> Iterator[Finding]:
-        if self._differing and self._digest is None:
+        undecided, outvoted = [], []
+        for seen in self._differing:
+            if any(self._digests[item.size_bytes] is None for item in seen):
+                undecided.append(seen[0].hosts[0])
+            else:
+                outvoted.append(seen)
+        if undecided:
             message = "The devices' products differ, and no result has a majority."
-            yield finding("values.unexplained", (seen[0].hosts[0] for seen in self._differing), message, "gemm")
-        for seen in self._differing if self._digest is not None else ():
+            yield finding("values.unexplained", undecided, message, "gemm")
+        for seen in outvoted:
             wrong, device = sum(map(self._differs, seen)), seen[0].component
             message = f"The product computed on {device} differed from all other devices' {times(wrong)}."
             yield finding("values.wrong" if wrong > 1 else "values.unexplained", seen[0].hosts, message, device)
@@ -118,5 +131,6 @@ class DeviceSearch:
         speed, limit = self.references.get(variant), self._group.gpu_limits.get(test)
         if speed and limit and speed < _WARN_UNDER_MODEL * limit:
             message = f"A typical GPU {self._does(variant, speed)}, {speed / limit:.0%} of its model's {figure(limit)}."
-            check = "gpu.group" if speed < _FAIL_UNDER_MODEL * limit else "gpu.below_model"
-            yield finding(check, self.hosts, message, test)
+            # The limit for products was measured on such GPUs. That for memory is only the data sheet's peak.
+            fails = test == "gemm" and speed < _FAIL_UNDER_MODEL * limit
+            yield finding("gpu.group" if fails else "gpu.below_model", self.hosts, message, test)

@@ -16,7 +16,8 @@ from .baseline import Comparison
 from .gate import on_fewest_switches
 from .inspection.waivers import excused
 from .layout import Layout, lay_out
-from .planner import NO_RDMA, Investigation, why_no_perftest
+from .planner import NO_RDMA, NO_RDMA_WRITE, Investigation, why_no_perftest
+from .remedies import by_causes_in_the_log
 from .snapshot import Snapshot, take_snapshot
 from .traffic_findings import traffic_findings
 
@@ -68,6 +69,7 @@ def judge(
             result.not_run.update(judged.not_run)
             result.tests.update(judged.tests)
             result.not_applicable.update(judged.not_applicable)
+    result.findings = by_causes_in_the_log(result.findings)
     named = verdicts_from(result.findings)
     for name, host in hosts.items():
         if name not in named and not (host.facts and host.profile):
@@ -138,7 +140,7 @@ def judge_group(
             why = f": {without_perftest[host]}."
         elif host in without_perftest and "rdma" in missing:
             missing.remove("rdma")
-            left_out = result.not_applicable if without_perftest[host] == NO_RDMA else result.not_run
+            left_out = result.not_applicable if without_perftest[host] in (NO_RDMA, NO_RDMA_WRITE) else result.not_run
             left_out[host] = {"rdma": without_perftest[host]}
         if unfinished:
             findings.append(finding("run.incomplete", host, f"Its tests did not finish{because}"))

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...module_utils._core.checks import finding, verdict_of
-from ...module_utils._core.rails import host_rails, with_nearest_gpus
-from ...module_utils._core.records import Finding, Group, HostRecord, Member, Rail
+from ...module_utils._core.proximity import with_nearest_gpus
+from ...module_utils._core.rails import has_rdma_write, host_rails
+from ...module_utils._core.records import Finding, Group, HostRecord, Json, Member, Rail
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing, natural
+from .bundles import bundle
 from .grouping import group_by_hardware
 from .inspection import Inspected, inspect_afterwards, inspect_group, unread_hardware
 from .inspection.waivers import excused
@@ -48,18 +50,19 @@ def lay_out(hosts: Mapping[str, HostRecord], *, inspect: bool = True) -> Layout:
         if not names:
             continue
         lined_up = line_up(facts, {name: own[name] for name in names}, {name for name in names if settings[name].rails})
-        layout.rails.update({name: with_nearest_gpus(facts[name], lined_up[name]) for name in names})
+        nics = {name: with_nearest_gpus(facts[name], lined_up[name]) for name in names}
+        layout.rails.update(bundle(facts, nics))
         if not inspect:
             continue
         inspected = [
-            Inspected(name, facts[name], settings[name], layout.rails[name], record.profile, record.torch, record.after)
+            Inspected(name, facts[name], settings[name], nics[name], record.profile, record.torch, record.after)
             for name, record in ((name, hosts[name]) for name in names)
         ]
         findings = inspect_group(inspected) + _extra_ports(inspected, own)
         layout.findings += findings + inspect_afterwards(inspected)
         out = {name for item in findings if verdict_of(item) for name in item.hosts}
         taking_part = [host for host in inspected if host.name not in out]
-        layout.groups[group] = _group(group, taking_part, hosts, alone=len(everyone) == 1 and not unplaced)
+        layout.groups[group] = _group(group, taking_part, layout.rails, alone=len(everyone) == 1 and not unplaced)
     return layout
 
 
@@ -75,21 +78,23 @@ def _extra_ports(hosts: list[Inspected], own: Mapping[str, list[Rail]]) -> list[
     return excused(finding("rail.uneven", extra, message), settings) if extra else []
 
 
-def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord], *, alone: bool) -> Group:
+def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *, alone: bool) -> Group:
     members = tuple(
         Member(
             name=host.name,
             ranks=host.settings.ranks_per_host or len(host.facts["gpus"]) or 1,
-            rails=tuple(host.rails),
+            rails=tuple(rails[host.name]),
             switch=host.settings.switch,
             perftest=bool(host.facts["libraries"].get("perftest")),
+            rdma_write=all(has_rdma_write(port) for __, port in host.ports),
         )
         for host in hosts
     )
     gpus = any(host.facts["gpus"] for host in hosts)
-    profiles = [profile for host in hosts if (profile := records[host.name].profile)]
+    profiles = [host.profile for host in hosts if host.profile]
     transports = {profile["transport"] for profile in profiles}
     declared = [host.settings.expect["rail_gbps"] for host in hosts if "rail_gbps" in host.settings.expect]
+    alltoall: Json = next((profile["alltoall"] for profile in profiles if profile.get("alltoall")), {})
     return Group(
         name=name,
         members=members,
@@ -98,4 +103,6 @@ def _group(name: str, hosts: list[Inspected], records: Mapping[str, HostRecord],
         rail_gbps=most_common(declared) if declared else None,
         gpu_limits=max((profile.get("gpu_limits", {}) for profile in profiles), key=len, default={}),
         alone=alone,
+        alltoall_hosts=alltoall.get("hosts"),
+        alltoall_reason=alltoall.get("reason", ""),
     )

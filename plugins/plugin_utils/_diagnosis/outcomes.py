@@ -36,13 +36,13 @@ def outcomes_by_lane(measurements: Iterable[Measurement], *, gpus: bool) -> dict
     for item in measurements:
         if item.test not in DEVICE_TESTS:
             trials[item.round, item.test, item.rail, frozenset(item.hosts)].append(item)
-            largest[item.test] = max(largest[item.test], item.size_bytes)
+            largest[item.test] = max(largest[item.test], item.nominal_bytes)
     lanes = defaultdict(list)
     for (number, test, rail, hosts), records in sorted(trials.items(), key=lambda entry: entry[0][0]):
         failure = next((item for item in records if item.status not in ("ok", "skipped")), None)
         # A collective's sizes are rounded to suit the number of ranks. A rail has one, and perftest chooses its own.
         least = 0 if rail else 0.75 * largest[test]
-        top = [item for item in records if item.size_bytes > least and item.variant is None]
+        top = [item for item in records if item.nominal_bytes > least and item.variant is None]
         timed = tuple(item for item in top if item.busbw_gb_per_s is not None)
         whole = len({item.hosts for item in timed}) == (2 if test in CROSS_HOST_TESTS else 1)
         if not rail and not _speed_counts(records, largest[test], gpus=gpus):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ...module_utils._core import nccl_errors
 from ...module_utils._core.checks import finding
 from ...module_utils._core.records import Finding, Member, Rail
 from ...module_utils._core.text import bit_rate, counted, listing
@@ -53,6 +54,8 @@ def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome]
         check = "collective.host"
     elif "invalid" in seen:
         check, message = "rail.misrouted", f"{host}: {message}"
+    elif all(map(_failed_before_the_wire, proof)):
+        check = "nccl.failed"
     elif "slow" in seen:
         check, message = (
             "rail.slow",
@@ -64,6 +67,14 @@ def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome]
         # Only a deadline that ends a transfer which had begun is a matter of speed.
         check = "rail.slow" if phases == {"measure"} else "rail.dead"
     return finding(check, host, message, nic.name if nic else lane)
+
+
+def _failed_before_the_wire(item: Outcome) -> bool:
+    """NCCL's start uses no RDMA link, so an error of its own in that phase is not about one."""
+    if item.failure is None or item.failure.error is None:
+        return False
+    cause = nccl_errors.cause_of(item.failure.error)
+    return cause.local if cause else item.failure.phase == "init" and nccl_errors.SAYS in item.failure.error
 
 
 def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float | None, partners: str) -> str:

@@ -110,14 +110,18 @@ class PairSearch:
             if host in evidence.switches and round_.is_free(self.lane, host):
                 hosts[evidence.switches[host]].append(host)
         proven = evidence.crossings.keys() - evidence.cut_off
-        free = sorted(hosts)
+        in_use = set()
+        for trial in round_.trials:
+            if trial.rail == self.lane.rail and evidence.is_crossing(*trial.hosts):
+                in_use.update(evidence.switches[host] for host in trial.hosts)
+        free = sorted(hosts.keys() - in_use)
         for name in sorted(hosts.keys() - proven):
             seen = evidence.crossings.get(name, [])
             tried = Counter(evidence.switches[host] for item in seen for host in item.hosts)
             others = [other for other in free if other != name]
             enough = len(seen) >= 3 and len(tried) >= min(3, len(hosts))
             if name in free and others and not enough:
-                other = min(others, key=lambda other: (tried[other], other in evidence.cut_off))
+                other = min(others, key=lambda other: (tried[other], other in evidence.cut_off, other in proven))
                 round_.add(self.lane, (hosts[name][0], hosts[other][0]), "survey")
                 free = [switch for switch in others if switch != other]
 

@@ -14,11 +14,14 @@ from .rail_search import RailSearch, RailState
 from .rounds import Round
 
 NO_RDMA = "its rails are not RDMA devices"
+NO_RDMA_WRITE = "its NICs cannot do RDMA writes"
 
 
 def why_no_perftest(member: Member) -> str | None:
     if not member.rails or not all(rail.device for rail in member.rails):
         return NO_RDMA
+    if not member.rdma_write:
+        return NO_RDMA_WRITE
     return None if member.perftest else "ib_write_bw is missing; install the perftest package"
 
 
@@ -47,7 +50,8 @@ class Investigation:
             else:
                 speeds = [speed for rail in self._rail_states() if (speed := rail.evidence.reference)]
                 outcomes = lanes.get((test, None), [])
-                self.collectives.append(CollectiveSearch(test, group, settings, left, outcomes, speeds))
+                ports = self.rails["rail"].ports_in_doubt() if "rail" in self.rails and test == "allreduce" else []
+                self.collectives.append(CollectiveSearch(test, group, settings, left, outcomes, speeds, ports))
                 left = self.collectives[-1].survivors
 
     def _rail_states(self) -> Iterable[RailState]:
@@ -66,15 +70,29 @@ class Investigation:
     def next_round(self) -> list[Trial]:
         """Empty once there is nothing more to learn."""
         round_ = Round(self.group)
-        for plan in [search.plan for search in self.devices] + [search.plan for search in self.rails.values()]:
+        for devices in self.devices:
             if not round_.trials:
-                plan(round_)
+                devices.plan(round_)
+        self._follow_device_surveys(round_)
+        for rails in self.rails.values():
+            if not round_.trials:
+                rails.plan(round_)
         for search in self.collectives:
             if not round_.trials:
                 self._return_to_rails(search, round_)
             if not round_.trials:
                 search.plan(round_)
         return round_.trials
+
+    def _follow_device_surveys(self, round_: Round) -> None:
+        """All that a host does by itself is one round."""
+        surveys = [trial for trial in round_.trials if not trial.is_retry]
+        searches: list[DeviceSearch | CollectiveSearch] = [*self.devices, *self.collectives]
+        for search in searches:
+            due = search.not_tried_alone()
+            for trial in surveys:
+                if trial.test != search.lane.test and trial.hosts[0] in due:
+                    round_.follow_up(search.lane, trial.hosts[0])
 
     def _return_to_rails(self, search: CollectiveSearch, round_: Round) -> None:
         """Where a collective has found a culprit, see whether one rail is the cause, so that the part can be named."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...module_utils._core.facts import Facts
-from ...module_utils._core.rails import every_nic, port_of
+from ...module_utils._core.rails import every_nic, model_of
 from ...module_utils._core.records import Rail
 from ...module_utils._core.text import natural
 from .votes import most_common
@@ -67,8 +67,8 @@ def _match(facts: Facts, own: Sequence[Rail], slots: Sequence[tuple[str, str]], 
     if all(same) and {nic.name for nic in own} & {nic.name for nic in same if nic}:
         return [nic for nic in same if nic]
     # A host with other names and addresses: go by position, counting ports that are down or slower too.
-    models = {_model(facts, nic) for nic in own if nic.device}
-    for candidates in (own, [nic for nic in nics if _model(facts, nic) in models]):
+    models = {model_of(facts, nic) for nic in own if nic.device}
+    for candidates in (own, [nic for nic in nics if model_of(facts, nic) in models]):
         # With most rails in their usual places, a spare port must not be taken for the one that is gone.
         if len(candidates) == len(slots) and (candidates is own or 2 * sum(map(bool, same)) <= len(slots)):
             return list(candidates)
@@ -76,8 +76,3 @@ def _match(facts: Facts, own: Sequence[Rail], slots: Sequence[tuple[str, str]], 
     return [
         nic or next(spare, Rail(label, label, False, False, pci=pci or None)) for nic, (label, pci) in zip(same, slots)
     ]
-
-
-def _model(facts: Facts, nic: Rail) -> tuple[str | None, ...] | None:
-    port = port_of(facts, nic)
-    return (port["vendor_id"], port["device_id"], port["link_layer"]) if port else None

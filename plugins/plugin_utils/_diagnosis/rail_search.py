@@ -17,6 +17,8 @@ from .rounds import Lane, Round
 MOST_ROUNDS_WITH_TIMEOUTS = 11
 # Up to this many hosts, two slow ones can sit in every first-round pair of every rail.
 _TOO_FEW_TO_AGREE = 5
+_RAILS_THAT_AGREE = 4  # each starts with other pairs, so that this many cannot all have missed the fast ones
+_MOST_ROUNDS_WITHOUT_A_SIGN = 4  # in search of a faster pair, where nothing says that there is one
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,11 @@ class RailSearch:
                 for other in group.labels
                 if other != label and port_gbps[other] == port_gbps[label] and (speed := evidence[other].reference)
             ]
+            nics = max(1, len(group.members[0].rails[index].devices))
+            declared_gbps = group.rail_gbps and group.rail_gbps * nics
             self.rails[label] = RailState(
                 search=PairSearch(lane, evidence[label], offset=index),
-                limit_gb_per_s=(group.rail_gbps or port_gbps[label]) / 8 or None,
+                limit_gb_per_s=(declared_gbps or port_gbps[label]) / 8 or None,
                 sibling=max(siblings, default=None),
                 out_of_time=len({item.round for item in outcomes[label] if item.failure}) >= MOST_ROUNDS_WITH_TIMEOUTS,
             )
@@ -82,17 +86,40 @@ class RailSearch:
         if speed is None or self.lags_sibling(rail) or self.usual_loss > self.settings.loss_ratio:
             return speed is not None
         if rail.limit_gb_per_s and (self._by_rdma or self.group.rail_gbps):
+            if self._is_left_to_allreduce(rail) and self._have_looked_enough(rail):
+                return False
             return speed < self.settings.rail_warn_ratio * rail.limit_gb_per_s
-        return 2 < hosts <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
+        few = 2 < hosts <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
+        return few and not self._have_looked_enough(rail)
+
+    def _have_looked_enough(self, rail: RailState) -> bool:
+        if self.settings.level == "full":
+            return False
+        if self.group.gpus and len(self.rails) >= _RAILS_THAT_AGREE:
+            return True
+        rounds = {item.round for seen in rail.evidence.trials.values() for item in seen}
+        return len(rounds) >= _MOST_ROUNDS_WITHOUT_A_SIGN
+
+    def _is_left_to_allreduce(self, rail: RailState) -> bool:
+        """Nobody knows what share of a port a send between two GPUs reaches, so only another rail is a yardstick."""
+        return self.test == "rail" and self.group.gpus and not self.lags_sibling(rail)
+
+    def is_far_below_its_rate(self, rail: RailState) -> bool:
+        speed = rail.evidence.reference
+        return speed is not None and speed < self.settings.rail_fail_ratio * self.attainable(rail)
 
     def failed_as_a_whole(self, rail: RailState) -> bool:
-        speed, limit = rail.evidence.reference, rail.limit_gb_per_s
-        if speed is None:
-            return False
         # Under four hosts, a slow rail cannot be told from slow NICs in every pair, and those must not pass.
-        if self.lags_sibling(rail) and (limit is None or len(rail.search.healthy) < 4):
+        if self.lags_sibling(rail) and (rail.limit_gb_per_s is None or len(rail.search.healthy) < 4):
             return True
-        return speed < self.settings.rail_fail_ratio * self.attainable(rail)
+        return self.is_far_below_its_rate(rail) and not self._is_left_to_allreduce(rail)
+
+    def ports_in_doubt(self) -> list[float]:
+        """What each rail should carry, if it takes an all-reduce to tell whether they do."""
+        rails = self.rails.values()
+        if any(self.is_far_below_its_rate(rail) and not self.failed_as_a_whole(rail) for rail in rails):
+            return [self.attainable(rail) for rail in rails]
+        return []
 
     def attainable(self, rail: RailState) -> float:
         """One TCP stream is bound by the CPU, not by a fast port. Without a known limit, this is 0."""
@@ -127,7 +154,9 @@ class RailSearch:
         for step in (self._question_reference, self._cross_switches, self._survey_paths):
             busy = {trial.rail for trial in round_.trials}
             for rail in rails:
-                if rail.search.lane.rail not in busy:
+                # With nothing failed, a host that had no partner need not have the next round to itself.
+                fits_in = step == self._cross_switches and not rail.evidence.failing
+                if fits_in or rail.search.lane.rail not in busy:
                     step(rail, round_)
 
     def _question_reference(self, rail: RailState, round_: Round) -> None:

@@ -1,4 +1,4 @@
-"""One round of trials, in which no NIC, GPU or PCIe slot is used twice."""
+"""One round of trials, in which no NIC, GPU or PCIe slot is used twice at once."""
 
 from __future__ import annotations
 
@@ -49,6 +49,22 @@ class Round:
             self._taken[host].update(self._needs(lane, host, host in idle))
         self.trials.append(Trial(lane.test, tuple(sorted(hosts, key=natural)), lane.sizes_bytes, lane.rail, purpose))
         return True
+
+    def follow_up(self, lane: Lane, host: str) -> None:
+        """Add a survey to follow the one that a host has by itself. It need not wait for the other hosts."""
+        self.trials.append(Trial(lane.test, (host,), lane.sizes_bytes))
+
+
+def chains(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """A round's trials as they run: the chains side by side, and the trials of each in turn."""
+    alone = defaultdict(list)
+    together = []
+    for trial in trials:
+        if len(trial.hosts) == 1:
+            alone[trial.hosts].append(trial)
+        else:
+            together.append([trial])
+    return [*alone.values(), *together]
 
 
 def tournament(hosts: Sequence[str], *, start: int, rounds: int) -> Iterator[tuple[str, str]]:

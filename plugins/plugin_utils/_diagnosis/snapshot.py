@@ -11,7 +11,7 @@ from ...module_utils._core.rails import port_of
 from ...module_utils._core.records import HostRecord, Json, Rail
 from ...module_utils._core.secrecy import without_secrets
 from ...module_utils._core.suite import COLLECTIVES
-from .bests import Part, best_speeds
+from .bests import Part, best_speeds, nominal_bytes
 from .outcomes import least_timed_bytes
 from .versions import all_versions
 from .votes import most_common
@@ -76,7 +76,7 @@ def _collectives(measurements: Sequence[Json], with_gpus: set[str]) -> dict[Case
     for item in measurements:
         gpus = item["group"] in with_gpus
         steady = item["test"] in COLLECTIVES if gpus else item["test"] == "allreduce" and len(item["hosts"]) > 1
-        if steady and item["busbw_gb_per_s"] and item["size_bytes"] > least_timed_bytes(gpus=gpus):
-            case = (item["group"], item["test"], item["size_bytes"], len(item["hosts"]), item["ranks"])
+        if steady and item["busbw_gb_per_s"] and nominal_bytes(item) > least_timed_bytes(gpus=gpus):
+            case = (item["group"], item["test"], nominal_bytes(item), len(item["hosts"]), item["ranks"])
             speeds[case].append(item["busbw_gb_per_s"])
     return {case: statistics.median_high(seen) for case, seen in speeds.items()}

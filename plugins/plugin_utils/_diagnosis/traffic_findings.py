@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...module_utils._core.checks import CHECKS, finding
-from ...module_utils._core.records import Finding, Measurement, Member
-from ...module_utils._core.text import bit_rate, counted, figure, listing
+from ...module_utils._core.records import Finding, Group, Measurement, Member
+from ...module_utils._core.text import bit_rate, byte_rate, counted, figure, listing
 from .collective_search import CollectiveSearch
 from .outcomes import Outcome
 from .pair_findings import pair_findings
 from .planner import Investigation
 from .rail_search import RailSearch, RailState
+from .remedies import by_nccls_reason
 from .wording import statuses, symptom, times
 
 
@@ -21,18 +22,21 @@ def traffic_findings(investigation: Investigation, measurements: Iterable[Measur
     findings: list[Finding] = []
     for devices in investigation.devices:
         findings += devices.findings()
+    allreduce = next((search for search in investigation.collectives if search.lane.test == "allreduce"), None)
     for rails in investigation.rails.values():
-        findings += (_with_gpus_part(item, rails.test, investigation, members) for item in _rails(rails, members))
+        found = _rails(rails, members, allreduce)
+        findings += (_with_gpus_part(item, rails.test, investigation, members) for item in found)
     for search in investigation.collectives:
-        findings += _collective(search, members)
+        findings += (_with_known_limit(item, investigation.group) for item in _collective(search, members))
+    findings = [by_nccls_reason(item) for item in findings]
     bad = {host for item in findings if CHECKS[item.check].verdict == "bad" for host in item.hosts}
     return findings + list(_unexplained_values(measurements, bad))
 
 
-def _rails(search: RailSearch, members: Mapping[str, Member]) -> Iterator[Finding]:
+def _rails(search: RailSearch, members: Mapping[str, Member], allreduce: CollectiveSearch | None) -> Iterator[Finding]:
     for rail in search.rails.values():
         yield from pair_findings(rail.search, members, rail.evidence.reference)
-        yield from _whole_rail(search, rail)
+        yield from _whole_rail(search, rail, allreduce)
         yield from _transient(rail.search.lane.name, rail.evidence.transient, rail.evidence.reference)
     if search.usual_loss > search.settings.loss_ratio:
         message = f"Even the best pairs send {search.usual_loss:.1%} of their packets again."
@@ -43,7 +47,7 @@ def _with_gpus_part(item: Finding, test: str, investigation: Investigation, memb
     """A sick GPU looks like a bad NIC, unless perftest, which uses no GPU, tells them apart."""
     if test == "rdma":
         return replace(item, message=f"{item.message} Measured by ib_write_bw, from the host's memory.")
-    rails = () if CHECKS[item.check].shared else members[item.hosts[0]].rails
+    rails = () if CHECKS[item.check].shared or item.check == "nccl.failed" else members[item.hosts[0]].rails
     nic = next((nic for nic in rails if nic.name == item.component), None)
     if not nic or not nic.gpu:
         return item
@@ -59,7 +63,13 @@ def _with_gpus_part(item: Finding, test: str, investigation: Investigation, memb
     return replace(item, message=f"{item.message} The data came from GPU {nic.gpu}, {where} on the PCIe path to it.")
 
 
-def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:
+def _with_known_limit(item: Finding, group: Group) -> Finding:
+    if item.component == "alltoall" and item.severity == "fail" and group.alltoall_reason:
+        return replace(item, remedy=f"{group.alltoall_reason} {item.remedy}")
+    return item
+
+
+def _whole_rail(search: RailSearch, rail: RailState, allreduce: CollectiveSearch | None) -> Iterator[Finding]:
     label, speed, limit = rail.search.lane.name, rail.evidence.reference, rail.limit_gb_per_s
     hosts = [host for host in rail.evidence.hosts if host not in rail.evidence.convicted]
     if speed is None or not hosts:
@@ -71,12 +81,23 @@ def _whole_rail(search: RailSearch, rail: RailState) -> Iterator[Finding]:
         )
     if rail.sibling and search.lags_sibling(rail):
         message += f"; {rail.sibling[1]} reaches {bit_rate(rail.sibling[0])}"
-    if search.failed_as_a_whole(rail):
+    failed = search.failed_as_a_whole(rail)
+    if not failed and search.is_far_below_its_rate(rail):
+        failed = bool(allreduce and allreduce.is_far_below_the_ports())
+        message += _second_opinion(allreduce)
+    if failed:
         if len(hosts) < 4:
             message += f". With {counted(len(hosts), 'host')}, slow NICs look the same as a slow rail"
         yield finding("rail.unresolved" if len(hosts) == 2 else "rail.failed", hosts, f"{message}.", label)
     elif search.lags_sibling(rail) or speed < search.settings.rail_warn_ratio * search.attainable(rail):
         yield finding("rail.below_rate", hosts, f"{message}.", label)
+
+
+def _second_opinion(allreduce: CollectiveSearch | None) -> str:
+    if not allreduce or allreduce.best_across is None:
+        return ". No rail is faster, and no all-reduce between hosts was timed to tell whether that is a fault"
+    best, allowed = byte_rate(allreduce.best_across), byte_rate(allreduce.ports_allow)
+    return f". No rail is faster; the best all-reduce between hosts reaches {best} of a possible {allowed}"
 
 
 def _collective(search: CollectiveSearch, members: Mapping[str, Member]) -> Iterator[Finding]:

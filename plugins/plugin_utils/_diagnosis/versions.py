@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from ...module_utils._core.facts import Facts
-from ...module_utils._core.rails import port_of
+from ...module_utils._core.rails import ports_of
 from ...module_utils._core.records import Json, Rail
 from ...module_utils._core.text import listing
 from .votes import majority
@@ -24,7 +24,7 @@ def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str,
     for gpu in facts["gpu_health"] or ():
         if "firmware" in gpu:
             yield "GPU firmware", gpu["pci"], gpu["firmware"]
-    ports = [(rail, port) for rail in rails if (port := port_of(facts, rail))]
+    ports = [(rail, port) for rail in rails for port in ports_of(facts, [rail])]
     for rail, port in ports:
         if port["firmware"]:
             yield "NIC firmware", rail.name, port["firmware"]

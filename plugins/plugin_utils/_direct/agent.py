@@ -47,6 +47,8 @@ class Agent:
                 timeout_s=self._settings.probe_timeout_s,
                 management_interface=self._settings.management_interface,
                 reached_at=channel.address,
+                python=self._settings.python or (None if self._settings.launcher else sys.executable),
+                launcher=self._settings.launcher,
             )
         except (PreflightError, OSError) as error:
             channel.send("inspected", **refusal("setup.inspect", str(error)))
@@ -85,6 +87,8 @@ class Agent:
 def _own_rails(facts: Facts, listed: list[Json]) -> list[Rail]:
     rails = [from_json(Rail, rail) for rail in listed]
     own = {(nic.device, nic.port, nic.netdev) for nic in every_nic(facts)}
-    if any(rail.present and (rail.device, rail.port, rail.netdev) not in own for rail in rails):
-        raise PreflightError("the coordinator named a NIC that this host lacks.")
+    devices = {device for device, __, __ in own}
+    for rail in rails:
+        if rail.present and ((rail.device, rail.port, rail.netdev) not in own or not devices.issuperset(rail.bundled)):
+            raise PreflightError("the coordinator named a NIC that this host lacks.")
     return rails

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-import re
 import sys
 import time
 from collections.abc import Mapping
-from pathlib import Path
+from datetime import timedelta
 from typing import Any, Callable
 
 import torch
@@ -16,6 +14,10 @@ import torch.distributed as dist
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
 from ...module_utils._node.system import available_memory_bytes
+from . import nccl_library
+
+# The runner enforces every deadline from outside. Torch's own must not fire first.
+NEVER = timedelta(days=1)
 
 
 def describe_torch() -> Json:
@@ -23,6 +25,7 @@ def describe_torch() -> Json:
         "version": str(torch.__version__),
         "cuda": torch.version.cuda,
         "hip": torch.version.hip,
+        "rocm": getattr(torch.version, "rocm", None),
         "backends": [name for name in ("nccl", "gloo") if dist.is_available() and dist.is_backend_available(name)],
         "nccl": _loaded_nccl(),
         "python": sys.executable,
@@ -30,15 +33,9 @@ def describe_torch() -> Json:
 
 
 def _loaded_nccl() -> str | None:
-    """Torch reports the NCCL that it was built with, but LD_LIBRARY_PATH can give it another."""
     if not (dist.is_available() and dist.is_nccl_available()):
         return None
-    library = re.search(r"/.*/lib[nr]ccl\.so[.0-9]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
-    if not library:  # linked statically
-        return ".".join(map(str, torch.cuda.nccl.version()[:3]))
-    code = ctypes.c_int()
-    ctypes.CDLL(library[0]).ncclGetVersion(ctypes.byref(code))
-    return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
+    return nccl_library.loaded_version() or ".".join(map(str, torch.cuda.nccl.version()[:3]))
 
 
 def try_gpus() -> Json:
@@ -67,6 +64,11 @@ def open_device(index: int | None) -> torch.device:
     return torch.device("cuda", index)
 
 
+def warm_up(index: int | None) -> None:
+    """Make the device's context, which takes seconds. NCCL is left alone, so its settings can still change."""
+    torch.ones(1, device=open_device(index)).item()
+
+
 def backend_for(device: torch.device) -> str:
     return "nccl" if device.type == "cuda" else "gloo"  # RCCL answers to these names too
 
@@ -75,6 +77,7 @@ def group_options(device: torch.device, communicator: Mapping[str, Any]) -> Any:
     if device.type != "cuda" or not communicator:
         return None
     options: Any = dist.ProcessGroupNCCL.Options()
+    options._timeout = NEVER  # torch warns where it differs from the group's
     for name, value in communicator.items():
         setattr(options.config, name, value)
     return options

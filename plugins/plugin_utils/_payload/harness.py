@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, Callable
 
@@ -15,7 +17,8 @@ import torch.distributed as dist
 from ...module_utils._core.records import Json
 from ...module_utils._core.suite import bandwidths
 from . import devices
-from .worker import WrongValuesError
+from .sizing import LONG_ENOUGH_S, MESSAGES, Ladder
+from .worker import Line, WrongValuesError
 
 ELEMENT_BYTES = 4
 _CHUNK_BYTES = 16  # nccl-tests rounds each rank's part down to this
@@ -39,6 +42,9 @@ class Operation:
     verify: Callable[[], None] = _nothing  # after `reset` and one run
     reset: Callable[[], None] = _nothing
     bus_factor: float = 1.0
+
+
+Probe = Callable[[int], Operation]  # of a given size, to see how long that size takes
 
 
 def repeated(step: Callable[[], object]) -> Callable[[int], None]:
@@ -65,9 +71,9 @@ class Rank:
     rank: int
     size: int
     device: torch.device
-    begin: Callable[[str], None]  # starts a phase, and its deadline
+    line: Line  # to the runner
     ranks_by_host: Sequence[int]
-    options: Json  # the user's, for this test
+    options: Json  # for this test
     group: Any = None  # a part of the trial's ranks, to which `rank` and `size` then refer
 
     @property
@@ -78,6 +84,21 @@ class Rank:
     @property
     def host(self) -> int:
         return sum(first <= self.rank for first in self.first_ranks) - 1
+
+    def begin(self, phase: str) -> None:
+        """Start a phase, and its deadline."""
+        self.line.send(phase=phase)
+
+    def begin_first_operation(self) -> None:
+        """NCCL connects on the first use of each algorithm and peer, which takes longer than measuring does."""
+        self.begin("first operation" if self.device.type == "cuda" else "measure")
+
+    @contextmanager
+    def alone_on_host(self) -> Iterator[None]:
+        """The host's ranks take turns. No deadline runs for those that wait."""
+        self.line.wait_for("turn")
+        yield
+        self.line.send(turn="over")
 
     def within(self, group: Any) -> Rank:
         return replace(self, rank=dist.get_rank(group), size=dist.get_world_size(group), group=group)
@@ -109,7 +130,7 @@ class Rank:
 
         def timed(count: int) -> float:
             self.begin("measure")
-            return devices.seconds(self.device, lambda: operation.run(count)) / count
+            return self._seconds(operation, count)
 
         def verified() -> float:
             operation.reset()
@@ -118,7 +139,7 @@ class Rank:
             return elapsed
 
         if self.device.type == "cuda":
-            verified()  # NCCL connects on the first use of each algorithm
+            self._run_first(operation)
         count = min(_MOST_PER_BLOCK, math.ceil(block_s / max(self.agree_on_most(verified()), 1e-6)))
         # The best block would hide a fault, and the mean would follow one hiccup.
         # No pause between blocks, in which a switch's buffers would drain and flatter the next one.
@@ -126,21 +147,69 @@ class Rank:
         last = verified()
         return statistics.median([*times, last] if count == 1 else times)
 
+    def _seconds(self, operation: Operation, count: int) -> float:
+        return devices.seconds(self.device, lambda: operation.run(count)) / count
+
+    def _run_first(self, operation: Operation) -> None:
+        self.begin_first_operation()
+        operation.reset()
+        self._seconds(operation, 1)
+        operation.verify()
+        self.agree_on_most(0)  # a rank that has connected must not start its clock while another has not
+
+    def affordable(self, planned_bytes: int, probe: Probe, ladder: Ladder = MESSAGES) -> int:
+        """The size to run in place of the planned one. All ranks of the trial must call this together."""
+
+        def seconds_at(size_bytes: int) -> float:
+            if not self._fits(size_bytes, _BUFFERS):
+                return 0.0
+            operation = probe(size_bytes)
+            self._run_first(operation)
+            self.begin("measure")
+            seconds = self.agree_on_most(self._seconds(operation, 1))
+            if seconds >= LONG_ENOUGH_S:  # or so one hiccup made it seem
+                seconds = min(seconds, self.agree_on_most(self._seconds(operation, 1)))
+            return seconds
+
+        return ladder.climb(planned_bytes, seconds_at) if self.options["may_shrink"] else planned_bytes
+
+    def _fits(self, size_bytes: int, buffers: int) -> bool:
+        free_bytes = devices.free_bytes(self.device, ranks_here=max(self.ranks_by_host))
+        return not self.agree_on_most(buffers * size_bytes > free_bytes)
+
     def sample(self, operation: Operation) -> Json:
         return bandwidths(operation.size_bytes, self.time(operation), operation.bus_factor)
 
     def sweep(
-        self, sizes_bytes: Sequence[int], measure: Callable[[int], list[Json]], *, buffers: int = _BUFFERS
+        self,
+        sizes_bytes: Sequence[int],
+        measure: Callable[[int], list[Json]],
+        *,
+        probe: Probe,
+        ladder: Ladder = MESSAGES,
+        buffers: int = _BUFFERS,
     ) -> list[Json]:
+        """Measure each size, up to the one at which `probe` takes long enough. That one stands for the largest."""
+
+        def attempt(size_bytes: int) -> list[Json]:
+            self.begin("measure")
+            if self._fits(size_bytes, buffers):
+                return measure(size_bytes)
+            return [{"size_bytes": size_bytes, "status": "skipped", "error": "it does not fit in memory"}]
+
+        planned_bytes = sizes_bytes[-1]
+        most_bytes = self.affordable(planned_bytes, probe, ladder)
         samples = []
         for size_bytes in sizes_bytes:
-            self.begin("measure")
-            free_bytes = devices.free_bytes(self.device, ranks_here=max(self.ranks_by_host))
-            if self.agree_on_most(buffers * size_bytes > free_bytes):
-                samples.append({"size_bytes": size_bytes, "status": "skipped", "error": "it does not fit in memory"})
-            else:
-                samples += measure(size_bytes)
+            if size_bytes < most_bytes:
+                samples += attempt(size_bytes)
+        return samples + standing_for(planned_bytes, most_bytes, attempt(most_bytes))
+
+
+def standing_for(planned_bytes: int, size_bytes: int, samples: list[Json]) -> list[Json]:
+    if size_bytes == planned_bytes:
         return samples
+    return [{**item, "planned_bytes": planned_bytes} for item in samples]
 
 
 Collective = Callable[[Rank, int], Operation]
@@ -148,7 +217,11 @@ Collective = Callable[[Rank, int], Operation]
 
 def measure_collective(collective: Collective, rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
     latency_s = rank.time(collective(rank, _CHUNK_BYTES), block_s=_BLOCK_S / 10)
-    return rank.sweep(sizes_bytes, lambda size: [{**rank.sample(collective(rank, size)), "latency_s": latency_s}])
+
+    def measure(size_bytes: int) -> list[Json]:
+        return [{**rank.sample(collective(rank, size_bytes)), "latency_s": latency_s}]
+
+    return rank.sweep(sizes_bytes, measure, probe=partial(collective, rank))
 
 
 def verify(actual: torch.Tensor, expected: torch.Tensor) -> None:

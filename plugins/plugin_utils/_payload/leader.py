@@ -11,6 +11,7 @@ from ...module_utils._core.records import Group, Json, Measurement, Trial, from_
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import counted, listing
 from .._diagnosis.planner import Investigation
+from .._diagnosis.rounds import chains
 from .._diagnosis.versions import odd_ones_out
 from .channel import listen
 from .referee import conduct
@@ -23,6 +24,7 @@ class Leader:
         self.may_be_cut_off = True  # unless other groups can show that its own link works
         self._host, self._settings, self._record = host, settings, record
         self._group = Group.load(brief["group"])
+        self._ranks = {member.name: member.ranks for member in self._group.members}
         self._measurements = [from_json(Measurement, item) for item in brief["measurements"]]
         self._roster = Roster(brief["expected"], secret=secret, timeout_s=settings.host_timeout_s, record=record)
         self._numbers = itertools.count()
@@ -100,18 +102,24 @@ class Leader:
 
     async def _run_round(self, number: int, trials: Sequence[Trial]) -> None:
         self._record({"event": "round", "number": number, "text": _describe(trials)})
-        per_host = {member.name: member.ranks for member in self._group.members}
-        running = []
-        for trial in trials:
-            ranks = {host: 1 if trial.rail else per_host[host] for host in trial.hosts}
+        running = [self._run_in_turn(number, chain) for chain in chains(trials)]
+        new = [item for measurements in await asyncio.gather(*running) for item in measurements]
+        self._measurements += new
+        self._record({"event": "measured", "measurements": [vars(item) for item in new]})
+
+    async def _run_in_turn(self, number: int, chain: Sequence[Trial]) -> list[Measurement]:
+        """A failure ends the chain: what hangs in one test would use up the deadline of each."""
+        measured: list[Measurement] = []
+        for trial in chain:
+            ranks = {host: 1 if trial.rail else self._ranks[host] for host in trial.hosts}
             blank = Measurement(
                 trial.test, trial.hosts, trial.rail,
                 ranks=sum(ranks.values()), group=self._group.name, round=number, purpose=trial.purpose,
             )  # fmt: skip
-            running.append(conduct(self._roster, next(self._numbers), trial, ranks, blank))
-        new = [item for measurements in await asyncio.gather(*running) for item in measurements]
-        self._measurements += new
-        self._record({"event": "measured", "measurements": [vars(item) for item in new]})
+            measured += await conduct(self._roster, next(self._numbers), trial, ranks, blank)
+            if any(item.status not in ("ok", "skipped") for item in measured):
+                break
+        return measured
 
 
 def _describe(trials: Sequence[Trial]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
-from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import closing
 
 from ...module_utils._core import communicator
@@ -12,11 +11,13 @@ from ...module_utils._core.records import Json, Member, Rail, Trial, from_json
 from ...module_utils._core.settings import PHASES, Settings
 from ...module_utils._core.suite import DEVICE_TESTS, TESTS
 from .channel import Channel
-from .perftest import Perftest
-from .pool import Pool, Worker, WorkerError
+from .local_ranks import LocalRanks
+from .perftest import RailPerftest
+from .pool import Pool, WorkerError
 from .witness import Witness
 
-Place = tuple[str, int]  # an address and a port
+Place = tuple[str, list[int]]  # an address, and a port for each process that waits there
+_PERFTEST_TIMEOUT_S = 20.0
 
 
 class Participant:
@@ -39,7 +40,10 @@ class Participant:
         elif message["kind"] == "wrap_up":
             self._tasks[number] = asyncio.create_task(self._wrap_up(number))
         elif message["kind"] == "go":
-            places = [(str(ipaddress.ip_address(address)), int(port or 0)) for address, port in message["places"]]
+            places = [
+                (str(ipaddress.ip_address(address)), [int(port or 0) for port in ports])
+                for address, *ports in message["places"]
+            ]
             self._meetings[number].set_result(places)
         elif message["ok"]:
             self._verdicts[number].set_result(True)
@@ -56,17 +60,12 @@ class Participant:
             self._channel.send("after", number=number, after=after)
 
     async def _take_part(self, number: int, order: Json) -> None:
-        workers: list[Worker] = []
         try:
             trial = from_json(Trial, order["trial"])
-            running = (
-                self._perftest(number, trial) if trial.test == "rdma" else self._run(number, trial, order, workers)
-            )
-            self._channel.send("result", number=number, status="ok", samples=await running)
-            await self._verdicts[number]
-            while workers:
-                self._witness.read_log(workers[-1].number, between_hosts=len(trial.hosts) > 1)
-                self._pool.give_back(workers.pop())
+            if trial.test == "rdma":
+                await self._report(number, await self._perftest(number, trial))
+            else:
+                await self._run(number, trial, [int(count) for count in order["ranks_by_host"]])
         except WorkerError as error:
             said = error.error and f"{self._member.name}: {error.error}"
             self._channel.send(
@@ -74,63 +73,98 @@ class Participant:
             )
         except Exception as error:  # the leader must hear of it, or it would wait for ever
             self._channel.send("result", number=number, status="error", phase="device", error=repr(error))
-        finally:
-            for worker in workers:  # an error on any rank spoils them all
-                self._pool.retire(worker)
-                self._witness.read_log(worker.number, between_hosts=len(order["trial"]["hosts"]) > 1)
 
-    async def _meet(self, number: int, port: int | None) -> list[Place]:
+    async def _meet(self, number: int, *ports: int | None) -> list[Place]:
         """Say where this host waits, and learn where the trial's first two hosts do."""
-        self._channel.send("prepared", number=number, place=(self._job["address"], port))
+        self._channel.send("prepared", number=number, place=(self._job["address"], *ports))
         return await self._meetings[number]
+
+    async def _report(self, number: int, samples: list[Json]) -> None:
+        """Returns once the trial has gone well on every host."""
+        self._channel.send("result", number=number, status="ok", samples=samples)
+        await self._verdicts[number]
 
     async def _perftest(self, number: int, trial: Trial) -> list[Json]:
         rail, position = self._member.rail(trial.rail or ""), trial.hosts.index(self._member.name)
-        timeout_s = self._settings.phase_timeout_s("large message", gpus=True, ranks=2, size_bytes=0)
-        with closing(Perftest(rail, self._job["gid_indexes"].get(rail.label), timeout_s)) as perftest:
-            places = await self._meet(number, await perftest.serve())
+        timeout_s = self._settings.transfer_timeout_s or _PERFTEST_TIMEOUT_S
+        with closing(RailPerftest(rail, self._job, timeout_s)) as perftest:
+            places = await self._meet(number, *await perftest.serve())
             return await perftest.measure(position, *places[1 - position])
 
-    async def _run(self, number: int, trial: Trial, order: Json, workers: list[Worker]) -> list[Json]:
+    async def _run(self, number: int, trial: Trial, ranks_by_host: list[int]) -> None:
         rail = self._member.rail(trial.rail) if trial.rail else None
-        devices, alone = self._devices(trial.test, rail), trial.test in DEVICE_TESTS
-        ranks_by_host = [len(devices)] if alone else [int(count) for count in order["ranks_by_host"]]
-        first_rank = sum(ranks_by_host[: trial.hosts.index(self._member.name)])
-        deadlines = {
+        if trial.test in DEVICE_TESTS:
+            ranks_by_host = [len(self._devices(trial.test, rail))]
+        ranks = LocalRanks(self._pool, self._deadlines_s(trial, sum(ranks_by_host)))
+        went_well = False
+        try:
+            await self._start(ranks, trial, rail, ranks_by_host)
+            (address, (port,)), *__ = await self._meet(number, await ranks.prepared())
+            before = self._witness.bytes_sent(rail) if rail else None
+            samples = await ranks.measure(address, port)
+            if rail:
+                at_least = None if before is None else before + samples[0]["size_bytes"]
+                await self._witness.check_path(rail, ranks.workers[0].number, at_least)
+            await self._report(number, samples)
+            went_well = True
+        except WorkerError as error:
+            error.error = self._witness.explain(error, [worker.number for worker in ranks.workers])
+            raise
+        finally:
+            for worker in ranks.workers:
+                self._witness.read_log(worker.number, between_hosts=len(trial.hosts) > 1)
+                if went_well and not self._uses_nccl(trial):
+                    self._pool.give_back(worker)
+                else:  # an error on any rank spoils them all
+                    self._pool.retire(worker)
+
+    def _uses_nccl(self, trial: Trial) -> bool:
+        return bool(self._gpus) and trial.test not in DEVICE_TESTS
+
+    def _deadlines_s(self, trial: Trial, ranks: int) -> dict[str, float]:
+        return {
             phase: self._settings.phase_timeout_s(
-                phase, gpus=bool(self._gpus), ranks=sum(ranks_by_host), size_bytes=max(trial.sizes_bytes)
+                phase, gpus=bool(self._gpus), ranks=ranks, size_bytes=max(trial.sizes_bytes), retry=trial.is_retry
             )
             for phase in PHASES
         }
-        for local_rank, device in enumerate(devices):
-            workers.append(await self._pool.take(device, self._job["rail_env"][rail.label] if rail else {}))
-            workers[-1].send(
-                do="trial",
-                test=TESTS[TESTS.index(trial.test)],
-                sizes_bytes=trial.sizes_bytes,
-                device=device,
-                rank=first_rank + local_rank,
-                ranks_by_host=ranks_by_host,
-                address=self._job["address"],
-                options=self._options(trial.test),
-            )
-        parts = [None if not alone else "cpu" if device is None else self._gpus[device] for device in devices]
-        prepared = await _all(_answer(worker, deadlines, part) for worker, part in zip(workers, parts))
-        (address, port), *__ = await self._meet(number, prepared[0]["store_port"])
-        before = self._witness.bytes_sent(rail) if rail else None
-        for worker in workers:
-            worker.send(address=address, port=port)
-        results = await _all(_answer(worker, deadlines, part) for worker, part in zip(workers, parts))
-        if rail:
-            at_least = None if before is None else before + max(trial.sizes_bytes)
-            await self._witness.check_path(rail, workers[0].number, at_least)
-        return [{**item, "component": part} for result, part in zip(results, parts) for item in result["result"]]
 
-    def _options(self, test: str) -> Json:
+    async def _start(self, ranks: LocalRanks, trial: Trial, rail: Rail | None, ranks_by_host: list[int]) -> None:
+        overlay = self._job["rail_env"][rail.label] if rail else {}
+        first_rank = sum(ranks_by_host[: trial.hosts.index(self._member.name)])
+        devices = self._devices(trial.test, rail)
+        for local_rank, device in enumerate(devices):
+            gpu = None if device is None else self._gpus[device]
+            if gpu:  # a retry must not get the buffers that the first try left in torch's caches
+                worker = await self._pool.take(device, {}, unused=trial.is_retry)
+            else:
+                worker = await self._pool.take(None, overlay)
+            order = {
+                "test": TESTS[TESTS.index(trial.test)],
+                "sizes_bytes": trial.sizes_bytes,
+                "device": device,
+                "pci": gpu,
+                "env": overlay,
+                "rank": first_rank + local_rank,
+                "ranks_by_host": ranks_by_host,
+                "address": self._job["address"],
+                "options": self._options(trial.test, rail),
+            }
+            ranks.add(worker, order, (gpu or "cpu") if trial.test in DEVICE_TESTS else None)
+        if self._uses_nccl(trial):
+            await self._pool.keep_spares(device for device in devices if device is not None)
+
+    def _options(self, test: str, rail: Rail | None) -> Json:
         settings = self._settings
         applied = self._torch and not communicator.why_not_applied(self._torch)
-        chosen = communicator.options_for(test, settings.communicator) if applied else {}
-        return {**settings.gradsync, "mesh": settings.mesh, "mesh_axes": settings.mesh_axes, "communicator": chosen}
+        return {
+            **settings.gradsync,
+            "mesh": settings.mesh,
+            "mesh_axes": settings.mesh_axes,
+            "communicator": communicator.options_for(test, settings.communicator) if applied else {},
+            "may_shrink": bool(self._gpus) and settings.sizes_may_shrink(test),
+            "sockets": rail is not None and not self._witness.goes_by_rdma(rail),
+        }
 
     def _devices(self, test: str, rail: Rail | None) -> list[int | None]:
         """One for each local rank."""
@@ -138,21 +172,3 @@ class Participant:
             return [self._gpus.index(rail.gpu) if rail.gpu in self._gpus else 0 if self._gpus else None]
         ranks = (len(self._gpus) or 1) if test in DEVICE_TESTS else self._member.ranks
         return [local_rank if self._gpus else None for local_rank in range(ranks)]
-
-
-async def _answer(worker: Worker, deadlines_s: Mapping[str, float], component: str | None) -> Json:
-    try:
-        return await worker.answer(deadlines_s)
-    except WorkerError as error:
-        error.component = component
-        raise
-
-
-async def _all(answers: Iterable[Awaitable[Json]]) -> list[Json]:
-    """Like gather, but the first error also ends the others."""
-    tasks = [asyncio.ensure_future(answer) for answer in answers]
-    try:
-        return list(await asyncio.gather(*tasks))
-    finally:
-        for task in tasks:
-            task.cancel()

@@ -8,24 +8,63 @@ import socket
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Callable
 
 from ...module_utils._core import perftest
 from ...module_utils._core.records import Json, Rail
-from ...module_utils._core.text import last_lines
+from ...module_utils._core.suite import bandwidths
+from ...module_utils._core.text import bit_rate, last_lines
+from ...module_utils._node.affinity import bind_near
 from ...module_utils._node.process import die_with_parent
 from ...module_utils._node.tcp import is_listening
 from ...module_utils._node.tools import Tools
+from .local_ranks import all_or_first_error
 from .pool import WorkerError
 
 _MESSAGE_BYTES = 65536  # perftest's own default
 
 
+class RailPerftest:
+    """All the NICs of a rail at once, as its GPU uses them. Most rails have one."""
+
+    def __init__(self, rail: Rail, job: Json, timeout_s: float) -> None:
+        self._nics = {
+            device: Perftest(
+                partial(
+                    perftest.arguments,
+                    device,
+                    rail.port,
+                    gid_index=job["gid_indexes"].get(rail.label),
+                    traffic_class=os.getenv("NCCL_IB_TC"),
+                    efa=rail.label in job["efa_rails"],
+                ),
+                rail.pci,
+                timeout_s,
+            )
+            for device in rail.devices
+        }
+
+    async def serve(self) -> list[int]:
+        return [await nic.serve() for nic in self._nics.values()]
+
+    async def measure(self, position: int, address: str, ports: list[int]) -> list[Json]:
+        writing = (nic.measure(position, address, port) for nic, port in zip(self._nics.values(), ports))
+        speeds = dict(zip(self._nics, await all_or_first_error(writing)))
+        sample: Json = bandwidths(_MESSAGE_BYTES, _MESSAGE_BYTES / sum(speeds.values()) / 1e9, bus_factor=1)
+        if len(speeds) > 1:
+            sample["detail"] = ", ".join(f"{device} {bit_rate(speed)}" for device, speed in speeds.items())
+        return [{**sample, "hop": (position, 1 - position)}]
+
+    def close(self) -> None:
+        for nic in self._nics.values():
+            nic.close()
+
+
 class Perftest:
-    def __init__(self, rail: Rail, gid_index: int | None, timeout_s: float) -> None:
-        self._arguments = partial(
-            perftest.arguments, rail.device or "", rail.port, gid_index=gid_index, traffic_class=os.getenv("NCCL_IB_TC")
-        )
-        self._timeout_s = timeout_s
+    """The server and the client of one NIC."""
+
+    def __init__(self, arguments: Callable[..., list[str]], pci: str | None, timeout_s: float) -> None:
+        self._arguments, self._pci, self._timeout_s = arguments, pci, timeout_s
         self._processes: list[asyncio.subprocess.Process] = []
 
     async def serve(self) -> int:
@@ -41,8 +80,8 @@ class Perftest:
             await asyncio.sleep(0.05)
         raise WorkerError("timeout", "init", None)
 
-    async def measure(self, position: int, address: str, port: int) -> list[Json]:
-        """The trial's first host writes first."""
+    async def measure(self, position: int, address: str, port: int) -> float:
+        """In GB/s. The trial's first host writes first."""
         server = self._processes[0]
         if position:
             await self._output(server)
@@ -52,8 +91,7 @@ class Perftest:
             raise WorkerError("error", "write", _complaint(output) if speed is None else "nothing arrived")
         if not position:
             await self._output(server)
-        figures = {"algbw_gb_per_s": speed, "busbw_gb_per_s": speed, "time_s": _MESSAGE_BYTES / speed / 1e9}
-        return [{"size_bytes": _MESSAGE_BYTES, "hop": (position, 1 - position), **figures}]
+        return speed
 
     def close(self) -> None:
         for process in self._processes:
@@ -67,7 +105,7 @@ class Perftest:
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
-            preexec_fn=partial(die_with_parent, os.getpid()),
+            preexec_fn=partial(_settle, os.getpid(), self._pci),
         )
         self._processes.append(process)
         return process
@@ -78,6 +116,11 @@ class Perftest:
         except asyncio.TimeoutError:
             raise WorkerError("timeout", "write", None) from None
         return output.decode(errors="replace")
+
+
+def _settle(parent_pid: int, pci: str | None) -> None:
+    die_with_parent(parent_pid)
+    bind_near(Path("/"), pci)
 
 
 def _complaint(output: str) -> str:

@@ -7,8 +7,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ...module_utils._core import nccl_errors
 from ...module_utils._core.records import Json, Measurement, Trial, from_json
 from .roster import Roster
+
+_NEAREST_THE_CAUSE_FIRST = ("wrong", "crashed", "invalid", "timeout", "error")
 
 
 async def conduct(
@@ -58,7 +61,13 @@ async def _root_cause(roster: Roster, number: int, trial: Trial, first: Json) ->
             failures.append(message)
     if any(host in roster.lost for host in trial.hosts):
         return {"status": "lost"}
-    return min(failures, key=lambda item: ("wrong", "crashed", "invalid", "timeout", "error").index(item["status"]))
+    return min(failures, key=_distance_from_cause)
+
+
+def _distance_from_cause(failure: Json) -> int:
+    if failure["status"] != "wrong" and nccl_errors.is_local(failure.get("error") or ""):
+        return _NEAREST_THE_CAUSE_FIRST.index("crashed")
+    return _NEAREST_THE_CAUSE_FIRST.index(failure["status"])
 
 
 def _measurements(blank: Measurement, samples: Sequence[Json]) -> list[Measurement]:

@@ -29,10 +29,12 @@ def run(*, lock_fd: int) -> NoReturn:
     # Standard output is the launcher's pipe, and carries only the one answer.
     launcher = os.dup(1)
     os.dup2(2, 1)
-    server = ForkServer(close_fds=(lock_fd, launcher), tests=Settings(**job["settings"]).chosen_tests)
+    settings = Settings(**job["settings"])
+    server = ForkServer(close_fds=(lock_fd, launcher), tests=settings.chosen_tests)
+    pool = Pool(server, device_timeout_s=settings.device_timeout_s)
     try:
         # Not asyncio.run, which would wait for every task and thread to wind down.
-        asyncio.new_event_loop().run_until_complete(_serve(job, Pool(server), launcher))
+        asyncio.new_event_loop().run_until_complete(_serve(job, pool, launcher))
     except BaseException:
         traceback.print_exc()
         os._exit(1)
@@ -78,6 +80,7 @@ async def _follow(job: Json, pool: Pool, channel: Channel) -> None:
         except Exception as error:  # the leader must hear of it, or it would wait for ever
             channel.send("unfit", check="setup.launch", message=f"The runner failed: {error!r}.", component=None)
         else:
+            await pool.keep_spares(range(len(torch["gpus"]) if torch else 0))
             participants.append(Participant(job, pool, channel, torch))
             channel.send("ready", torch=torch)
 

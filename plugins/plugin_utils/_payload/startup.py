@@ -11,7 +11,7 @@ from pathlib import Path
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Gpu
 from ...module_utils._core.limits import memlock_complaint
-from ...module_utils._core.records import Json
+from ...module_utils._core.records import Json, Member
 from ...module_utils._core.text import counted, listing
 from ...module_utils._core.torch_builds import mismatch
 from ...module_utils._node.software import verbs_devices
@@ -38,7 +38,7 @@ def check_container(job: Json, timeout_s: float) -> None:
             seen = verbs_devices(Tools(Path("/"), timeout_s))
         except PreflightError:  # it lacks the tool; the rail trials still show a missing library
             return
-        unseen = [rail["device"] for rail in job["member"]["rails"] if rail["device"] and rail["device"] not in seen]
+        unseen = [device for rail in Member.load(job["member"]).rails for device in rail.devices if device not in seen]
         if unseen:
             raise UnfitError("setup.launch", f"The container's verbs library does not see {listing(unseen)}.", "verbs")
 

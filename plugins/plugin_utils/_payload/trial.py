@@ -2,42 +2,45 @@
 
 from __future__ import annotations
 
+import os
 import socket
-from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
 from ...module_utils._core.records import Json
 from ...module_utils._core.suite import DEVICE_TESTS
+from ...module_utils._node.affinity import bind_near
 from . import devices
 from .benchmarks import BENCHMARKS
+from .devices import NEVER
 from .harness import ELEMENT_BYTES, Rank, verify
 from .worker import Line
 
-# The runner enforces every deadline from outside. Torch's own must not fire first.
-_NEVER = timedelta(days=1)
 _LARGE_BYTES_PER_RANK = 32 * 1024  # several jumbo frames
 
 
 def run(order: Json, line: Line) -> list[Json]:
-    def begin(phase: str) -> None:
-        line.send(phase=phase)
-
+    os.environ.update(order["env"])  # NCCL reads these with the process's first communicator
+    bind_near(Path("/"), order["pci"])
     device = devices.open_device(order["device"])
-    rank = Rank(order["rank"], sum(order["ranks_by_host"]), device, begin, order["ranks_by_host"], order["options"])
+    rank = Rank(order["rank"], sum(order["ranks_by_host"]), device, line, order["ranks_by_host"], order["options"])
     together = order["test"] not in DEVICE_TESTS
     store = _host_store(order["address"], rank.size) if together and rank.rank == 0 else None
     line.send(store_port=store.port if store else None)
     meeting = line.receive()
     if together:
-        begin("init")
-        _connect(rank, store or dist.TCPStore(meeting["address"], meeting["port"], rank.size, False, _NEVER))
-    begin("measure")
+        rank.begin("init")
+        _connect(rank, store or dist.TCPStore(meeting["address"], meeting["port"], rank.size, False, NEVER))
+        line.wait_for("quiet")
+        rank.begin_first_operation()
+        rank.agree_on_most(0)  # every host is quiet
+    rank.begin("measure")
     samples = BENCHMARKS[order["test"]](rank, order["sizes_bytes"])
     if together:
-        begin("measure")
+        rank.begin("measure")
         # Nobody closes a connection that another still reads. The tensor must outlive the group: in torch 2.7,
         # gloo's thread needs the GIL to free one, and the group's destructor holds the GIL while it waits for that.
         farewell = torch.zeros(1, device=device)
@@ -54,7 +57,7 @@ def _connect(rank: Rank, store: dist.TCPStore) -> None:
         store=store,
         rank=rank.rank,
         world_size=rank.size,
-        timeout=_NEVER,
+        timeout=NEVER,
         pg_options=devices.group_options(rank.device, rank.options["communicator"]),
         device_id=rank.device if rank.device.type == "cuda" else None,  # connects now, within this phase's deadline
     )
@@ -71,7 +74,7 @@ def _host_store(address: str, ranks: int) -> dist.TCPStore:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     listener = socket.create_server((address, 0), family=family, backlog=max(128, ranks))
     port = listener.getsockname()[1]
-    store = partial(dist.TCPStore, address, port, ranks, True, _NEVER, False, master_listen_fd=listener.detach())
+    store = partial(dist.TCPStore, address, port, ranks, True, NEVER, False, master_listen_fd=listener.detach())
     try:
         return store()
     except NotImplementedError:  # in torch 2.7, only the older kind of store takes a socket

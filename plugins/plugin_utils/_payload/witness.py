@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ...module_utils._core.nccl_log import LogDigest
+from ...module_utils._core import nccl_errors
+from ...module_utils._core.nccl_log import LogDigest, channels_per_peer
 from ...module_utils._core.records import Json, Rail
-from ...module_utils._node import interfaces, rdma
+from ...module_utils._node import interfaces, rdma, sysfs
 from ...module_utils._node.inspection import inspect_again
 from .pool import WorkerError, nccl_log
 
@@ -18,36 +19,47 @@ _ROOT = Path("/")
 _COUNTER_LAG_S = 2.0  # some drivers refresh their counters once a second
 
 
+def _log_of(worker: int) -> str:
+    return sysfs.text(Path(nccl_log(worker))) or ""
+
+
 class Witness:
     def __init__(self, job: Json) -> None:
         self._job = job
         self._digest = LogDigest()
-        self._read_up_to: dict[int, int] = {}
         self.failed_trials = 0
 
-    def read_log(self, worker: int, *, between_hosts: bool) -> list[str]:
-        """Take in what is new in a worker's log. Returns the NICs that it says NCCL uses."""
-        own = LogDigest()
-        with suppress(FileNotFoundError), open(nccl_log(worker), "rb") as log:
-            log.seek(self._read_up_to.get(worker, 0))
-            text = log.read().decode(errors="replace")
-            self._read_up_to[worker] = log.tell()
-            for digest in (own, self._digest):
-                digest.read(text, between_hosts=between_hosts)
-        return own.nics
+    def read_log(self, worker: int, *, between_hosts: bool) -> None:
+        """At the end of a trial. A worker's log is about one trial, because it serves NCCL only once."""
+        self._digest.read(_log_of(worker), between_hosts=between_hosts)
+
+    def explain(self, error: WorkerError, workers: Sequence[int]) -> str | None:
+        """The error, with NCCL's reason for it. The rank that fails first is not always the one that logs why."""
+        if error.status not in ("error", "timeout"):
+            return error.error
+        logs = [_log_of(worker) for worker in sorted(workers, key=lambda worker: worker != error.worker)]
+        return nccl_errors.with_reason_from_log(error.error, "\n".join(logs), plugin_wanted=bool(self._job["plugin"]))
+
+    def goes_by_rdma(self, rail: Rail) -> bool:
+        return bool(self._job["gpus"] and rail.device and self._job["transport"] != "Socket")
 
     def bytes_sent(self, rail: Rail) -> int | None:
-        gpus, transport = self._job["gpus"], self._job["transport"]
-        if gpus and transport == "Libfabric":
+        if self._job["gpus"] and self._job["transport"] == "Libfabric":
             return None  # EFA chooses its own NICs
-        if gpus and rail.device and transport != "Socket":
+        if rail.device and self.goes_by_rdma(rail):
             return rdma.bytes_sent(_ROOT, rail.device, rail.port)
         return interfaces.bytes_sent(_ROOT, rail.netdev) if rail.netdev else None
 
     async def check_path(self, rail: Rail, worker: int, at_least_bytes: int | None) -> None:
         """Routes, or a fallback in NCCL, can carry a trial over a healthy NIC in place of the one under test."""
+        log, own = _log_of(worker), LogDigest()
+        own.read(log, between_hosts=True)
+        counts = [count for count in (channels_per_peer(log), self._digest.rail_channels) if count]
+        self._digest.rail_channels = min(counts, default=None)
+        if "Socket" in own.networks and self.goes_by_rdma(rail):
+            raise WorkerError("error", "init", nccl_errors.FELL_BACK)
         # With Data Direct, NCCL lists the same NIC under a second name.
-        others = set(self.read_log(worker, between_hosts=True)) - {rail.device, f"{rail.device}_dma"}
+        others = set(own.nics) - {rail.device, f"{rail.device}_dma"}
         if others and self._job["transport"] == "IB":
             raise WorkerError("invalid", "measure", f"NCCL used {min(others)} in place of {rail.name}")
         deadline = time.monotonic() + _COUNTER_LAG_S

@@ -8,9 +8,9 @@ import socket
 import traceback
 from typing import Any, TextIO
 
+from ...module_utils._core import nccl_errors
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
-from ...module_utils._core.text import last_lines
 
 
 class WrongValuesError(PreflightError):
@@ -30,6 +30,11 @@ class Line:
         """Empty once the runner has gone."""
         return dict(json.loads(self._incoming.readline() or "{}"))
 
+    def wait_for(self, what: str) -> None:
+        """Until the runner says so: for this worker's `turn`, or for the host to be `quiet`."""
+        self.send(waits_for=what)
+        self.receive()
+
 
 def serve(descriptor: int) -> None:
     faulthandler.enable()
@@ -42,11 +47,14 @@ def serve(descriptor: int) -> None:
                 line.send(result=devices.describe_torch())
             elif order["do"] == "try_gpus":
                 line.send(result=devices.try_gpus())
+            elif order["do"] == "warm_up":
+                devices.warm_up(order["device"])
+                line.send(result=None)
             else:
                 line.send(result=trial.run(order, line))
     except Exception as error:  # a failed process group cannot be trusted again, so the worker ends
         traceback.print_exc()
-        first_line = last_lines(str(error).strip().partition("\n")[0])[:300]
+        reason = nccl_errors.from_torch(str(error))
         ours = isinstance(error, PreflightError)
         status = "wrong" if isinstance(error, WrongValuesError) else "error"
-        line.send(status=status, error=first_line if ours else f"{type(error).__name__}: {first_line}")
+        line.send(status=status, error=reason if ours else f"{type(error).__name__}: {reason}")

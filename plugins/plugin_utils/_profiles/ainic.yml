@@ -5,6 +5,14 @@ match:
   vendor_id: "0x1dd8"
 # The network's name depends on the ROCm release and its plugin, so none can be forced.
 force_transport: false
+plugin:
+  value: AMD's ANP plugin
+  when: rocm and rocm < [7, 2, 1]
+alltoall:
+  hosts: 8
+  reason: >-
+    This NIC's CTS offload is known to hang an all-to-all that keeps about 256 receives waiting on one NIC.
+    Lower preflight_group_sizes to see if that is it; RCCL's own transport avoids it with RCCL_IB_P2P_DISABLE_CTS=1.
 settings:
   RCCL_AINIC_ROCE:
     value: "1"

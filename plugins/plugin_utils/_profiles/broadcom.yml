@@ -5,11 +5,11 @@ match:
   vendor_id: "0x14e4"
 settings:
   NCCL_CROSS_NIC:
-    value: "1"
-    reason: Lets a ring leave a host by another NIC than it entered by.
+    value: "0"
+    reason: Keeps each ring on one rail from host to host, so that rails need no routes between them.
   NCCL_PXN_DISABLE:
     value: "0"
-    reason: Relays through the GPU on the right rail, so that rails need no routes between them.
+    reason: Relays other traffic through the GPU on the right rail, to the same end.
   LD_LIBRARY_PATH:
     value: "{{ libraries.broadcom_provider }}"
     when: libraries.get('broadcom_provider')

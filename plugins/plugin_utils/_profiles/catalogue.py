@@ -17,7 +17,7 @@ from ...module_utils._core.facts import RdmaPort
 from .yaml_file import parse_yaml, read_yaml
 
 _FOLDER = files(__package__)  # a folder, or a part of the payload's archive
-_KEYS = ("description", "extends", "match", "transport", "force_transport", "settings")
+_KEYS = ("description", "extends", "match", "transport", "force_transport", "plugin", "alltoall", "settings")
 _YAML_BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -34,6 +34,8 @@ class Profile:
     name: str
     transport: str | None = None
     force_transport: bool = True
+    plugin: Setting | None = None  # the network plugin that must carry the traffic, by the name that people know
+    alltoall: Mapping[str, Any] = field(default_factory=dict)  # the most `hosts` in one, and the `reason`
     match: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Setting] = field(default_factory=dict)
 
@@ -84,9 +86,19 @@ def _profile(name: str, data: Any) -> Profile:
         name=name,
         transport=values.text(data["transport"]) if "transport" in data else base.transport,
         force_transport=values.flag(data.get("force_transport", base.force_transport)),
+        plugin=_setting("plugin", data["plugin"]) if "plugin" in data else base.plugin,
+        alltoall=_alltoall(data["alltoall"]) if "alltoall" in data else base.alltoall,
         match=values.mapping(data.get("match", {})),
         settings={**base.settings, **own},
     )
+
+
+def _alltoall(entry: Any) -> Mapping[str, Any]:
+    try:
+        limit: Mapping[str, Any] = values.mapping_of({"hosts": values.whole(2), "reason": values.text})(entry)
+    except PreflightError as error:
+        raise PreflightError(f"alltoall: {error}") from None
+    return limit
 
 
 def _setting(name: str, entry: Any) -> Setting:

@@ -14,12 +14,13 @@ from jinja2.sandbox import SandboxedEnvironment
 from ...module_utils._core import values
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Facts
-from ...module_utils._core.rails import port_of, routable_gid
+from ...module_utils._core.nccl_log import BUILT_IN_NETWORKS, RAIL_CHANNELS
+from ...module_utils._core.rails import port_of, ports_of, routable_gid
 from ...module_utils._core.records import Json, Rail
 from ...module_utils._core.secrecy import secret_values
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing
-from .catalogue import Profile, built_in, gpu_limits, load_profile
+from .catalogue import Profile, Setting, built_in, gpu_limits, load_profile
 
 _JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, autoescape=False)
 _template = cache(_JINJA.from_string)
@@ -35,12 +36,22 @@ _RAIL_TRIAL = {
     "NCCL_MNNVL_ENABLE": "0",
     "NCCL_IB_MERGE_NICS": "0",
     "NCCL_IB_TIMEOUT": "18",
-    "NCCL_NCHANNELS_PER_NET_PEER": "8",
+    # One send fills a fast NIC only with many channels and large chunks. It gets no more than the communicator has.
+    "NCCL_NCHANNELS_PER_NET_PEER": str(RAIL_CHANNELS),
+    "NCCL_MIN_NCHANNELS": str(RAIL_CHANNELS),
+    "NCCL_P2P_NET_CHUNKSIZE": "524288",
 }
 
 
-def render(choice: str, facts: Facts, rails: Sequence[Rail], overrides: Mapping[str, str | None]) -> Json:
-    """`choice` is `auto`, a built-in name or an absolute path."""
+def render(
+    choice: str,
+    facts: Facts,
+    rails: Sequence[Rail],
+    overrides: Mapping[str, str | None],
+    *,
+    torch_rocm: str | None = None,
+) -> Json:
+    """`choice` is `auto`, a built-in name or an absolute path. `torch_rocm` is that of a venv built since."""
     rails = [rail for rail in rails if rail.present]
     profile = _fitting(facts, rails) if choice == "auto" else load_profile(choice)
     if profile.transport not in (None, "Socket") and not any(rail.device for rail in rails):
@@ -48,28 +59,54 @@ def render(choice: str, facts: Facts, rails: Sequence[Rail], overrides: Mapping[
         raise PreflightError(
             f"profile '{profile.name}' is for RDMA, but no rail is an RDMA device (devices here: {found})."
         )
-    context = _context(profile, facts, rails)
+    context = _context(profile, facts, rails, torch_rocm)
     env, reasons = {}, {}
     for name, setting in profile.settings.items():
-        try:
-            if _condition(setting.when)(context):
-                env[name] = values.variable(name, _template(setting.value).render(context))
-                reasons[name] = setting.reason
-        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
-            raise PreflightError(f"profile '{profile.name}', setting {name}: {error}.") from None
+        value = _value(profile, name, setting, context)
+        if value is not None:
+            env[name], reasons[name] = value, setting.reason
     reasons.update(dict.fromkeys(overrides, "Set by preflight_env."))
     final = {name: value for name, value in sorted({**env, **overrides}.items()) if value is not None}
+    plugin = _plugin(profile, context, {**env, **overrides}) if facts["gpus"] else None
+    forced = profile.transport if profile.force_transport and not plugin else None
     return {
         "name": profile.name,
         "transport": profile.transport,
+        "plugin": plugin,
+        "alltoall": dict(profile.alltoall) if facts["gpus"] else {},
         "env": final,
         "unset": sorted(name for name, value in overrides.items() if value is None),
         "prepend": [name for name in env if profile.settings[name].prepend and name not in overrides],
         "library": "rccl" if context["gpu_vendor"] == "amd" else "nccl",
         "reasons": {name: reasons[name] for name in final},
-        "gpu_limits": gpu_limits(facts["gpus"][0]["model"] or "") if facts["gpus"] else {},
-        "rail_env": {rail.label: _rail_overlay(profile, facts, rail) for rail in rails},
+        "gpu_limits": _gpu_limits(facts),
+        "rail_env": {rail.label: _rail_overlay(profile, facts, rail, forced) for rail in rails},
     }
+
+
+def _value(profile: Profile, name: str, setting: Setting, context: Mapping[str, Any]) -> str | None:
+    """None where it does not apply to this host."""
+    try:
+        if not _condition(setting.when)(context):
+            return None
+        return values.variable(name, _template(setting.value).render(context))
+    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        raise PreflightError(f"profile '{profile.name}', setting {name}: {error}.") from None
+
+
+def _plugin(profile: Profile, context: Mapping[str, Any], env: Mapping[str, str | None]) -> str | None:
+    """The network plugin that must be seen in NCCL's log. In `env`, None is a variable that the user removed."""
+    named = env.get("NCCL_NET_PLUGIN", "")
+    if named is None or named.lower() == "none" or env.get("NCCL_NET") in BUILT_IN_NETWORKS:
+        return None
+    wanted = _value(profile, "plugin", profile.plugin, context) if profile.plugin else None
+    return wanted or named or None
+
+
+def _gpu_limits(facts: Facts) -> dict[str, float]:
+    """A part of a GPU does not reach what its model does."""
+    is_split = any("partition" in gpu for gpu in facts["gpu_health"] or ())
+    return gpu_limits(facts["gpus"][0]["model"] or "") if facts["gpus"] and not is_split else {}
 
 
 def _fitting(facts: Facts, rails: Sequence[Rail]) -> Profile:
@@ -77,11 +114,13 @@ def _fitting(facts: Facts, rails: Sequence[Rail]) -> Profile:
     if port is None:
         return load_profile("tcp")
     fitting = [profile for profile in map(load_profile, built_in()) if profile.matches(port)]
-    return fitting[0] if fitting else load_profile("rdma")
+    return max(fitting, key=lambda profile: len(profile.match), default=load_profile("rdma"))
 
 
-def _context(profile: Profile, facts: Facts, rails: Sequence[Rail]) -> dict[str, Any]:
-    ports = [port for rail in rails if (port := port_of(facts, rail))]
+def _context(profile: Profile, facts: Facts, rails: Sequence[Rail], torch_rocm: str | None) -> dict[str, Any]:
+    ports = ports_of(facts, rails)
+    # The RCCL that runs is the one that came with torch. The host's own ROCm is only the next best guess.
+    rocm = torch_rocm or facts["versions"].get("torch_rocm") or facts["versions"]["rocm"]
     gids = {routable_gid(port) for port in ports if port["link_layer"] == "Ethernet" and port["state"] == "ACTIVE"}
     return {
         "facts": facts,
@@ -91,18 +130,18 @@ def _context(profile: Profile, facts: Facts, rails: Sequence[Rail]) -> dict[str,
         "management_interface": facts["management"]["interface"] if facts["management"] else "lo",
         "gid_index": gids.pop() if len(gids) == 1 else None,  # NCCL takes one index for all NICs
         "transport": profile.transport,
-        "rocm": [int(part) for part in re.findall(r"[0-9]+", facts["versions"]["rocm"] or "")[:3]],
+        "rocm": [int(part) for part in re.findall(r"[0-9]+", rocm or "")[:3]],
         "libraries": facts["libraries"],
         "traffic_classes": facts["traffic_classes"] or {},
     }
 
 
-def _rail_overlay(profile: Profile, facts: Facts, rail: Rail) -> dict[str, str]:
+def _rail_overlay(profile: Profile, facts: Facts, rail: Rail, network: str | None) -> dict[str, str]:
     if not facts["gpus"]:
         return {"GLOO_SOCKET_IFNAME": rail.netdev} if rail.netdev else {}
     if rail.device and profile.transport != "Socket":
-        forced = {"NCCL_NET": profile.transport} if profile.transport and profile.force_transport else {}
-        return {**_RAIL_TRIAL, **forced, "NCCL_IB_HCA": f"={rail.device}:{rail.port}"}
+        forced = {"NCCL_NET": network} if network else {}
+        return {**_RAIL_TRIAL, **forced, "NCCL_IB_HCA": "=" + ",".join(f"{name}:{rail.port}" for name in rail.devices)}
     return {**_RAIL_TRIAL, "NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": f"={rail.netdev}"} if rail.netdev else {}
 
 

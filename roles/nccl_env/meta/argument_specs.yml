@@ -20,6 +20,12 @@ argument_specs:
         type: str
         description: 'The interface on which hosts find each other. Unset: the one that SSH arrives on, or else
           the default route''s.'
+      preflight_python:
+        type: str
+        description: An interpreter that already has torch; no venv is built.
+      preflight_launcher:
+        type: raw
+        description: A command that runs the payload in the job's container, such as C(apptainer exec --nv job.sif).
       preflight_env_dir:
         type: str
         description: 'Where the environment files go on the host. Unset: the work folder.'

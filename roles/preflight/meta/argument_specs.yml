@@ -21,7 +21,7 @@ argument_specs:
       preflight_sizes_mb:
         type: raw
         description: 'The collectives'' message sizes in MiB. Unset: 256 on GPUs and 2 without; at level C(full),
-          2 to 1024 on GPUs and 1 to 4 without.'
+          2 to 1024 on GPUs and 1 to 4 without. On GPUs, unset sizes stop growing once an operation takes 0.1 s.'
       preflight_mesh:
         type: raw
         description: 'The job''s parallel layout, outermost axis first, such as C(pp=2,dp=auto,tp=8). Unset: C(tp)
@@ -188,10 +188,12 @@ argument_specs:
         description: For a worker to start and open its device.
       preflight_init_timeout_s:
         type: float
-        description: 'For a trial''s ranks to connect. Unset: 60 on GPUs, 2 without.'
+        description: 'For a trial''s ranks to connect, which NCCL also does in each first operation. Unset: 60 on
+          GPUs, 2 without. On GPUs a retry gets twice as long.'
       preflight_transfer_timeout_s:
         type: float
-        description: 'For a trial''s first small and first large message. Unset: 20 on GPUs, 2 without.'
+        description: 'For a trial''s first small and first large message. Unset: as long as connecting on GPUs,
+          2 without.'
       preflight_measure_timeout_s:
         type: float
         description: 'For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.'

@@ -42,6 +42,14 @@ def check_collectives(rank, ranks, size):
     dist.all_to_all_single(exchanged, gathered + 10 * rank)
     assert torch.equal(exchanged, torch.cat([base + rank + 10 * other for other in range(ranks)]))
 
+    if ranks > 1:
+        previous, following = (rank - 1) % ranks, (rank + 1) % ranks
+        received = torch.empty_like(base)
+        transfers = [dist.P2POp(dist.isend, base + rank, following), dist.P2POp(dist.irecv, received, previous)]
+        for request in dist.batch_isend_irecv(transfers):
+            request.wait()
+        assert torch.equal(received, base + previous)
+
 
 def run_rank(rank, ranks, per_host, folder):
     started = time.monotonic()

@@ -172,7 +172,9 @@ def left_out(host: Inspected) -> Iterator[Finding]:
             message = f"{counts}, with {listing(down)} down. If that is meant, set preflight_rails."
             yield finding("rail.failed", host.name, message, down[0])
         elif alike:
-            message = f"{counts}. Not tested, being down or slower: {listing(nic.name for nic in alike)}."
+            message = (
+                f"{counts}. Not tested, being down, slower or far from the GPUs: {listing(nic.name for nic in alike)}."
+            )
             yield finding("rail.uneven", host.name, message)
 
 

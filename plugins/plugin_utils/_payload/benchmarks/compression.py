@@ -60,7 +60,7 @@ def measure(rank: Rank, training: Training) -> Json:
 
     before = total_loss()
     for __ in range(_STEPS_VERIFIED):
-        rank.begin("measure")
+        rank.begin_first_operation()
         step()
     _verify(layers, before, total_loss())
     time_s = rank.time(Operation(training.size_bytes, repeated(step)))

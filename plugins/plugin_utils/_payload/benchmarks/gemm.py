@@ -9,12 +9,20 @@ import torch
 
 from ....module_utils._core.records import Json
 from ..harness import Operation, Rank, repeated, verify
+from ..sizing import Ladder
 
 _ROWS_RECOMPUTED = 4
+_MATRICES = Ladder(first_bytes=32 * 1024, step=4, cost=8)  # from 128 rows; twice the rows take eight times as long
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
-    return rank.sweep(sizes_bytes, lambda size: [_multiply(rank, size)])
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False  # or partial sums would be rounded
+
+    def probe(size_bytes: int) -> Operation:
+        left, right = _factors(rank, size_bytes)
+        return Operation(size_bytes, repeated(lambda: torch.mm(left, right)))
+
+    return rank.sweep(sizes_bytes, lambda size: [_multiply(rank, size)], probe=probe, ladder=_MATRICES)
 
 
 def matrix(rows: int, seed: int, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
@@ -25,11 +33,15 @@ def matrix(rows: int, seed: int, device: torch.device, dtype: torch.dtype) -> to
     return (index % 31 - 15).to(dtype).view(rows, rows)
 
 
-def _multiply(rank: Rank, size_bytes: int) -> Json:
+def _factors(rank: Rank, size_bytes: int) -> tuple[torch.Tensor, torch.Tensor]:
     dtype = torch.bfloat16 if rank.device.type == "cuda" else torch.float32
-    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False  # or partial sums would be rounded
     rows = math.isqrt(size_bytes // dtype.itemsize)
-    left, right = (matrix(rows, seed, rank.device, dtype) for seed in (1, 1_000_003))
+    return matrix(rows, 1, rank.device, dtype), matrix(rows, 1_000_003, rank.device, dtype)
+
+
+def _multiply(rank: Rank, size_bytes: int) -> Json:
+    left, right = _factors(rank, size_bytes)
+    rows, dtype = len(left), left.dtype
     product = torch.mm(left, right)
     first = product.clone()
     for row in range(0, rows, rows // _ROWS_RECOMPUTED):  # without the matrix units

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Callable
 
 import torch
@@ -37,13 +38,15 @@ def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
             for name in strategies_for(rank.options, rank.size)
         ]
 
-    return rank.sweep(sizes_bytes, compare, buffers=14)  # compression holds that many copies while it verifies
+    # Compression holds that many copies while it verifies.
+    return rank.sweep(sizes_bytes, compare, probe=partial(allreduce.operation, rank), buffers=14)
 
 
 def _new_group(rank: Rank, members: range) -> Any:
     """Every rank must call this for every group, in one order, whether it is a member or not."""
     rank.begin("groups")
-    return dist.new_group(list(members), pg_options=devices.group_options(rank.device, rank.options["communicator"]))
+    options = devices.group_options(rank.device, rank.options["communicator"])
+    return dist.new_group(list(members), timeout=devices.NEVER, pg_options=options)
 
 
 def _fused(rank: Rank) -> Summation:
@@ -83,7 +86,7 @@ _AFTER_BACKWARD = {"ddp": _fused, "fused": _fused, "hierarchical": _hierarchical
 
 def _dense(name: str, rank: Rank, training: Training, reference: torch.Tensor) -> Json:
     add_up, sent = _AFTER_BACKWARD[name](rank)
-    rank.begin("measure")
+    rank.begin_first_operation()
     model = training.new_model()
     replica = DistributedDataParallel(model, bucket_cap_mb=rank.options.get("bucket_mb"))
     optimizer = torch.optim.SGD(model.parameters(), lr=training.learning_rate)

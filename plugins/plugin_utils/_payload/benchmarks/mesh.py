@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from torch.distributed.device_mesh import init_device_mesh
 
@@ -34,4 +35,5 @@ def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
         operation = _COLLECTIVES[name](rank.within(mesh.get_group(axis)), size_bytes)
         return {**rank.sample(operation), "variant": axis, "detail": f"{name} in {shape}"}
 
-    return rank.sweep(sizes_bytes, lambda size: [along(axis, size) for axis in axes])
+    probe = partial(allreduce.operation, rank)
+    return rank.sweep(sizes_bytes, lambda size: [along(axis, size) for axis in axes], probe=probe)

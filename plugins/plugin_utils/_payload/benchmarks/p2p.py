@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ....module_utils._core.records import Json
 from ..harness import Rank
-from . import transfer
+from . import allreduce, transfer
 
 Hop = tuple[int, int]  # the sending and the receiving host, by their position in the trial
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
-    return rank.sweep(sizes_bytes, lambda size: both_ways(rank, size, [(0, 1)]))
+    return rank.sweep(
+        sizes_bytes, lambda size: both_ways(rank, size, [(0, 1)]), probe=partial(allreduce.operation, rank)
+    )
 
 
 def both_ways(rank: Rank, size_bytes: int, hops: Sequence[Hop]) -> list[Json]:

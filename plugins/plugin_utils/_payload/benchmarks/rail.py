@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ....module_utils._core.records import Json
 from ....module_utils._node import tcp
-from ..harness import Rank
+from ..harness import Rank, standing_for
 from . import transfer
 
-_LEAST_SEGMENTS = 200  # with fewer, the data went by RDMA and the sockets carried only its bookkeeping
+_LEAST_SEGMENTS = 200  # of fewer, one that is sent again would be too large a share
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
-    both = [_one_way(rank, sizes_bytes[-1], sender) for sender in (0, 1)]
+    planned_bytes = sizes_bytes[-1]
+    size_bytes = rank.affordable(planned_bytes, partial(transfer.shift, rank))
+    both = [_one_way(rank, size_bytes, sender) for sender in (0, 1)]
     # Only the receiver's clock counts: a send returns as soon as its data is queued.
-    return [both[1 - rank.rank]]
+    return standing_for(planned_bytes, size_bytes, [both[1 - rank.rank]])
 
 
 def _one_way(rank: Rank, size_bytes: int, sender: int) -> Json:
@@ -31,5 +34,6 @@ def _one_way(rank: Rank, size_bytes: int, sender: int) -> Json:
     sample = rank.sample(replace(operation, verify=check))
     # BBR keeps its speed under a loss that would ruin RDMA, so loss has to be measured by itself.
     again, sent = (last - first for first, last in zip(counts[0], counts[-1]))
-    share = rank.agree_on_most(again / sent if sending and sent >= _LEAST_SEGMENTS else -1)
+    counted = rank.options["sockets"] and sending and sent >= _LEAST_SEGMENTS
+    share = rank.agree_on_most(again / sent if counted else -1)
     return {**sample, "hop": (sender, 1 - sender), "retransmitted": share if share >= 0 else None}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ....module_utils._core.records import Json
 from ..harness import Rank
@@ -10,7 +11,7 @@ from . import p2p, transfer
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
-    return rank.sweep(sizes_bytes, lambda size: _round_and_hops(rank, size))
+    return rank.sweep(sizes_bytes, lambda size: _round_and_hops(rank, size), probe=partial(transfer.shift, rank))
 
 
 def _round_and_hops(rank: Rank, size_bytes: int) -> list[Json]:

@@ -7,4 +7,6 @@ H200 NVL: {memory: 4800}
 H200: {gemm: 794, memory: 4800}
 B200: {gemm: 1745, memory: 8000}
 MI300X: {gemm: 668, memory: 5300}
+MI325X: {gemm: 785, memory: 6000}
+MI350X: {memory: 8000}
 MI355X: {gemm: 1565, memory: 8000}
