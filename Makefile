@@ -6,18 +6,22 @@ LAB := $(SUDO) env $(VERSIONS) PYTHONPATH=collections:tests PYTHONDONTWRITEBYTEC
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
 TEST_PACKAGES := bubblewrap chromium fonts-dejavu-core libfaketime munge openmpi-bin slurm-client slurmctld slurmd sudo
+NCCL_PACKAGES := debian-archive-keyring g++ python3-venv
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo test test-faults test-gpu test-rdma lint sanity accuracy bench scale truth false-alarms generate lab test-tools
+.PHONY: run demo demo-nccl test test-faults test-gpu test-nccl test-rdma lint sanity accuracy bench scale truth false-alarms generate lab nccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
 
 demo: lab  # Catch a slow NIC in a lab of four hosts.
 	$(LAB) -m lab demo
+
+demo-nccl: nccl-lab  # The same on real NCCL host code, with two stand-in GPUs in each of three hosts.
+	$(LAB) -m lab demo-nccl
 
 test: test-tools
 	$(LAB) -m pytest $(ARGS)
@@ -28,6 +32,9 @@ test-faults: test-tools  # The rest of the fault matrix, and other slow tests.
 test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.
 	@$(call apt,$(GUEST_PACKAGES))
 	$(LAB) -m pytest -m rdma $(ARGS)
+
+test-nccl: nccl-lab .venv/test  # Real NCCL host code on a stand-in device.
+	$(LAB) -m pytest -m nccl $(ARGS)
 
 test-gpu:  # Needs only a GPU, and a PYTHON that has torch.
 	PYTHONPATH=.:tests $(or $(PYTHON),python3) -m gpu
@@ -62,6 +69,10 @@ generate: .venv/run
 
 lab: .venv/run .venv/torch
 	@$(call apt,$(LAB_PACKAGES))
+
+nccl-lab: lab
+	@$(call apt,$(NCCL_PACKAGES))
+	$(MAKE) -s -C tests/lab/standin DIR=$(CURDIR)/.cache/nccl
 
 test-tools: lab .venv/test .cache/promtool
 	@$(call apt,$(TEST_PACKAGES))

@@ -1,5 +1,6 @@
 """`make test-gpu`."""
 
+import math
 import re
 import statistics
 import sys
@@ -10,6 +11,9 @@ import torch
 from plugins.plugin_utils._payload.benchmarks.gemm import matrix
 
 from .checks import check_payload
+
+VARIANTS = {"gemm": None, "memory": "device"}
+BLOCK_S = {"gemm": 0.3, "memory": 0.04}
 
 
 def plain_seconds(step, count):
@@ -25,12 +29,15 @@ def plain_seconds(step, count):
     return statistics.median(times[1:])
 
 
-def plain_figures():
-    left, right = (matrix(8192, seed, torch.device("cuda"), torch.bfloat16) for seed in (1, 1_000_003))
-    source, target = (torch.ones(2**28, device="cuda") for _ in range(2))
+def plain_figures(records):
+    """At the sizes that the payload chose, and for as long."""
+    counts = {test: math.ceil(BLOCK_S[test] / item["time_s"]) for test, item in records.items()}
+    rows = math.isqrt(records["gemm"]["size_bytes"] // 2)
+    left, right = (matrix(rows, seed, torch.device("cuda"), torch.bfloat16) for seed in (1, 1_000_003))
+    source, target = (torch.ones(records["memory"]["size_bytes"] // 4, device="cuda") for _ in range(2))
     return {
-        "gemm": 2 * 8192**3 / plain_seconds(lambda: left @ right, 200) / 1e12,
-        "memory": 2 * source.nbytes / plain_seconds(lambda: target.copy_(source), 50) / 1e9,
+        "gemm": 2 * rows**3 / plain_seconds(lambda: left @ right, counts["gemm"]) / 1e12,
+        "memory": 2 * source.nbytes / plain_seconds(lambda: target.copy_(source), counts["memory"]) / 1e9,
     }
 
 
@@ -43,8 +50,9 @@ def main():
     assert re.search(r"Comm config Max CTAs set to 4\b", logs), "NCCL's log does not show the communicator settings"
     for item in measured:
         print(*(item[key] for key in ("test", "variant", "size_bytes", "status", "time_s", "busbw_gb_per_s")))
-    ours = {item["test"]: item["tflops"] or item["busbw_gb_per_s"] for item in measured[1::-1]}
-    ratios = {test: ours[test] / plain for test, plain in plain_figures().items()}
+    records = {item["test"]: item for item in measured if (item["test"], item["variant"]) in VARIANTS.items()}
+    ours = {test: item["tflops"] or item["busbw_gb_per_s"] for test, item in records.items()}
+    ratios = {test: ours[test] / plain for test, plain in plain_figures(records).items()}
     print(torch.cuda.get_device_name(), ours, "over a plain loop:", ratios)
     return any(abs(ratio - 1) > 0.03 for ratio in ratios.values())
 

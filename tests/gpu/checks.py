@@ -14,7 +14,7 @@ def check_payload(folder, gpu):
     script += [trial(test, 4, 1) for test in (*COLLECTIVES, "mesh", "gradsync")]
     script += [trial("ring", 3, 1), trial("allreduce", 2, 1, 2**24)]
     script += [trial("allreduce", 2, *range(1, 60), purpose=KILL), trial("allreduce", 4, 1, purpose="recheck")]
-    events = run_script(folder, script, gpu=gpu, communicator=COMMUNICATOR)
+    events = run_script(folder, script, gpu=gpu, communicator=COMMUNICATOR, sizes_mb=(1,))  # so none shrinks
     assert [event for event in events if event["event"] == "problem"] == []
     measured = [item for event in events for item in event.get("measurements", ())]
     assert {item["test"] for item in measured} == set(TESTS) - {"rdma"}

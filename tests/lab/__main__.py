@@ -1,4 +1,4 @@
-"""The lab from a shell: `demo` shows a slow NIC being caught, and `up` and `down` keep a lab for molecule."""
+"""The lab from a shell: the demos show a slow NIC being caught, and `up` and `down` keep a lab for molecule."""
 
 import argparse
 import json
@@ -11,17 +11,32 @@ from pathlib import Path
 from .cluster import ROOT, Lab
 from .namespaces import LabError
 from .playbook import BIN, USUAL
+from .standin.hosts import ON_STANDIN, gpu_lab
 
 _LONGEST_LIFE_S = 3600
+
+
+def _names_h3(lab, variables):
+    command = [BIN / "ansible-playbook", ROOT / "preflight.yml", "-i", lab.inventory, "-e", json.dumps(variables)]
+    subprocess.run(command, check=False)
+    hosts = json.loads(Path("reports/latest/report.json").read_text())["hosts"]
+    return {name: host["verdict"] for name, host in hosts.items() if host["verdict"] != "good"} == {"h3": "bad"}
 
 
 def demo(_):
     with Lab(4) as lab:
         lab.fabric.slow("h3", "rail1", 0.7)
         print("Four hosts with two 200 Mbit/s rails. rail1 of h3 runs at 70%.", flush=True)
-        command = [BIN / "ansible-playbook", ROOT / "preflight.yml", "-i", lab.inventory, "-e", json.dumps(USUAL)]
-        subprocess.run(command, check=False)
-    return Path("reports/latest/bad_hosts.txt").read_text() != "h3\n"
+        return not _names_h3(lab, USUAL)
+
+
+def demo_nccl(_):
+    with gpu_lab(3) as lab:
+        lab.fabric.slow("h3", "rail1", 0.5)
+        print(
+            "Three hosts with two stand-in GPUs and two 100 Mbit/s RoCE rails. bnxt_re1 of h3 runs at 50%.", flush=True
+        )
+        return not _names_h3(lab, ON_STANDIN)
 
 
 def up(options):
@@ -52,13 +67,13 @@ def down(options):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
-    parser.add_argument("command", choices=["demo", "up", "down"])
+    parser.add_argument("command", choices=["demo", "demo-nccl", "up", "down"])
     parser.add_argument("--inventory", type=Path, default=Path("lab.yml"))
     parser.add_argument("--hosts", type=int, default=4)
     parser.add_argument("--slow", nargs="*", default=[], metavar="HOST:RAIL")
     options = parser.parse_args()
     try:
-        return {"demo": demo, "up": up, "down": down}[options.command](options)
+        return {"demo": demo, "demo-nccl": demo_nccl, "up": up, "down": down}[options.command](options)
     except LabError as error:
         return str(error)
 

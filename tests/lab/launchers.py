@@ -6,19 +6,19 @@ import sys
 from .playbook import DEADLINE_S, user_environment
 
 
-def torchrun(lab, names, *, tasks=1, **env):
+def torchrun(lab, names, *, tasks=1, python=sys.executable, flags=("--rails=rail0,rail1",), **env):
     """Returns the exit codes."""
     options = [f"--nnodes={len(names)}", f"--master-addr={names[0]}", f"--nproc-per-node={tasks}"]
-    python = ["env", f"--chdir={lab.shared}", sys.executable, "-m", "torch.distributed.run"]
+    launcher = ["env", f"--chdir={lab.shared}", python, "-m", "torch.distributed.run"]
     agents = [
         subprocess.Popen(
             [
                 *lab.hosts[name].enter(),
-                *python,
+                *launcher,
                 *options,
                 f"--node-rank={rank}",
                 "preflight.pyz",
-                "--rails=rail0,rail1",
+                *flags,
             ],
             env=user_environment(**env),
         )

@@ -7,6 +7,7 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import DEVICE_TESTS, HOP_TESTS, JOB_TESTS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.planner import Investigation
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.rounds import chains
 
 HEALTHY_GB_PER_S = 46.0  # of a 400 Gb/s port
 
@@ -124,6 +125,10 @@ class Simulated:
         return sorted((item.check, item.component, *item.hosts) for item in self.findings if item.severity == "fail")
 
 
+def _nics_of(trial, group):
+    return [(host, rail) for host in trial.hosts for rail in ([trial.rail] if trial.rail else group.labels)]
+
+
 def simulate(group, fabric, **settings):
     """`tests=()` runs those of the level."""
     chosen, names = Settings(**{"tests": ("rail", "allreduce"), **settings}), {member.name for member in group.members}
@@ -132,8 +137,13 @@ def simulate(group, fabric, **settings):
     while trials := Investigation(group, chosen, names, measurements).next_round():
         rounds.append(trials)
         assert len(rounds) < 300, "the planner does not come to an end"
-        used = Counter((host, rail) for trial in trials for host in trial.hosts for rail in [trial.rail] if rail)
-        used.update((host, rail) for trial in trials if not trial.rail for host in trial.hosts for rail in group.labels)
+        used = Counter()
+        for chain in chains(trials):
+            used.update({nic for trial in chain for nic in _nics_of(trial, group)})
+            for trial in chain:
+                measured = fabric.measure(trial, len(rounds), group, switches)
+                measurements += measured
+                if any(item.status != "ok" for item in measured):
+                    break
         assert max(used.values()) == 1, "a NIC is in two trials at once"
-        measurements += [item for trial in trials for item in fabric.measure(trial, len(rounds), group, switches)]
     return Simulated(rounds, measurements, judge_group(group, chosen, names, measurements).findings)

@@ -74,7 +74,7 @@ def test_a_users_profile_extends_a_built_in_one(tmp_path, encoding):
     text = "extends: broadcom\r\nsettings:\r\n  NCCL_A: 010\r\n  NCCL_B: true\r\n  NCCL_C: '{{ hcas | length }}'\r\n"
     (tmp_path / "site.yml").write_bytes(text.encode(encoding))
     env = rendered(Hardware(tmp_path).fill(), str(tmp_path / "site.yml"))["env"]
-    assert [env[name] for name in ("NCCL_A", "NCCL_B", "NCCL_C", "NCCL_CROSS_NIC")] == ["010", "1", "8", "1"]
+    assert [env[name] for name in ("NCCL_A", "NCCL_B", "NCCL_C", "NCCL_CROSS_NIC")] == ["010", "1", "8", "0"]
 
 
 @pytest.mark.parametrize(

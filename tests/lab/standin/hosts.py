@@ -1,8 +1,33 @@
 """GPUs and RoCE NICs in a lab host's made-up sysfs, with all that NCCL reads there."""
 
+from contextlib import contextmanager
+
+from ..cluster import Lab
+from ..fabric import RAILS, address
+from ..hardware import Hardware
+from . import PYTHON
+
+_MBIT = 100
+# What an operator of such hosts would set: their ports claim 400 Gb/s, and there is no kernel driver behind them.
+ON_STANDIN = {
+    "preflight_python": str(PYTHON),
+    "preflight_expect": {"rail_gbps": _MBIT / 1000},
+    "preflight_skip_checks": "host.memlock,rdma.verbs",
+}
 _LINK_LOCAL = "fe80::1"
 _OTHER_NAMES = {"ainic": "pensando", "connectx": "mellanox"}
 _WITHOUT_ROCE_V1 = ("pensando",)
+
+
+@contextmanager
+def gpu_lab(hosts, vendor="broadcom", gpus=2):
+    """A lab in which each host has stand-in GPUs, and a RoCE NIC on each rail."""
+    with Lab(hosts, mbit=_MBIT) as lab:
+        for number, (name, host) in enumerate(lab.hosts.items(), 1):
+            hardware = Hardware(lab.folder / name / "hardware", number)
+            equip(hardware, gpus, [address(name, rail) for rail in RAILS], vendor)
+            hardware.install(host)
+        yield lab
 
 
 def equip(hardware, gpus, addresses, vendor="broadcom"):
@@ -11,9 +36,9 @@ def equip(hardware, gpus, addresses, vendor="broadcom"):
     GPU n and NIC n share a PCIe switch. The address's RoCE v2 GID has index 3, or 1 where there is no RoCE v1.
     """
     vendor = _OTHER_NAMES.get(vendor.lower(), vendor.lower())
-    for slot, address in enumerate(addresses):
+    for slot, ipv4 in enumerate(addresses):
         name = hardware.nic(slot, vendor)
-        hardware.set_gids(name, [_LINK_LOCAL, f"::ffff:{address}"], f"enp{slot}", v1=vendor not in _WITHOUT_ROCE_V1)
+        hardware.set_gids(name, [_LINK_LOCAL, f"::ffff:{ipv4}"], f"enp{slot}", v1=vendor not in _WITHOUT_ROCE_V1)
     found = [hardware.gpu(slot, "nvidia") for slot in range(gpus)]
     for link in list((hardware.root / "sys/bus/pci/devices").iterdir()):
         _complete(hardware, link.resolve())
