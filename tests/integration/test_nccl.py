@@ -212,7 +212,7 @@ def test_a_direct_launch_of_quick_names_the_slow_nic(new_lab, assert_nothing_lef
     result = Result(*codes, "", lab.shared / "reports/latest", 0)
     assert (result.code, result.not_good()) == (1, {"h3": "bad"})
     assert result.failures("h3") == [("rail.slow", "bnxt_re1")]
-    assert result.report["hosts"]["h1"]["tests"] == ["gemm", "memory", "rail", "allreduce"]
+    assert result.report["hosts"]["h1"]["tests"] == ["gemm", "memory", "rail", "allreduce", "alltoall"]
     assert_nothing_left(lab)
 
 

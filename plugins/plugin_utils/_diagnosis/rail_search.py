@@ -18,7 +18,7 @@ MOST_ROUNDS_WITH_TIMEOUTS = 11
 # Up to this many hosts, two slow ones can sit in every first-round pair of every rail.
 _TOO_FEW_TO_AGREE = 5
 _RAILS_THAT_AGREE = 4  # each starts with other pairs, so that this many cannot all have missed the fast ones
-_MOST_ROUNDS_WITHOUT_A_SIGN = 4  # in search of a faster pair, where nothing says that there is one
+_MOST_ROUNDS_WITHOUT_A_SIGN = 5  # enough for every pair of six hosts
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,13 @@ class RailSearch:
             if self._is_left_to_allreduce(rail) and self._have_looked_enough(rail):
                 return False
             return speed < self.settings.rail_warn_ratio * rail.limit_gb_per_s
-        few = 2 < hosts <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
-        return few and not self._have_looked_enough(rail)
+        return 2 < hosts <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
 
     def _have_looked_enough(self, rail: RailState) -> bool:
-        if self.settings.level == "full":
+        """For a faster pair, on a rail that is below its port's rate as a healthy one may be."""
+        if self.settings.level == "full" or rail.evidence.blamed:
             return False
-        if self.group.gpus and len(self.rails) >= _RAILS_THAT_AGREE:
+        if len(self.rails) >= _RAILS_THAT_AGREE:
             return True
         rounds = {item.round for seen in rail.evidence.trials.values() for item in seen}
         return len(rounds) >= _MOST_ROUNDS_WITHOUT_A_SIGN

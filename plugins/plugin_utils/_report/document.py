@@ -41,8 +41,15 @@ def build_report(
     return {
         **without_secrets(report, known),
         "hosts": {name: _host(name, hosts[name], judged, own[name], settings, known) for name in judged.verdicts},
-        "measurements": [without_secrets(vars(item), known) if item.error else vars(item) for item in measurements],
+        "measurements": [_as_stored(item, known) for item in measurements],
     }
+
+
+def _as_stored(item: Measurement, secrets: set[str]) -> Json:
+    record = dict(vars(item))
+    if item.planned_bytes is None:
+        del record["planned_bytes"]
+    return without_secrets(record, secrets) if item.error else record
 
 
 def _secrets_of(host: HostRecord) -> set[str]:

@@ -125,7 +125,7 @@ def measurements_csv(report: Json) -> str:
     writer.writerow(columns)
     for item in report["measurements"]:
         row = {**item, "hosts": " ".join(item["hosts"])}
-        writer.writerow([_cell(value) if isinstance(value := row[column], str) else value for column in columns])
+        writer.writerow([_cell(value) if isinstance(value := row.get(column), str) else value for column in columns])
     return text.getvalue()
 
 
