@@ -90,23 +90,25 @@ class Hardware:
             with (self.write("proc/net") / "if_inet6").open("a") as table:
                 table.write(f"fd00{len(name):024x}{self.number:04x} 02 40 00 80 {name}\n")
 
-    def nic(self, slot, vendor="broadcom", *, name=None, gbps=400, layer="Ethernet", up=True, device_id=None):
+    def nic(self, slot, vendor="broadcom", *, name=None, gbps=400, layer="Ethernet", up=True, device_id=None, port=0):
+        """Ports from 2 on hold further NICs beside the slot's GPU."""
         vendor_id, usual_id, driver, prefix = NICS[vendor]
-        name, netdev = name or f"{prefix}{slot}", f"enp{slot}"
-        function = self.function(slot, 0, vendor_id, device_id or usual_id, driver, **{"class": "0x020000"})
+        index = slot + 10 * port
+        name, netdev = name or f"{prefix}{index}", f"enp{index}"
+        function = self.function(slot, port, vendor_id, device_id or usual_id, driver, **{"class": "0x020000"})
         folder = self.write(
-            function / "infiniband" / name, fw_ver="1.2.3", node_guid=f"0000:0000:{self.number:04x}:{slot:04x}"
+            function / "infiniband" / name, fw_ver="1.2.3", node_guid=f"0000:0000:{self.number:04x}:{index:04x}"
         )
         self.link(f"sys/class/infiniband/{name}", folder)
         self.link(folder / "device", function)
-        self.write(f"sys/class/infiniband_verbs/uverbs{slot}", ibdev=name, abi_version=1)
-        self.write("dev/infiniband", **{f"uverbs{slot}": ""})
+        self.write(f"sys/class/infiniband_verbs/uverbs{index}", ibdev=name, abi_version=1)
+        self.write("dev/infiniband", **{f"uverbs{index}": ""})
         self.write(self.port(name), rate=f"{gbps} Gb/sec (4X NDR)", link_layer=layer)
         self.write(f"{self.port(name)}/counters", link_downed=0, symbol_error=0, port_xmit_data=0)
         self.set_state(name, up=up)
         if layer == "Ethernet":
             self.interface(netdev, function=function, up=up)
-            routable = [f"::ffff:198.19.{slot}.{self.number}"] if up else []
+            routable = [f"::ffff:198.19.{index}.{self.number}"] if up else []
             self.set_gids(name, [_LINK_LOCAL, *routable], netdev, v1=vendor != "pensando")
         return name
 

@@ -71,7 +71,7 @@ class RailSearch:
             nics = max(1, len(group.members[0].rails[index].devices))
             declared_gbps = group.rail_gbps and group.rail_gbps * nics
             self.rails[label] = RailState(
-                search=PairSearch(lane, evidence[label], offset=index),
+                search=PairSearch(lane, evidence[label], offset=index % len(group.members)),
                 limit_gb_per_s=(declared_gbps or port_gbps[label]) / 8 or None,
                 sibling=max(siblings, default=None),
                 out_of_time=len({item.round for item in outcomes[label] if item.failure}) >= MOST_ROUNDS_WITH_TIMEOUTS,
@@ -155,7 +155,7 @@ class RailSearch:
             busy = {trial.rail for trial in round_.trials}
             for rail in rails:
                 # With nothing failed, a host that had no partner need not have the next round to itself.
-                fits_in = step == self._cross_switches and not rail.evidence.failing
+                fits_in = step != self._survey_paths and not rail.evidence.failing
                 if fits_in or rail.search.lane.rail not in busy:
                     step(rail, round_)
 

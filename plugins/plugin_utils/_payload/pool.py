@@ -17,8 +17,14 @@ from .last_words import explain_end
 
 Key = tuple[Any, ...]
 _MOST_WAIT_FOR_QUIET_S = 10.0
-# Before 2.7.1, torch makes a communicator non-blocking of its own accord, and then hangs at random.
-_FOR_TORCH = {"TORCH_NCCL_USE_COMM_NONBLOCKING": "0"}
+_FOR_TORCH = {
+    # Before 2.7.1, torch makes a communicator non-blocking of its own accord, and then hangs at random.
+    "TORCH_NCCL_USE_COMM_NONBLOCKING": "0",
+    # After a failed transfer, torch would wait a minute for its flight recorder before it told of the error.
+    "TORCH_NCCL_DUMP_ON_TIMEOUT": "0",
+    "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "0",
+    "TORCH_NCCL_TRACE_BUFFER_SIZE": "0",
+}
 
 
 def nccl_log(number: int) -> str:

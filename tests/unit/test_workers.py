@@ -1,0 +1,130 @@
+"""The runner's side of its workers, and what a worker learns of its own process."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections import defaultdict
+
+import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._node.affinity import local_cpus
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.local_ranks import LocalRanks
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.pool import Pool
+
+from lab.cluster import ROOT
+from lab.hardware import Hardware
+
+
+class Server:
+    """In place of the fork server: the test holds each worker's end of its line."""
+
+    def __init__(self):
+        self.lines, self.envs = {}, {}
+
+    def spawn(self, number, env, execute):
+        ours, self.lines[number] = socket.socketpair()
+        self.envs[number] = env
+        return ours
+
+    def kill(self, number):
+        self.lines[number].close()
+
+
+def run(scene):
+    server = Server()
+    return asyncio.run(asyncio.wait_for(scene(server, Pool(server, device_timeout_s=60)), 60))
+
+
+def in_a_process(script, **env):
+    command = [sys.executable, "-c", script.replace("PLUGINS", "ansible_collections.gpufleet.preflight.plugins")]
+    return subprocess.check_output(command, cwd=ROOT / "collections", env=env, text=True).strip()
+
+
+def test_a_spare_opens_its_gpu_before_it_is_needed():
+    async def scene(server, pool):
+        await pool.keep_spares([3])
+        await pool.keep_spares([3])
+        assert json.loads(server.lines[1].recv(1000)) == {"do": "warm_up", "device": 3}
+        assert [(await pool.take(3, {})).number for _ in range(2)] == [1, 2]
+        assert server.envs[1]["TORCH_NCCL_USE_COMM_NONBLOCKING"] == "0"
+
+    run(scene)
+
+
+def test_a_retry_gets_no_worker_whose_caches_hold_the_first_trys_buffers():
+    async def scene(_, pool):
+        first = await pool.take(0, {})
+        pool.give_back(first)
+        assert await pool.take(0, {}) is first
+        pool.give_back(first)
+        assert await pool.take(0, {}, unused=True) is not first
+
+    run(scene)
+
+
+def test_one_gpu_at_a_time_copies_from_the_host():
+    copying, seen = set(), []
+
+    async def worker(line):
+        reader, writer = await asyncio.open_unix_connection(sock=line)
+        for _ in ("order", "meeting"):
+            await reader.readline()
+        writer.write(b'{"waits_for": "turn"}\n')
+        await reader.readline()
+        copying.add(line)
+        await asyncio.sleep(0.01)
+        seen.append(len(copying))
+        copying.remove(line)
+        writer.write(b'{"turn": "over"}\n{"result": [{}]}\n')
+        return writer
+
+    async def scene(server, pool):
+        ranks = LocalRanks(pool, defaultdict(lambda: 60))
+        for gpu in range(8):
+            ranks.add(await pool.take(gpu, {}), {}, f"gpu{gpu}")
+        samples, *_ = await asyncio.gather(ranks.measure("", 0), *map(worker, server.lines.values()))
+        return samples
+
+    assert len(run(scene)) == 8
+    assert seen == [1] * 8
+
+
+def test_a_process_is_bound_to_its_devices_cpus_within_what_it_may_use(tmp_path):
+    hardware, last = Hardware(tmp_path), max(os.sched_getaffinity(0))
+    near, far, silent = (hardware.gpu(slot) for slot in range(3))
+    hardware.write(hardware.pci(0, 1), local_cpulist=f"{last},4000-4055")
+    hardware.write(hardware.pci(1, 1), local_cpulist="4056-4111")
+    assert [local_cpus(tmp_path, pci) for pci in (near, far, silent, None)] == [{last}, set(), set(), set()]
+    script = f"""
+import os, pathlib
+from PLUGINS.module_utils._node.affinity import bind_near
+for pci in ({far!r}, {near!r}):
+    bind_near(pathlib.Path({str(tmp_path)!r}), pci)
+print(os.sched_getaffinity(0))"""
+    assert in_a_process(script) == str({last})
+
+
+@pytest.mark.parametrize(("preloaded", "version"), [(False, "2.27.5"), (True, "2.29.7")])
+def test_the_version_is_that_of_the_nccl_that_gets_the_calls(tmp_path, preloaded, version):
+    for name, code in (("torchs", 22705), ("sites", 22907)):
+        (tmp_path / name).mkdir()
+        source = f"int ncclGetVersion(int *version) {{ *version = {code}; return 0; }}"
+        build = [
+            "gcc",
+            "-xc",
+            "-",
+            "-shared",
+            "-fPIC",
+            "-Wl,-soname,libnccl.so.2",
+            "-o",
+            tmp_path / name / "libnccl.so.2",
+        ]
+        subprocess.run(build, input=source, text=True, check=True)
+    script = f"""
+import ctypes
+from PLUGINS.plugin_utils._payload.nccl_library import loaded_version
+ctypes.CDLL("{tmp_path}/torchs/libnccl.so.2")
+print(loaded_version())"""
+    assert in_a_process(script, LD_PRELOAD=f"{tmp_path}/sites/libnccl.so.2" if preloaded else "") == version
