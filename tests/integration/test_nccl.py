@@ -18,6 +18,8 @@ from lab.standin.hosts import ON_STANDIN, gpu_lab
 
 pytestmark = pytest.mark.nccl
 WITH_PLUGIN = {"NCCL_NET_PLUGIN": str(standin.PLUGIN)}
+# NCCL reads it only to choose a GID by itself.
+NOT_READ = {"NCCL_IB_ROCE_VERSION_NUM"}
 SECOND_GPU = "0000:24:00.0"
 
 
@@ -84,12 +86,9 @@ def test_nccl_takes_the_profiles_variables_nics_and_gid(new_lab, vendor, profile
     log = "".join(logs(lab, "h1"))
     assert "NCCL WARN" not in log
     assert "Invalid value" not in log
-    for name, value in result.report["hosts"]["h1"]["env"].items():
-        if name.startswith("NCCL_") and name not in NOT_ECHOED:
-            assert re.search(rf"{name} set (?:by environment )?to {re.escape(value)}", log), name
-
-
-NOT_ECHOED = ()
+    echoed = set(re.findall(r"(NCCL_\w+) set (?:by environment )?to (\S+?)\.?$", log, re.MULTILINE))
+    ours = {item for item in result.report["hosts"]["h1"]["env"].items() if item[0].startswith("NCCL_")}
+    assert {name for name, _ in ours - echoed} <= NOT_READ
 
 
 def test_a_slow_nic_and_one_that_only_sends_slowly_are_named(new_lab):

@@ -43,7 +43,7 @@ SetEnv HOME={home} PIP_NO_INDEX=1 "PIP_FIND_LINKS={wheels}" PIP_CONFIG_FILE=/dev
 class Lab:
     """Hosts h1 to hN. Each has its own /tmp and home; all see `shared`, and a pip that serves only torch."""
 
-    def __init__(self, hosts, *, mbit=200, sshd=True):
+    def __init__(self, hosts, *, mbit=200, lossless=False, sshd=True):
         check_machine()
         self._sshd = sshd
         self.names = [f"h{number}" for number in range(1, hosts + 1)]
@@ -55,7 +55,7 @@ class Lab:
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / "key"], check=True)
             lines = ["127.0.0.1 localhost", *(f"{address(name)} {name}" for name in self.names), ""]
             (self.folder / "hosts").write_text("\n".join(lines))
-            self.fabric = Fabric(mbit)
+            self.fabric = Fabric(mbit, lossless=lossless)
             stack.callback(self.fabric.close)
             self.hosts = {name: self._start_host(name, stack) for name in self.names}
             self._write_ssh()

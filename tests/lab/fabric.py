@@ -11,14 +11,11 @@ def address(host, network="mgmt"):
     return f"198.18.{NETWORKS.index(network)}.{int(host[1:]) + 1}"
 
 
-def _shape(interface, mbit):
-    # A smaller burst loses speed when the CPUs are busy.
-    return f"tc qdisc replace dev {interface} root tbf rate {mbit}mbit burst 256kb latency 50ms\n"
-
-
 class Fabric(Namespaces):
-    def __init__(self, mbit):
+    def __init__(self, mbit, *, lossless=False):
+        """A lossless fabric, as RoCE needs, has queues that hold all that can be in flight."""
         super().__init__("the switch")
+        self._queue = "limit 128mb" if lossless else "latency 50ms"
         self.mbit = mbit
         self._hosts = {}
         self.run(
@@ -36,17 +33,17 @@ class Fabric(Namespaces):
             nics += f"ip link set nic{network} name {network} up\n"
             nics += f"ip address add {address(host.name, network)}/24 dev {network}\n"
             if network in RAILS:
-                ports += _shape(port, self.mbit)
-                nics += _shape(network, self.mbit)
+                ports += self._shape(port, self.mbit)
+                nics += self._shape(network, self.mbit)
         # Not in the switch's own PID namespace, where the host's process id means nothing.
         self.run(ports, "net")
         host.run(nics)
 
     def slow(self, host, rail, share, *, direction="both"):
         if direction in ("both", "send"):
-            self._hosts[host].run(_shape(rail, self.mbit * share))
+            self._hosts[host].run(self._shape(rail, self.mbit * share))
         if direction in ("both", "receive"):
-            self.run(_shape(f"{host}-{rail}", self.mbit * share))
+            self.run(self._shape(f"{host}-{rail}", self.mbit * share))
 
     def drop(self, host, rail):
         self._drop_on_port(host, rail, "")
@@ -85,8 +82,14 @@ class Fabric(Namespaces):
             script += f"ip link set {leaf}d up master {rail}\n"
             script += "".join(f"ip link set {host}-{rail} master {leaf}\n" for host in hosts)
             if uplink_share < 1:
-                script += _shape(f"{leaf}u", self.mbit * uplink_share) + _shape(f"{leaf}d", self.mbit * uplink_share)
+                script += self._shape(f"{leaf}u", self.mbit * uplink_share) + self._shape(
+                    f"{leaf}d", self.mbit * uplink_share
+                )
         self.run(script)
+
+    def _shape(self, interface, mbit):
+        # A smaller burst loses speed when the CPUs are busy.
+        return f"tc qdisc replace dev {interface} root tbf rate {mbit}mbit burst 256kb {self._queue}\n"
 
     def _drop_on_port(self, host, rail, condition):
         for side in ("iifname", "oifname"):

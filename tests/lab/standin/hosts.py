@@ -8,11 +8,11 @@ from ..hardware import Hardware
 from . import PYTHON
 
 _MBIT = 100
-# What an operator of such hosts would set: their ports claim 400 Gb/s, and there is no kernel driver behind them.
+# What an operator of such hosts would set: their ports claim 400 Gb/s, and the system's verbs library is not theirs.
 ON_STANDIN = {
     "preflight_python": str(PYTHON),
     "preflight_expect": {"rail_gbps": _MBIT / 1000},
-    "preflight_skip_checks": "host.memlock,rdma.verbs",
+    "preflight_skip_checks": "host.memlock,rdma.verbs,rdma.old_provider",
 }
 _LINK_LOCAL = "fe80::1"
 _OTHER_NAMES = {"ainic": "pensando", "connectx": "mellanox"}
@@ -22,7 +22,7 @@ _WITHOUT_ROCE_V1 = ("pensando",)
 @contextmanager
 def gpu_lab(hosts, vendor="broadcom", gpus=2):
     """A lab in which each host has stand-in GPUs, and a RoCE NIC on each rail."""
-    with Lab(hosts, mbit=_MBIT) as lab:
+    with Lab(hosts, mbit=_MBIT, lossless=True) as lab:
         for number, (name, host) in enumerate(lab.hosts.items(), 1):
             hardware = Hardware(lab.folder / name / "hardware", number)
             equip(hardware, gpus, [address(name, rail) for rail in RAILS], vendor)

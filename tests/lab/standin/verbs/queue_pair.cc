@@ -22,6 +22,7 @@ sockaddr* generic(sockaddr_in& address) { return reinterpret_cast<sockaddr*>(&ad
 int newSocket() {
   int result = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
   setsockopt(result, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(result, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);  // a NIC sends at line rate, and BBR would pace it
   return result;
 }
 
