@@ -12,7 +12,7 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-nccl test test-faults test-gpu test-nccl test-rdma lint sanity accuracy bench scale truth false-alarms generate lab nccl-lab test-tools
+.PHONY: run demo demo-nccl test test-faults test-gpu test-nccl test-rdma lint sanity accuracy rounds bench scale truth false-alarms generate lab nccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -51,6 +51,9 @@ sanity: .venv/test
 
 accuracy: .venv/run
 	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy
+
+rounds: .venv/run
+	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.rounds
 
 bench: test-tools
 	$(LAB) -m benchmarks.speed $(ARGS)

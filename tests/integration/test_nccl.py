@@ -52,9 +52,20 @@ def failure(result, host):
     return only
 
 
+def test_quick_makes_one_communicator_a_round_and_starts_its_workers_a_trial_ahead(new_lab):
+    lab = new_lab(2)
+    result = preflight(lab)
+    assert (result.code, result.not_good()) == (0, {})
+    rounds, gpus, probes = 4, 2, 2
+    assert max(item["round"] for item in result.report["measurements"]) == rounds
+    assert len(logs(lab, "h1")) == rounds * gpus
+    workers = [path for path in log_files(lab, "h1")[0].parent.glob("worker-*.log") if ".nccl" not in path.name]
+    assert len(workers) == probes + (rounds + 1) * gpus  # the last spares are never used
+
+
 def test_full_passes_with_a_plugin_that_is_in_use_to_the_last_trial(new_lab, assert_nothing_left):
     lab = new_lab(2)
-    result = preflight(lab, preflight_level="full", preflight_sizes_mb=1, preflight_env=WITH_PLUGIN)
+    result = preflight(lab, preflight_level="full", preflight_env=WITH_PLUGIN)
     assert (result.code, result.not_good()) == (0, {})
     assert {item["status"] for item in result.report["measurements"]} == {"ok"}
     for name, host in result.report["hosts"].items():
@@ -109,6 +120,7 @@ def test_a_dead_nic_is_named_with_nccls_reason(new_lab, assert_nothing_left):
     assert (result.not_good(), result.failures("h2")) == ({"h2": "bad"}, [("rail.dead", "bnxt_re1")])
     assert "Got completion from peer" in result.said("h2")
     assert "cable" in failure(result, "h2")["remedy"]
+    assert {item["status"] for item in result.report["measurements"]} == {"ok", "error"}  # none ran to its deadline
     assert_nothing_left(lab)
 
 
@@ -123,13 +135,20 @@ def test_a_dead_nic_is_named_with_nccls_reason(new_lab, assert_nothing_left):
 def test_a_host_that_is_set_up_wrongly_is_not_told_to_check_its_cable(new_lab, env, reason, remedy):
     lab = new_lab(3)
     lab.write_inventory(h2={"preflight_env": env})
-    result = preflight(lab, preflight_tests="rail")
+    unwarned = f"{ON_STANDIN['preflight_skip_checks']},env.gid_index"
+    result = preflight(lab, preflight_tests="rail", preflight_skip_checks=unwarned)
     assert list(result.not_good()) == ["h2"]
     failures = [item for item in result.report["hosts"]["h2"]["findings"] if item["severity"] == "fail"]
     assert failures
     for item in failures:
         assert reason in item["message"]
         assert remedy in item["remedy"].partition("If that is so")[0]
+
+
+def test_a_wrong_gid_index_is_caught_before_any_traffic(new_lab):
+    result = preflight(new_lab(2), preflight_env={"NCCL_IB_GID_INDEX": "7"})
+    assert (result.not_good(), result.report["measurements"]) == ({"h1": "untested", "h2": "untested"}, [])
+    assert "Use 3" in result.output
 
 
 def test_a_plugin_that_does_not_load_fails_its_host(new_lab):

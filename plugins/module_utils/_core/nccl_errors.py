@@ -10,7 +10,6 @@ from .nccl_log import harmful
 MOST_CHARACTERS = 400
 FELL_BACK = "NCCL fell back to sockets"
 SAYS = "NCCL says:"
-_ONLY_ANNOUNCES = "Got CQE with error"  # the next line has the status, the peer and the NIC
 
 
 @dataclass(frozen=True)
@@ -137,6 +136,6 @@ def _first_warning(log: str) -> str | None:
     """The later ones are its consequences."""
     for line in log.splitlines():
         warning = line.partition("NCCL WARN ")[2].strip()
-        if _ONLY_ANNOUNCES not in warning and (harmful(line) or cause_of(warning)):
+        if harmful(line) or cause_of(warning):
             return warning
     return None

@@ -16,7 +16,7 @@ _NIC = re.compile(r"\bhca (\w+)|NET/IB ?: (\w+):[0-9]+ |\bon dev (\w+)")
 _HARMFUL = {
     r"Got completion from peer.*(?:error 12\b|status=12\b|RETRY_EXC_ERR\(12)": "a peer that did not answer",
     r"Got completion from peer.*(?:error 4\b|status=4\b|LOC_PROT_ERR)": "a protection error, often from ACS",
-    r"Got completion from peer|Got CQE with error": "a failed transfer",
+    r"Got completion from peer": "a failed transfer",
     r"async fatal event": "a fatal NIC event",
     r"async (?:error )?event ?: port error": "a link that went down",
     r"async (?:error )?event ?: GID table change": "a change of the GID table",

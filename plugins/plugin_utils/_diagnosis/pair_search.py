@@ -110,7 +110,7 @@ class PairSearch:
             if host in evidence.switches and round_.is_free(self.lane, host):
                 hosts[evidence.switches[host]].append(host)
         proven = evidence.crossings.keys() - evidence.cut_off
-        in_use = set()
+        in_use: set[str] = set()
         for trial in round_.trials:
             if trial.rail == self.lane.rail and evidence.is_crossing(*trial.hosts):
                 in_use.update(evidence.switches[host] for host in trial.hosts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ...module_utils._core import nccl_errors
 from ...module_utils._core.checks import CHECKS, finding
 from ...module_utils._core.records import Finding, Group, Measurement, Member
 from ...module_utils._core.text import bit_rate, byte_rate, counted, figure, listing
@@ -47,7 +48,8 @@ def _with_gpus_part(item: Finding, test: str, investigation: Investigation, memb
     """A sick GPU looks like a bad NIC, unless perftest, which uses no GPU, tells them apart."""
     if test == "rdma":
         return replace(item, message=f"{item.message} Measured by ib_write_bw, from the host's memory.")
-    rails = () if CHECKS[item.check].shared or item.check == "nccl.failed" else members[item.hosts[0]].rails
+    is_explained = item.check == "nccl.failed" or nccl_errors.cause_of(item.message)
+    rails = () if CHECKS[item.check].shared or is_explained else members[item.hosts[0]].rails
     nic = next((nic for nic in rails if nic.name == item.component), None)
     if not nic or not nic.gpu:
         return item

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar
 
-T = TypeVar("T", int, float, str)
+T = TypeVar("T", int, float, str, tuple[tuple[int, ...], ...])
 
 
 def most_common(values: Iterable[T]) -> T:

@@ -87,7 +87,7 @@ class Agent:
 def _own_rails(facts: Facts, listed: list[Json]) -> list[Rail]:
     rails = [from_json(Rail, rail) for rail in listed]
     own = {(nic.device, nic.port, nic.netdev) for nic in every_nic(facts)}
-    devices = {device for device, __, __ in own}
+    devices = {nic.device for nic in every_nic(facts)}
     for rail in rails:
         if rail.present and ((rail.device, rail.port, rail.netdev) not in own or not devices.issuperset(rail.bundled)):
             raise PreflightError("the coordinator named a NIC that this host lacks.")

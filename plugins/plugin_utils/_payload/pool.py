@@ -23,7 +23,7 @@ _FOR_TORCH = {
     # After a failed transfer, torch would wait a minute for its flight recorder before it told of the error.
     "TORCH_NCCL_DUMP_ON_TIMEOUT": "0",
     "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "0",
-    "TORCH_NCCL_TRACE_BUFFER_SIZE": "0",
+    "TORCH_FR_BUFFER_SIZE": "0",
 }
 
 
