@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import FIELDS, PREFIX
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import FIELDS, PER_HOST, PREFIX
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Made from the code by `make generate`."
@@ -80,7 +80,7 @@ def generated() -> dict[Path, str]:
     }
     files[ROOT / "docs/settings.md"] = SETTINGS_PAGE + "".join(
         f"| `{PREFIX}{name}` | {'' if _default(name) is None else f'`{str(_default(name)).lower()}`'} "
-        f"| {'yes' if item.metadata['per_host'] else ''} | {item.metadata['doc']} |\n"
+        f"| {'yes' if name in PER_HOST else ''} | {item.metadata['doc']} |\n"
         for name, item in FIELDS.items()
     )
     files[ROOT / "docs/checks.md"] = CHECKS_PAGE + "".join(

@@ -1,16 +1,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import ClassVar
 
 from ..module_utils._core.records import Json
+from ..modules.anonymize import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
 from ..plugin_utils._report.anonymous.package import write_package
 
 
 class ActionModule(Tool):
     _supports_check_mode = False
-    options: ClassVar[Json] = {"report": {}}
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         reports = Path(self.settings().report_dir) if self.variables().get("preflight_report_dir") else None

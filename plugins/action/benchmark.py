@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import ClassVar
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
+from ..modules.benchmark import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, show_progress
 from ..plugin_utils._controller.collecting import collect
 from ..plugin_utils._controller.journal import Journal
@@ -14,10 +14,7 @@ from ..plugin_utils._controller.launching import Transport, launch_runner
 
 class ActionModule(HostStep):
     check = "setup.launch"
-    options: ClassVar[Json] = {
-        "run": {"required": True},
-        "state": {"required": True, "choices": ["launched", "collected"]},
-    }
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         journal = Journal(arguments["run"])
@@ -32,7 +29,7 @@ class ActionModule(HostStep):
         raise PreflightError("benchmark needs an open run; use the gpufleet.preflight.preflight role.")
 
     def applies(self, journal: Journal) -> bool:
-        return bool(journal.get("place", self.host))
+        return journal.assignment.has(self.host)
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         in_foreground = getattr(self._connection, "step_command", None)

@@ -1,8 +1,7 @@
 from __future__ import annotations
 
-from typing import ClassVar
-
 from ..module_utils._core.records import Json
+from ..modules.drain import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
 from ..plugin_utils._report.stored import load_report
 from ..plugin_utils._slurm.commands import nodes
@@ -10,7 +9,7 @@ from ..plugin_utils._slurm.drain import plan_drain, plan_resume
 
 
 class ActionModule(Tool):
-    options: ClassVar[Json] = {"report": {}, "state": {"required": True, "choices": ["drained", "resumed"]}}
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         state, most_share = arguments["state"], self.settings().drain_share

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import ClassVar
 
 from ..module_utils._core.records import Json
+from ..modules.history import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, plain
 from ..plugin_utils._report.history import read_history, write_history
 
 
 class ActionModule(Tool):
-    options: ClassVar[Json] = {"reports": {}}
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         usual = self.settings().report_dir

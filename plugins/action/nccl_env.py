@@ -1,30 +1,19 @@
 from __future__ import annotations
 
-from typing import ClassVar
-
 from ..module_utils._core.errors import PreflightError, nearest
 from ..module_utils._core.rails import every_nic, host_rails
 from ..module_utils._core.records import Json
 from ..module_utils._core.secrecy import without_secrets
 from ..module_utils._core.settings import Settings
+from ..modules.nccl_env import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
 from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._profiles.render import env_files, render
+from ..plugin_utils._profiles.render import render
 
 
 class ActionModule(HostStep):
     check = "setup.profile"
-    options: ClassVar[Json] = {
-        "profile": {},
-        "env": {"type": "raw"},
-        "rails": {"type": "raw"},
-        "management_interface": {},
-        "python": {},
-        "launcher": {"type": "raw"},
-        "dest": {},
-        "work_dir": {},
-        "run": {},
-    }
+    documentation = DOCUMENTATION
 
     def alone(self, arguments: Json) -> Json:
         settings = self.settings_from(arguments, dest="env_dir")
@@ -41,13 +30,13 @@ class ActionModule(HostStep):
             raise PreflightError(f"this host has no NIC named '{rail.name}'. {advice}")
         rendered = render(settings.profile, facts, rails, settings.env)
         return {
-            **self.step("nccl_env", env_files(rendered, settings)),
-            "profile": rendered["name"],
-            **without_secrets({"env": rendered["env"]}),
+            **self.write_env_files(rendered, settings),
+            "profile": rendered.name,
+            **without_secrets({"env": rendered.env}),
         }
 
     def applies(self, journal: Journal) -> bool:
         return journal.takes_environment(self.host)
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
-        return self.apply_profile(journal, journal.get("profile", self.host), settings)
+        return self.apply_profile(journal, journal.profile.take(self.host), settings)

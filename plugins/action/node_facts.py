@@ -1,17 +1,17 @@
 from __future__ import annotations
 
 import time
-from typing import ClassVar
 
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
+from ..modules.node_facts import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
 from ..plugin_utils._controller.journal import Journal
 
 
 class ActionModule(HostStep):
     check = "setup.inspect"
-    options: ClassVar[Json] = {"timeout_s": {"type": "float"}, "management_interface": {}, "work_dir": {}, "run": {}}
+    documentation = DOCUMENTATION
 
     def alone(self, arguments: Json) -> Json:
         return self.inspect(self.settings_from(arguments, timeout_s="probe_timeout_s"))
@@ -23,5 +23,5 @@ class ActionModule(HostStep):
         result = self.inspect(settings)
         if "facts" in result:
             journal.put_facts(self.host, plain(result["facts"]), heard_s=time.time())
-            journal.put("payloads", self.host, value=plain(result["payloads"]))
+            journal.payloads.put(self.host, value=plain(result["payloads"]))
         return result

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import ClassVar
 
 from ..module_utils._core.records import Json
+from ..modules.payload import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
 from ..plugin_utils._controller.zipapp import write_payload
 
 
 class ActionModule(Tool):
-    options: ClassVar[Json] = {"dest": {"default": "preflight.pyz"}}
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         self.settings()  # refuses a misspelt variable

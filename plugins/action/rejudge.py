@@ -1,19 +1,19 @@
 from __future__ import annotations
 
-from typing import ClassVar
-
 from ..module_utils._core.records import Json
+from ..modules.rejudge import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, show_summary
 from ..plugin_utils._controller.rejudge import rejudge
 from ..plugin_utils._report.problems import verdict_line
+from ..plugin_utils._report.terminal import summary
 
 
 class ActionModule(Tool):
     _supports_check_mode = False
-    options: ClassVar[Json] = {"report": {}}
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         report, folder = rejudge(self.stored_run(arguments["report"]), self.variables())
-        show_summary(report, folder, silent=self.settings().silent)
-        result = {"changed": True, "folder": str(folder), "passed": report["passed"]}
-        return {**result, "failed": not report["passed"], "msg": verdict_line(report)}
+        show_summary(summary(report, folder, silent=self.settings().silent))
+        result = {"changed": True, "folder": str(folder), "passed": report.passed}
+        return {**result, "failed": not report.passed, "msg": verdict_line(report)}

@@ -1,27 +1,25 @@
 from __future__ import annotations
 
 import os
-from typing import ClassVar
 
 from ansible import constants
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
-from ..module_utils._core.settings import Settings
+from ..module_utils._core.report import Report
+from ..modules.run import DOCUMENTATION
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
 from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._controller.validation import host_settings
+from ..plugin_utils._controller.validation import checked_values
 from ..plugin_utils._controller.zipapp import build_payload
 from ..plugin_utils._report.problems import verdict_line
+from ..plugin_utils._report.terminal import summary
 
 
 class ActionModule(Action):
     _requires_connection = False
-    options: ClassVar[Json] = {
-        "step": {"required": True, "choices": ["validate", "open", "plan", "judge", "conclude"]},
-        "run": {},
-    }
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         if arguments["step"] in ("validate", "open"):
@@ -32,7 +30,7 @@ class ActionModule(Action):
     def _validate(self) -> Json:
         """It never fails, so that a mistake that all hosts share is reported once, by `open`."""
         try:
-            return {"settings": plain(host_settings(self.preflight_variables()))}
+            return {"settings": plain(checked_values(self.preflight_variables()))}
         except PreflightError as error:
             return {"error": str(error)}
 
@@ -49,10 +47,10 @@ class ActionModule(Action):
         }
         scratch = constants.DEFAULT_LOCAL_TMP
         journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getppid())
-        measures = bool(journal.settings().chosen_tests)
+        measures = bool(journal.shared.chosen_tests)
         if measures:
-            journal.path("payload").write_bytes(build_payload())
-        builds = any(result and Settings(**result["settings"]).needs_venv for result in checked.values())
+            journal.payload.write_bytes(build_payload())
+        builds = any(result and journal.settings(host).needs_venv for host, result in checked.items())
         return {"preflight_journal": str(journal.folder), "measures": measures, "builds_venv": builds}
 
     def _plan(self, journal: Journal) -> Json:
@@ -62,22 +60,24 @@ class ActionModule(Action):
 
     def _judge(self, journal: Journal) -> Json:
         report = lifecycle.report(journal)
-        skipped = [item for item in report["measurements"] if item["status"] == "skipped"]  # all the summary needs
-        hosts: Json = {
-            name: {**host, "facts": None, "after": None, "rails": []} for name, host in report["hosts"].items()
-        }
-        journal.put("report", value={**report, "hosts": hosts, "measurements": skipped})
-        failing = {
-            name: f"{name} is {host['verdict']}." for name, host in report["hosts"].items() if host["verdict"] != "good"
-        }
-        if journal.settings().min_good or not failing:  # a run can fail although every host is good
-            failing = {**dict.fromkeys(report["hosts"], verdict_line(report)), **failing}
-        for name, reason in failing.items() if not report["passed"] else ():
-            journal.put("fails", name, value=reason)
-        if not journal.get("callback"):
-            show_summary(report, journal.report_folder, silent=journal.settings().silent)
-        return {"passed": report["passed"], "folder": journal.run["folder"]}
+        lines = summary(report, journal.report_folder, silent=journal.shared.silent)
+        journal.summary.put(value=lines)
+        for name, reason in _hosts_to_fail(report).items():
+            journal.fails.put(name, value=reason)
+        if not journal.stages.has():  # otherwise the callback shows it, below Ansible's recap
+            show_summary(lines)
+        return {"passed": report.passed, "folder": journal.run.folder}
 
     def _conclude(self, journal: Journal) -> Json:
-        reason = journal.get("fails", self.host)
+        reason = journal.fails.get(self.host)
         return {"failed": True, "msg": reason} if reason else {}
+
+
+def _hosts_to_fail(report: Report) -> dict[str, str]:
+    """With the reason. They set the exit code."""
+    if report.passed:
+        return {}
+    not_good = {name: f"{name} is {host.verdict}." for name, host in report.hosts.items() if host.verdict != "good"}
+    if not_good and not report.run.shared.min_good:
+        return not_good
+    return {**dict.fromkeys(report.hosts, verdict_line(report)), **not_good}  # a run can fail with every host good

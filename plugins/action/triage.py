@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import ClassVar
 
 from ..module_utils._core import values
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
+from ..modules.triage import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
 from ..plugin_utils._report.stored import load_report
 from ..plugin_utils._triage.advice import advice, leads, write_leads
@@ -15,7 +15,7 @@ from ..plugin_utils._triage.logs import find_logs, telling_lines
 
 
 class ActionModule(Tool):
-    options: ClassVar[Json] = {"logs": {"type": "raw"}, "report": {}}
+    documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         reports = Path(self.settings().report_dir).expanduser().absolute()

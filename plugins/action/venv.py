@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import ClassVar
 
 from ansible import constants
 
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
+from ..modules.venv import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
 from ..plugin_utils._controller.journal import Journal
 from ..plugin_utils._controller.lifecycle import profile_for_torch
@@ -14,25 +14,19 @@ from ..plugin_utils._controller.lifecycle import profile_for_torch
 
 class ActionModule(HostStep):
     check = "setup.venv"
-    options: ClassVar[Json] = {
-        "path": {},
-        "requirements": {"type": "raw"},
-        "index_url": {},
-        "wheel_dir": {},
-        "timeout_s": {"type": "float"},
-        "run": {},
-    }
+    documentation = DOCUMENTATION
 
     def alone(self, arguments: Json) -> Json:
         settings = self.settings_from(arguments, path="venv")
         return self._build(settings, settings.timeout_s)
 
     def applies(self, journal: Journal) -> bool:
-        return bool(journal.get("place", self.host)) and journal.settings(self.host).needs_venv
+        return journal.assignment.has(self.host) and journal.settings(self.host).needs_venv
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         result = self._build(settings, journal.seconds_left())
-        journal.put("venv", self.host, value={"python": result.get("python")})
+        if result.get("python"):
+            journal.venv_python.put(self.host, value=result["python"])
         refitted = profile_for_torch(journal, self.host, plain(result["torch"])) if result.get("torch") else None
         return {**self.apply_profile(journal, refitted, settings), "changed": True} if refitted else result
 
@@ -47,4 +41,5 @@ class ActionModule(HostStep):
             # The same for all hosts of this task, and for no other task.
             "build_id": f"{session}-{self._task._uuid}",
         }
-        return self.step("venv", arguments, timeout_s)
+        secrets = [settings.index_url] if settings.index_url else []  # it may hold a password
+        return self.step("venv", arguments, timeout_s, secrets=secrets)

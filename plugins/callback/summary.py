@@ -24,6 +24,7 @@ from ..module_utils._core.text import counted, last_lines
 from ..plugin_utils._adapter import show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
 from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._report.terminal import summary
 
 _STAGES = {
     "gpufleet.preflight.node_facts": ("setup.inspect", "inspecting {hosts}"),
@@ -54,17 +55,14 @@ class CallbackModule(CallbackBase):
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         stage = self._stage(task)
-        if stage and task.action in self._journals[-1].get("stages"):
-            show_progress(
-                self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].get("hosts")), "host"))
-            )
+        if stage and task.action in self._journals[-1].stages.take():
+            show_progress(self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].run.hosts), "host")))
 
     def v2_runner_on_ok(self, result: Any) -> None:
         if result.task.action == "gpufleet.preflight.run" and "preflight_journal" in result.result:
             journal = Journal(result.result["preflight_journal"])
             idle = {"venv": not result.result["builds_venv"], "benchmark": not result.result["measures"]}
-            journal.put("stages", value=[action for action in _STAGES if not idle.get(action.rpartition(".")[2])])
-            journal.put("callback", value=True)
+            journal.stages.put(value=[action for action in _STAGES if not idle.get(action.rpartition(".")[2])])
             self._journals.append(journal)
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
@@ -83,8 +81,8 @@ class CallbackModule(CallbackBase):
     def _finish(self, otherwise: str) -> None:
         while self._journals:
             journal = self._journals.pop(0)
-            report = journal.get("report")
-            if report is None:
+            lines = journal.summary.get()
+            if lines is None:
                 journal.stop(otherwise)
-                report = lifecycle.report(journal)
-            show_summary(report, journal.report_folder, silent=journal.settings().silent)
+                lines = summary(lifecycle.report(journal), journal.report_folder, silent=journal.shared.silent)
+            show_summary(lines)

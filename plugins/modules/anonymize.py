@@ -13,6 +13,13 @@ description:
     are replaced, an archive of that copy, and a key from the old names to the new.
   - They go in C(anonymized), beside the run or in C(preflight_report_dir). No host is contacted, and the original stays
     as it is.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: none
+  diff_mode:
+    support: none
 options:
   report:
     description: A run's C(report.json) or folder. Unless set, C(latest) in C(preflight_report_dir).

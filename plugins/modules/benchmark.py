@@ -10,7 +10,13 @@ author: gpufleet (@gpufleet)
 description:
   - A step of the C(gpufleet.preflight.preflight) role, which is the way to use it.
   - Launching and collecting are two tasks, because hosts outnumber forks and the runners must all run at once.
-  - Check mode skips it.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: none
+  diff_mode:
+    support: none
 options:
   state:
     description:
@@ -42,25 +48,3 @@ again:
   returned: when collected
   type: bool
 """
-
-import base64
-import json
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._core.errors import PreflightError
-from ..module_utils._node.launch import stage, start_runner
-
-
-def main() -> None:
-    module = AnsibleModule({"job": {"no_log": True}, "payload": {"no_log": True}})
-    try:
-        job = json.loads(module.params["job"])
-        staged = stage(job, base64.b64decode(module.params["payload"] or ""))
-        module.exit_json(**staged if job["started_from_outside"] else start_runner(job, staged))
-    except (PreflightError, OSError) as error:
-        module.fail_json(f"cannot start the runner: {error}")
-
-
-if __name__ == "__main__":
-    main()

@@ -13,7 +13,13 @@ description:
   - Drains only hosts that are C(bad), keeps a reason that a node already has, and refuses to hold more than
     C(preflight_drain_share) of the cluster.
   - Resumes only nodes that it drained, and that a later run has passed in the same tests.
-  - Supports check mode.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
 options:
   report:
     description: A run's C(report.json) or folder. Unless set, C(latest) in C(preflight_report_dir).

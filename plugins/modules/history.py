@@ -11,6 +11,13 @@ author: gpufleet (@gpufleet)
 description:
   - Reads every run in a reports folder on the controller, prints its findings, and writes them to C(history.md) there.
   - A report that cannot be read is named and left out.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
 options:
   reports:
     description: The folder of runs. Unless set, C(preflight_report_dir).

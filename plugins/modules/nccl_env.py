@@ -10,8 +10,14 @@ author: gpufleet (@gpufleet)
 description:
   - Finds the host's compute NICs and GID index, and renders a profile for them on the controller.
   - Writes C(nccl-HOSTNAME.env), for a job script to C(source), and C(nccl-HOSTNAME.conf), for C(NCCL_CONF_FILE).
-  - Supports check mode and diff mode.
-extends_documentation_fragment: gpufleet.preflight.step
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+  - gpufleet.preflight.step
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: full
 options:
   profile:
     description:
@@ -68,26 +74,3 @@ conf_file:
   returned: success
   type: str
 """
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._core.errors import PreflightError
-from ..module_utils._node.env_files import write_env_files
-
-
-def main() -> None:
-    spec = {
-        "contents": {"type": "dict"},
-        "secrets": {"type": "list", "elements": "str", "no_log": True},
-        "dest": {},
-        "work_dir": {},
-    }
-    module = AnsibleModule(spec, supports_check_mode=True)
-    try:
-        module.exit_json(**write_env_files(**module.params, check_mode=module.check_mode))
-    except (PreflightError, OSError) as error:
-        module.fail_json(f"cannot write the environment files: {error}")
-
-
-if __name__ == "__main__":
-    main()

@@ -10,8 +10,14 @@ author: gpufleet (@gpufleet)
 description:
   - Reads sysfs and procfs with Python's standard library alone. It needs no root and changes nothing.
   - A probe that fails or hangs is listed under C(facts.not_run).
-  - Supports check mode.
-extends_documentation_fragment: gpufleet.preflight.step
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+  - gpufleet.preflight.step
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
 options:
   timeout_s:
     description: How long the probes may take, 20 seconds unless set.
@@ -50,34 +56,3 @@ payloads:
   type: list
   elements: str
 """
-
-from pathlib import Path
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._core.errors import PreflightError
-from ..module_utils._node.inspection import inspect_host
-from ..module_utils._node.launch import stored_payloads
-
-
-def main() -> None:
-    spec: dict[str, dict[str, str]] = {
-        "timeout_s": {"type": "float"},
-        "management_interface": {},
-        "reached_at": {},
-        "own_job": {},
-        "work_dir": {},
-    }
-    spec.update(python={}, launcher={"type": "list", "elements": "str"})
-    module = AnsibleModule(spec, supports_check_mode=True)
-    work_dir = module.params.pop("work_dir")
-    try:
-        module.exit_json(
-            changed=False, facts=inspect_host(Path("/"), **module.params), payloads=stored_payloads(work_dir)
-        )
-    except (PreflightError, OSError) as error:
-        module.fail_json(str(error))
-
-
-if __name__ == "__main__":
-    main()

@@ -10,7 +10,13 @@ version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
   - Writes, on the controller, a Python archive that runs the whole preflight with no Ansible. See its C(--help).
-  - Supports check mode.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
 options:
   dest:
     description: The file to write.

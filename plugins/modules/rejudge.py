@@ -12,6 +12,13 @@ description:
   - Applies the C(preflight_*) thresholds, rules, waivers, expectations, baseline and exports that are set to a stored
     run, and writes a new report beside it. No host is contacted, and the original and C(latest) stay as they are.
   - Fails when the run does not pass.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: none
+  diff_mode:
+    support: none
 options:
   report:
     description: A run's C(report.json) or folder. Unless set, C(latest) in C(preflight_report_dir).

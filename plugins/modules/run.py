@@ -9,6 +9,14 @@ version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
   - The steps of the C(gpufleet.preflight.preflight) role, which is the way to use it. No host is contacted.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: partial
+    details: It still writes a report, of a run that sent no traffic.
+  diff_mode:
+    support: none
 options:
   step:
     description:

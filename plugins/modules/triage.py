@@ -12,6 +12,13 @@ description:
   - Reads log files on the controller, classifies NCCL's and torch's errors, and maps ranks and addresses to hosts.
   - Writes the hosts, one a line, to a new C(triage-TIMESTAMP.txt) in C(preflight_report_dir).
   - Logs convict nobody. The hosts that they name are often only the first to notice.
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
 options:
   logs:
     description: Files, folders or patterns, as a list or separated by commas. Files may end in C(.gz).

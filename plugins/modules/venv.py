@@ -11,8 +11,14 @@ description:
   - Installs the CUDA, ROCm or CPU build of torch that fits the host, or your own requirements.
   - Where hosts share the folder, one builds and the others wait. Each then proves that it can import torch.
   - An interrupted build is made again. A folder that this module did not make is used as it is, and never changed.
-  - Supports check mode.
-extends_documentation_fragment: gpufleet.preflight.step
+extends_documentation_fragment:
+  - gpufleet.preflight.attributes
+  - gpufleet.preflight.step
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
 options:
   path:
     description: The venv. Unless set, a folder under C(~/.cache/gpufleet-preflight), named for its torch and Python.
@@ -52,30 +58,3 @@ torch:
   returned: success, unless check mode left out a build
   type: dict
 """
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._core.errors import PreflightError
-from ..module_utils._node.venv import Venv, VenvRequest
-
-
-def main() -> None:
-    spec = {
-        "path": {},
-        "requirements": {"type": "list", "elements": "str"},
-        "index_url": {"no_log": True},  # it may hold a password
-        "wheel_dir": {},
-        "timeout_s": {"type": "float"},
-        "build_id": {},
-    }
-    module = AnsibleModule(spec, supports_check_mode=True)
-    try:
-        module.exit_json(**Venv(VenvRequest(**module.params)).ensure(check_mode=module.check_mode))
-    except PreflightError as error:
-        module.fail_json(str(error))
-    except OSError as error:
-        module.fail_json(f"cannot build the venv: {error}")
-
-
-if __name__ == "__main__":
-    main()

@@ -5,28 +5,42 @@ from __future__ import annotations
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..doc_fragments.step import ModuleDocFragment as StepFragment
 from ..module_utils._core.errors import PreflightError
-from ..module_utils._core.records import Json
-from ..module_utils._core.settings import PREFIX, Settings, read_settings
+from ..module_utils._core.records import Json, RenderedProfile, to_text
+from ..module_utils._core.settings import (
+    PREFIX,
+    RunSettings,
+    Settings,
+    read_settings,
+    run_settings,
+    split_settings,
+    whole_settings,
+)
 from ..module_utils._core.text import last_lines, printable
 from ._controller.deadline import Stalled, deadline
 from ._controller.journal import Journal
-from ._controller.validation import host_settings
+from ._controller.validation import checked_values
 from ._profiles.render import env_files
-from ._report.terminal import summary
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
 _TOOL_VARIABLES = ("payload", "report", "logs")
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
+
+
+def _read_documentation(text: str) -> Json:
+    return dict(yaml_load(text))
 
 
 def plain(value: Any) -> Any:
@@ -35,20 +49,20 @@ def plain(value: Any) -> Any:
 
 
 def show_progress(journal: Journal, line: str) -> None:
-    if not journal.settings().silent:
+    if not journal.shared.silent:
         Display().display(f"preflight: {printable(line)}", color=constants.COLOR_SKIP)
 
 
-def show_summary(report: Json, folder: Path, *, silent: bool) -> None:
+def show_summary(lines: Iterable[tuple[str, str]]) -> None:
     colours = {"good": "COLOR_OK", "bad": "COLOR_ERROR", "warn": "COLOR_CHANGED"}
-    for tone, line in summary(report, folder, silent=silent):
+    for tone, line in lines:
         Display().display(line, color=getattr(constants, colours[tone]) if tone in colours else None)
 
 
 class Action(ActionBase):
     """Turns our errors into a failed task, and runs modules under a deadline."""
 
-    options: ClassVar[Json]
+    documentation: ClassVar[str]  # that of its module, which is the one place where its options are given
 
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         super().run(tmp, task_vars)
@@ -59,11 +73,19 @@ class Action(ActionBase):
             # One warning for each host about its Python would bury the verdict.
             self.task_vars = {**self.task_vars, "ansible_python_interpreter": "auto_silent"}
         try:
-            result = self.perform(plain(self.validate_argument_spec(self.options)[1]))
+            result = self.perform(plain(self.validate_argument_spec(self.argument_spec())[1]))
         except PreflightError as error:
             result = {"failed": True, "msg": str(error)}
         self._remove_tmp_path(self._connection._shell.tmpdir)
         return {**result, **self._discovered}
+
+    @classmethod
+    def argument_spec(cls) -> Json:
+        documented = _read_documentation(cls.documentation)
+        options = documented["options"]
+        if "gpufleet.preflight.step" in documented["extends_documentation_fragment"]:
+            options.update(_read_documentation(StepFragment.DOCUMENTATION)["options"])
+        return {name: {key: about[key] for key in about.keys() - {"description"}} for name, about in options.items()}
 
     @abstractmethod
     def perform(self, arguments: Json) -> Json: ...
@@ -77,15 +99,15 @@ class Action(ActionBase):
                 raise PreflightError(f"{name}: {error}") from None
         return variables
 
-    def module(self, name: str, arguments: Mapping[str, Any], timeout_s: float) -> Json:
+    def on_host(self, name: str, request: Mapping[str, Any], timeout_s: float, secrets: Sequence[str] = ()) -> Json:
         if self._connection.transport == "ssh":  # notices a frozen host during a long step, such as a venv build
             self._connection.set_option(
                 "ssh_extra_args", f"{self._connection.get_option('ssh_extra_args') or ''} {_KEEPALIVE}"
             )
-        given = plain({key: value for key, value in arguments.items() if value is not None})
+        given = {"step": name, "request": to_text(request), "secrets": list(secrets)}
         try:
             with deadline(timeout_s):
-                result: Json = self._execute_module(f"gpufleet.preflight.{name}", given, task_vars=self.task_vars)
+                result: Json = self._execute_module("gpufleet.preflight.host_step", given, task_vars=self.task_vars)
         except (Stalled, AnsibleConnectionFailure) as error:
             self._connection._shell.tmpdir = None  # removing it would hang too
             return {"unreachable": True, "msg": str(error) or f"{name} did not return within {timeout_s:.0f} s"}
@@ -111,8 +133,8 @@ class Tool(Action):
         variables = self.preflight_variables()
         return {name: value for name, value in variables.items() if name[len(PREFIX) :] not in _TOOL_VARIABLES}
 
-    def settings(self) -> Settings:
-        return Settings(**read_settings(self.variables()))
+    def settings(self) -> RunSettings:
+        return run_settings(split_settings(read_settings(self.variables()))[0])
 
     def stored_run(self, chosen: str | None) -> Path:
         return Path(chosen or Path(self.settings().report_dir, "latest"))
@@ -133,7 +155,7 @@ class HostStep(Action):
         if not arguments.get("run"):
             return self.alone(arguments)
         self.journal = journal = Journal(arguments["run"])
-        if journal.has_problem(self.host) or journal.is_out_of_time() or not self.applies(journal):
+        if journal.is_out(self.host) or journal.is_out_of_time() or not self.applies(journal):
             return {"skipped": True, "msg": "This host sits out."}
         try:
             result = self.in_run(journal, journal.settings(self.host))
@@ -149,34 +171,37 @@ class HostStep(Action):
             journal.add_problem(self.host, check, f"{said.rstrip('.')}.")
         return {"unreachable" if result.get("unreachable") else "failed": True, "msg": said}
 
-    def step(self, name: str, arguments: Mapping[str, Any], work_s: float = 0) -> Json:
+    def step(self, name: str, request: Mapping[str, Any], work_s: float = 0, *, secrets: Sequence[str] = ()) -> Json:
         left_s = self.journal.seconds_left() if self.journal else float("inf")
-        return self.module(name, arguments, min(work_s + _CONNECT_S, left_s))
+        return self.on_host(name, request, min(work_s + _CONNECT_S, left_s), secrets)
 
     def inspect(self, settings: Settings) -> Json:
         arguments = {
             "timeout_s": settings.probe_timeout_s,
             "management_interface": settings.management_interface,
-            "reached_at": self._play_context.remote_addr,
-            "own_job": self.task_vars.get("slurm_job_id") or os.environ.get("SLURM_JOB_ID"),
+            "reached_at": plain(self._play_context.remote_addr),
+            "own_job": str(self.task_vars.get("slurm_job_id") or os.environ.get("SLURM_JOB_ID", "")) or None,
             "work_dir": settings.work_dir,
             "python": settings.python,
             "launcher": settings.launcher,
         }
         return self.step("node_facts", arguments, 2 * settings.probe_timeout_s)  # the probes run in two waves
 
-    def apply_profile(self, journal: Journal, rendered: Json, settings: Settings) -> Json:
-        result = self.step("nccl_env", env_files(rendered, settings))
-        files = {key: result.get(key) for key in ("env_file", "conf_file")}
-        journal.put("profile", self.host, value={**rendered, **files})
+    def write_env_files(self, rendered: RenderedProfile, settings: Settings) -> Json:
+        request = env_files(rendered, settings)
+        return self.step("nccl_env", request, secrets=request["secrets"])
+
+    def apply_profile(self, journal: Journal, rendered: RenderedProfile, settings: Settings) -> Json:
+        result = self.write_env_files(rendered, settings)
+        written = replace(rendered, env_file=result.get("env_file"), conf_file=result.get("conf_file"))
+        journal.profile.put(self.host, value=written)
         return result
 
     @staticmethod
     def settings_from(arguments: Json, **renamed: str) -> Settings:
         """Options are read as the `preflight_*` variables of the same names are."""
-        return Settings(
-            **host_settings({PREFIX + renamed.get(key, key): value for key, value in arguments.items() if key != "run"})
-        )
+        variables = {PREFIX + renamed.get(key, key): value for key, value in arguments.items() if key != "run"}
+        return whole_settings(*split_settings(checked_values(variables)))
 
     @abstractmethod
     def applies(self, journal: Journal) -> bool: ...

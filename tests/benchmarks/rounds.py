@@ -1,7 +1,7 @@
 """`make rounds`: what lies one after another in a healthy `quick` run, on simulated hosts with 8 GPUs and 8 rails."""
 
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import DEVICE_TESTS
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.rounds import chains
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import SPECS
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.rounds import chains
 
 from simulation import Fabric, make_group, simulate
 
@@ -10,7 +10,7 @@ HOSTS_A_SWITCH = 4
 
 
 def communicator_starts(trials):
-    return max(sum(trial.test not in DEVICE_TESTS for trial in chain) for chain in chains(trials))
+    return max(sum(SPECS[trial.test].makes_communicator for trial in chain) for chain in chains(trials))
 
 
 def counts(hosts, switches):

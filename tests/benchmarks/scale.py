@@ -12,14 +12,13 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
 
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Group
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.job import Brief
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller import lifecycle
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.planner import Investigation
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.leader import Leader
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.leader import Leader
 
 from lab import Lab
 from lab.cluster import ROOT
@@ -42,26 +41,27 @@ def judging(hosts, folder):
     for number, name in enumerate(names, 1):
         facts = facts_numbered(number)
         journal.put_facts(name, facts, heard_s=facts["system"]["time_s"])
-        journal.put("torch", name, value=TORCH)
+        journal.torch.put(name, value=TORCH)
     fabric = Fabric(noise=0.02)
     switches = dict.fromkeys(names)
     for index, name in enumerate(names[::100]):
         fabric.set_nic(name, f"bnxt_re{index % 8}", 0.7)
     started += time.monotonic() - paused
     lifecycle.plan(journal)
-    group, measured = Group.load(journal.get("group", "g")), []
+    group, measured = journal.group.take("g"), []
+    investigation = Investigation(group, journal.shared)
     for number in itertools.count(1):
-        trials = Investigation(group, Settings(), set(names), measured).next_round()
+        trials = investigation.update(set(names), measured).next_round()
         if not trials:
             break
         paused = time.monotonic()
         new = [item for trial in trials for item in fabric.measure(trial, number, group, switches)]
         started += time.monotonic() - paused
-        journal.append("measurements", "g", values=map(vars, new))
+        journal.measured.append("g", values=new)
         measured += new
     report = lifecycle.report(journal)
-    assert [name for name, host in report["hosts"].items() if host["verdict"] != "good"] == names[::100]
-    assert not report["output_errors"]
+    assert [name for name, host in report.hosts.items() if host.verdict != "good"] == names[::100]
+    assert not report.output_errors
     return {"Seconds": time.monotonic() - started, "MiB": peak_mib()}
 
 
@@ -84,10 +84,10 @@ def leading(hosts, folder):
     """The real leader, with 1,024 open files at most, and eight rails a host."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
     group, moments = make_group(hosts, 8, gpus=True), []
-    brief = {"group": asdict(group), "measurements": [], "expected": [member.name for member in group.members]}
+    brief = Brief(group, tuple(member.name for member in group.members))
 
     def record(event):
-        assert event["event"] not in ("problem", "cut_off"), event
+        assert event["event"] not in ("lost", "left_out", "cut_off"), event
         moments.append((event["event"], time.monotonic()))
 
     async def lead():
@@ -108,7 +108,7 @@ def leading(hosts, folder):
     asyncio.run(lead())
     last = dict(moments)
     rounds = sum(kind == "round" for kind, _ in moments)
-    return {"Seconds a round": (last["measured"] - last["ready"]) / rounds, "MiB": peak_mib()}
+    return {"Seconds a round": (last["measured"] - last["started"]) / rounds, "MiB": peak_mib()}
 
 
 def lab(hosts, folder):

@@ -1,20 +1,19 @@
 """Real runners on this machine, as if on several hosts, under a leader that follows a script. No Ansible."""
 
 import asyncio
-import json
 import os
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 
-from plugins.module_utils._core.records import Group, Member, Rail, Trial
-from plugins.module_utils._core.settings import Settings
-from plugins.plugin_utils._controller.job import runner_job
+from plugins.module_utils._core.job import Brief, Job
+from plugins.module_utils._core.records import Group, Member, Rail, RenderedProfile, Trial, to_text
+from plugins.module_utils._core.settings import run_settings, whole_settings
+from plugins.plugin_utils._controller.job import hardware_of, launch_of
 from plugins.plugin_utils._controller.zipapp import build_payload
-from plugins.plugin_utils._payload.leader import Leader
+from plugins.plugin_utils._payload.coordination.leader import Leader
 
 HOSTS = ("h1", "h2", "h3", "h4")
 # With these, NCCL lets several ranks share a GPU.
@@ -36,49 +35,46 @@ class _Scripted(Leader):
         await super()._run_round(number, trials)
 
 
-def trial(test, hosts, *sizes_mb, purpose="survey"):
+def trial(test, hosts, *sizes_mb, **options):
     sizes = tuple(int(size * 2**20) for size in sizes_mb)
-    return Trial(test, HOSTS[:hosts], sizes, "lo" if test == "rail" else None, purpose)
+    return Trial(test, HOSTS[:hosts], sizes, "lo" if test == "rail" else None, **options)
 
 
-def run_script(folder, script, *, gpu, **settings):
+def run_script(folder, script, *, gpu, environments=None, **settings):
     """Returns the leader's events. `gpu` is the vendor, or None for gloo."""
-    return asyncio.new_event_loop().run_until_complete(_run(Path(folder), script, gpu, {"level": "full", **settings}))
+    running = _run(Path(folder), script, gpu, environments or {}, {"level": "full", **settings})
+    return asyncio.new_event_loop().run_until_complete(running)
 
 
-async def _run(folder, script, gpu, settings):
+async def _run(folder, script, gpu, environments, settings):
     (folder / "payload.pyz").write_bytes(build_payload())
-    members = [Member(name, rails=(Rail("lo", "lo", netdev="lo"),)) for name in HOSTS]
-    brief = {"group": asdict(Group("g", tuple(members), gpus=bool(gpu))), "expected": HOSTS, "measurements": []}
+    members = tuple(Member(name, rails=(Rail("lo", "lo", netdev="lo"),)) for name in HOSTS)
     events, runners, secret = [], [], os.urandom(16).hex()
     leader = _Scripted(
         script,
         lambda: _kill_workers(runners[1]),
-        brief,
-        Settings(**settings),
+        Brief(Group("g", members, gpus=bool(gpu)), HOSTS),
+        run_settings(settings),
         secret=secret,
         host="",
         record=events.append,
     )
     port = await leader.listen("127.0.0.1", 0)
     facts = {"rdma": [], "management": None, "kernel_log": None, "gpus": [{"pci": "gpu0", "vendor": gpu}] * bool(gpu)}
-    profile = {
-        "env": {},
-        "unset": [],
-        "prepend": [],
-        "rail_env": {"lo": {"NCCL_P2P_DISABLE": "1"}},
-        "transport": "Socket",
-    }
-    shared = {
-        "secret": secret,
-        "settings": settings,
-        "seconds_left": 540,
-        "lead": None,
-        "leader_at": ["127.0.0.1", port],
-    }
     with ExitStack() as stack:
         for member in members:
-            job = runner_job(Settings(**settings), facts, profile, asdict(member)) | shared
+            job = Job(
+                member=member,
+                hardware=hardware_of(facts, member),
+                profile=RenderedProfile("rig", "Socket", env={}, rail_env={"lo": {"NCCL_P2P_DISABLE": "1"}}),
+                shared_settings=settings,
+                own_settings={},
+                launch=launch_of(whole_settings(settings, {}), name="rig", payload_digest=""),
+                secret=secret,
+                seconds_left=540,
+                leader_at=("127.0.0.1", port),
+                environments=environments,
+            )
             runners.append(stack.enter_context(_start(folder, member.name, job)))
             stack.callback(runners[-1].kill)
         await asyncio.wait_for(leader.lead(), 540)
@@ -97,7 +93,7 @@ def _start(folder, name, job):
         stdout=subprocess.DEVNULL,
     )
     with runner.stdin:
-        runner.stdin.write(json.dumps(job).encode())
+        runner.stdin.write(to_text(job).encode())
     return runner
 
 

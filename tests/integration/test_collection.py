@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import host_settings
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
 
 from lab.cluster import ROOT
 from lab.playbook import ANSIBLE, Run, user_environment
@@ -74,7 +74,7 @@ def test_the_example_inventories_hold_valid_settings(tmp_path, name):
     hosts = json.loads(ansible("inventory", "-i", ROOT / "inventories" / name, "--list", cwd=tmp_path))["_meta"][
         "hostvars"
     ]
-    assert {host_settings(variables)["profile"] for variables in hosts.values()} == {name.removesuffix(".yml")}
+    assert {checked_values(variables)["profile"] for variables in hosts.values()} == {name.removesuffix(".yml")}
 
 
 def own_playbook(tmp_path, *plays):

@@ -8,17 +8,15 @@ from functools import cache
 from pathlib import Path
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import (
-    host_settings,
-    split_settings,
-)
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.layout import lay_out
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Run
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import split_settings
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import render
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
 
 from lab.hardware import Hardware
 from lab.schema import validated
-from unit.hosts import facts_of
+from unit.hosts import as_stored, facts_of, layout_of
 
 from .fabric import Fabric, simulate
 
@@ -42,7 +40,7 @@ def facts_numbered(number):
 
 def records(names, own):
     hosts = {name: HostRecord({**own, "group": "g"}, facts_numbered(n)) for n, name in enumerate(names, 1)}
-    rails, first = lay_out(hosts, inspect=False).rails, hosts[names[0]]
+    rails, first = layout_of(hosts).rails, hosts[names[0]]
     profile = render("auto", first.facts, rails[names[0]], own.get("env", {}))
     return {name: replace(host, profile=profile, torch=TORCH) for name, host in hosts.items()}
 
@@ -50,9 +48,9 @@ def records(names, own):
 def simulated_report(hosts, fabric=None, *, day=1, check=validated, **variables):
     """`hosts` is a count or names. Variables are given without their prefix."""
     names = [f"h{number}" for number in range(1, hosts + 1)] if isinstance(hosts, int) else hosts
-    shared, own = split_settings(host_settings({f"preflight_{name}": value for name, value in variables.items()}))
+    shared, own = split_settings(checked_values({f"preflight_{name}": value for name, value in variables.items()}))
     recorded = records(names, own)
-    measured = simulate(lay_out(recorded).groups["g"], fabric or Fabric(noise=0.01), **{"tests": (), **shared})
+    measured = simulate(layout_of(recorded).groups["g"], fabric or Fabric(noise=0.01), **{"tests": (), **shared})
     started = f"2026-01-{day:02}T09:00:00+00:00"
-    run = {"id": f"day-{day}", "started": started, "duration_s": 41, "stopped": None, "settings": shared}
-    return check(json.loads(json.dumps(build_report(run, recorded, measured.measurements))))
+    run = Run(f"day-{day}", started, 41, None, shared)
+    return check(as_stored(build_report(run, recorded, measured.measurements)))

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field, replace
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Group, Measurement, Member, Rail
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import DEVICE_TESTS, HOP_TESTS, JOB_TESTS
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.planner import Investigation
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.rounds import chains
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.rounds import chains
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import (
+    judge_group,
+    verdicts_from,
+)
 
+DEVICE_TESTS, HOP_TESTS, JOB_TESTS = ("gemm", "memory"), ("p2p", "ring"), ("mesh", "gradsync")
 HEALTHY_GB_PER_S = 46.0  # of a 400 Gb/s port
 
 
@@ -133,8 +136,8 @@ def simulate(group, fabric, **settings):
     """`tests=()` runs those of the level."""
     chosen, names = Settings(**{"tests": ("rail", "allreduce"), **settings}), {member.name for member in group.members}
     switches = {member.name: member.switch for member in group.members}
-    rounds, measurements = [], []
-    while trials := Investigation(group, chosen, names, measurements).next_round():
+    rounds, measurements, investigation = [], [], Investigation(group, chosen)
+    while trials := investigation.update(names, measurements).next_round():
         rounds.append(trials)
         assert len(rounds) < 300, "the planner does not come to an end"
         used = Counter()

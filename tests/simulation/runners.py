@@ -4,7 +4,10 @@ import asyncio
 import sys
 from contextlib import suppress
 
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.channel import ChannelClosedError, connect
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.channel import (
+    ChannelClosedError,
+    connect,
+)
 
 from .fabric import HEALTHY_GB_PER_S
 
@@ -13,12 +16,12 @@ async def runner(host, port, secret):
     channel = await connect("127.0.0.1", port, secret, {"host": host}, timeout_s=10)
     trials = {}
     with suppress(ChannelClosedError):
-        channel.send("ready", torch={})
+        channel.send("started", startup={})
         while message := await channel.receive():
             number = message.get("number")
             if message["kind"] == "prepare":
                 trials[number] = message["trial"]
-                channel.send("prepared", number=number, place=["127.0.0.1", 0])
+                channel.send("prepared", number=number, endpoint=["127.0.0.1", 0])
             elif message["kind"] == "go":
                 trial = trials.pop(number)
                 me = trial["hosts"].index(host)

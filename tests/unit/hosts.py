@@ -4,10 +4,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import FIELDS, Settings
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Run
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import split_settings, whole_settings
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.inspection import inspect_host
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import host_settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.layout import lay_out
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.cluster.arrangement import arrange
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.cluster.layout import lay_out
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import render
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
 
@@ -31,25 +33,30 @@ def facts_by_name(hosts):
         return dict(zip(hosts, pool.map(lambda h: facts_of(h) if isinstance(h, Hardware) else h, hosts.values())))
 
 
+def settings_of(records, shared=None):
+    return {name: whole_settings(shared or {}, record.settings) for name, record in records.items()}
+
+
+def layout_of(records):
+    return lay_out(records, settings_of(records))
+
+
+def as_stored(report):
+    return json.loads(json.dumps(report.to_json()))
+
+
 def report_of(hosts, measurements=(), *, after=None, **variables):
-    """`hosts` holds hardware or facts by name. Variables are given without their prefix."""
-    given = host_settings({f"preflight_{name}": value for name, value in {"level": "inspect", **variables}.items()})
-    own = {name: value for name, value in given.items() if FIELDS[name].metadata["per_host"]}
+    """As JSON. `hosts` holds hardware or facts by name. Variables are given without their prefix."""
+    given = checked_values({f"preflight_{name}": value for name, value in {"level": "inspect", **variables}.items()})
+    shared, own = split_settings(given)
+    settings, records = whole_settings(shared, own), {}
     facts = facts_by_name(hosts)
-    rails = lay_out({name: HostRecord(own, facts[name]) for name in hosts}, inspect=False).rails
-    settings = Settings(**given)
-    records = {
-        name: HostRecord(
-            own,
-            facts[name],
-            render(settings.profile, facts[name], rails.get(name, []), settings.env),
-            after=(after or {}).get(name),
-        )
-        for name in hosts
-    }
-    shared = {name: value for name, value in given.items() if name not in own}
-    run = {"id": "run", "started": "2026-01-01T00:00:00+00:00", "duration_s": 1, "stopped": None, "settings": shared}
-    return validated(json.loads(json.dumps(build_report(run, records, measurements))))
+    rails = arrange({name: HostRecord(own, facts[name]) for name in hosts}, dict.fromkeys(hosts, settings)).rails
+    for name in hosts:
+        profile = render(settings.profile, facts[name], rails.get(name, []), settings.env)
+        records[name] = HostRecord(own, facts[name], profile, after=(after or {}).get(name))
+    run = Run("run", "2026-01-01T00:00:00+00:00", 1, None, shared)
+    return validated(as_stored(build_report(run, records, measurements)))
 
 
 def findings_of(report, severities=("fail", "warn")):

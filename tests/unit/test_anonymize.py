@@ -14,8 +14,8 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import harmful
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report, Run
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.rejudge import rejudge
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.layout import lay_out
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report import folder as outputs
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.anonymous.package import write_package
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.anonymous.rewrite import anonymized
@@ -26,7 +26,7 @@ from lab.playbook import tool
 from lab.schema import validated
 from simulation import Fabric, simulate
 from simulation.cluster import records, simulated_report
-from unit.hosts import findings_of, not_good, said
+from unit.hosts import as_stored, findings_of, layout_of, not_good, said
 
 RUN = {"id": "preflight-1", "started": "2026-01-01T09:00:00+00:00", "duration_s": 41, "stopped": None, "settings": {}}
 NAMES = ["kite1", "kite2", "kite9", "kite10", "kite11", "kite11-b"]
@@ -50,14 +50,14 @@ def at_a_site(name, number, host):
 
 def site_report(names, fabric):
     hosts = {name: at_a_site(name, n, host) for n, (name, host) in enumerate(records(names, {}).items(), 1)}
-    measured = simulate(lay_out(hosts).groups["g"], fabric, tests=())
+    measured = simulate(layout_of(hosts).groups["g"], fabric, tests=())
     hosts["kite99"] = HostRecord(problems=(finding("host.unreachable", "kite99", UNREACHABLE),))
-    return json.loads(json.dumps(build_report(RUN, hosts, measured.measurements)))
+    return as_stored(build_report(Run(**RUN), hosts, measured.measurements))
 
 
 def stored(folder, report):
     run = outputs.new_folder(folder, "preflight-1")
-    outputs.write_report(run, report)
+    outputs.write_report(run, Report.load(report))
     return run
 
 
@@ -76,7 +76,7 @@ def readable(files):
 def assert_judged_alike(original, package):
     hosts = json.loads(package.key.read_text())["hosts"]
     copy = validated(json.loads((package.folder / "report.json").read_text()))
-    before, after = rejudge(original, {})[0], rejudge(package.folder, {})[0]
+    before, after = as_stored(rejudge(original, {})[0]), as_stored(rejudge(package.folder, {})[0])
     assert not_good(after) == not_good(copy) == {hosts[name]: verdict for name, verdict in not_good(before).items()}
     assert list(after["hosts"]) == [hosts[name] for name in before["hosts"]]
     assert findings_of(after) == findings_of(copy)
@@ -187,8 +187,8 @@ def test_a_failed_switch_is_renamed_whatever_it_is_called(tmp_path):
     hosts = records([f"h{number}" for number in range(1, 7)], {})
     for number, (name, host) in enumerate(hosts.items()):
         hosts[name] = replace(host, settings={**host.settings, "switch": str(number // 2)})
-    measured = simulate(lay_out(hosts).groups["g"], Fabric(uplinks={"2": 0.3}), tests=())
-    original = stored(tmp_path, build_report(RUN, hosts, measured.measurements))
+    measured = simulate(layout_of(hosts).groups["g"], Fabric(uplinks={"2": 0.3}), tests=())
+    original = stored(tmp_path, as_stored(build_report(Run(**RUN), hosts, measured.measurements)))
     assert (None, "switch.failed", "switch3") in findings_of(assert_judged_alike(original, write_package(original)))
 
 
@@ -198,7 +198,7 @@ def test_waivers_keep_their_hosts_and_the_baseline_is_not_needed(tmp_path):
     report = simulated_report(["kite1", "kite2", "kite10"], level="inspect", rules=[rule], waivers=[waiver])
     report["run"]["settings"]["baseline"] = "/home/alice/gone"
     package = write_package(stored(tmp_path, report))
-    assert not_good(rejudge(package.folder, {})[0]) == {"host3": "bad"}
+    assert not_good(as_stored(rejudge(package.folder, {})[0])) == {"host3": "bad"}
     assert "kite" not in readable(contents(package.folder))
 
 

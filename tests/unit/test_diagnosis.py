@@ -6,7 +6,10 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import (
+    judge_group,
+    verdicts_from,
+)
 
 from simulation import Fabric, make_group, simulate
 
@@ -213,7 +216,9 @@ def test_losing_hosts_never_stops_the_judge():
     group, settings = make_group(3, gpus=True), Settings(level="full")
     group = replace(group, members=(*group.members[:2], replace(group.members[2], perftest=False)))
     measured = simulate(group, Fabric(), level="full", tests=()).measurements
-    assert judge_group(group, settings, {"h1", "h3"}, measured).not_run.keys() == {"h3"}
+    assert [name for name, tests in judge_group(group, settings, {"h1", "h3"}, measured).not_run.items() if tests] == [
+        "h3"
+    ]
 
 
 def test_perftests_passes_count_beside_its_failures():

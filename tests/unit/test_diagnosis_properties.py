@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import (
+    judge_group,
+    verdicts_from,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pypdf
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.folder import check_exports, write_report
 
 from lab.cluster import ROOT
@@ -27,7 +28,7 @@ def report():
 def folder(report, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports") / "a/b/run"
     folder.mkdir(parents=True)
-    write_report(folder, report, ["png", "pdf"])
+    write_report(folder, Report.load(report), ["png", "pdf"])
     assert report["output_errors"] == []
     return folder
 
@@ -76,7 +77,7 @@ def test_a_missing_library_is_named_only_when_it_is_needed(monkeypatch):
 
 def test_a_failed_export_loses_nothing_else(tmp_path):
     (tmp_path / "junit.xml").mkdir()
-    write_report(tmp_path, simulated_report(2))
+    write_report(tmp_path, Report.load(simulated_report(2)))
     stored = json.loads((tmp_path / "report.json").read_text())
     assert stored["passed"]
     assert [error.split()[0] for error in stored["output_errors"]] == ["junit.xml"]

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core import communicator
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.sizing import MESSAGES
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import SPECS
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.benchmarks.sizing import MESSAGES
 
 from simulation import Fabric, make_group, simulate
 
@@ -83,8 +84,8 @@ def test_a_first_operation_has_as_long_as_connecting_and_a_retry_twice_that(phas
 
 
 def test_min_ctas_alone_gets_a_maximum_and_the_users_own_stays():
-    assert communicator.options_for("allreduce", {"min_ctas": 32})["max_ctas"] >= 32
-    assert communicator.options_for("allreduce", {"min_ctas": 2, "max_ctas": 4})["max_ctas"] == 4
+    assert communicator.options_for(SPECS["allreduce"], {"min_ctas": 32})["max_ctas"] >= 32
+    assert communicator.options_for(SPECS["allreduce"], {"min_ctas": 2, "max_ctas": 4})["max_ctas"] == 4
 
 
 @pytest.mark.parametrize(("gb_per_s", "size_mib", "most_looks"), [(46, 256, 1), (1.2, 128, 2), (0.012, 2, 1)])

@@ -3,10 +3,10 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.parallelism import mesh_for
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import host_settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.job_settings import (
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.job_settings import (
     communicator_in_effect,
-    refusal,
+    misfit,
     warnings,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.catalogue import gpu_limits
@@ -15,7 +15,9 @@ from simulation import make_group
 
 
 def settings(**given):
-    return Settings(**host_settings({f"preflight_{name}": value for name, value in {"level": "full", **given}.items()}))
+    return Settings(
+        **checked_values({f"preflight_{name}": value for name, value in {"level": "full", **given}.items()})
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,18 +48,18 @@ def test_what_cannot_work_anywhere_is_refused_at_once(given, words):
     ],
 )
 def test_what_does_not_fit_the_group_is_refused(hosts, given, words):
-    assert words in refusal(settings(**given), make_group(hosts, 8, gpus=True), absent=0)
+    assert words in misfit(settings(**given), make_group(hosts, 8, gpus=True), absent=0)
 
 
 def test_compression_on_one_rank_is_refused_only_when_asked_for():
-    assert "nobody to send to" in refusal(settings(gradsync="strategies=compression"), make_group(1), absent=0)
-    assert refusal(settings(), make_group(1), absent=0) is None
+    assert "nobody to send to" in misfit(settings(gradsync="strategies=compression"), make_group(1), absent=0)
+    assert misfit(settings(), make_group(1), absent=0) is None
 
 
 def test_a_layout_may_count_hosts_that_dropped_out_or_leave_spares():
     group = make_group(3, 8, gpus=True)
-    assert refusal(settings(mesh="dp=4,tp=8"), group, absent=1) is None
-    assert refusal(settings(mesh="dp=2,tp=8", min_good=2), group, absent=0) is None
+    assert misfit(settings(mesh="dp=4,tp=8"), group, absent=1) is None
+    assert misfit(settings(mesh="dp=2,tp=8", min_good=2), group, absent=0) is None
     assert mesh_for(settings(mesh="pp=1,dp=4,tp=8").mesh, [8] * 3) == {"pp": 1, "dp": 3, "tp": 8}
 
 
@@ -72,8 +74,8 @@ def host(backend="nccl", nccl="2.27.5", **env):
 
 
 def test_gradsync_takes_a_cluster_size_of_two_unless_the_user_chose_one():
-    assert communicator_in_effect(settings(), host())["options"] == {"gradsync": {"cga_cluster_size": 2}}
-    chosen = communicator_in_effect(settings(communicator="cga_cluster_size=4,blocking=no"), host())["options"]
+    assert communicator_in_effect(settings(), host()).options == {"gradsync": {"cga_cluster_size": 2}}
+    chosen = communicator_in_effect(settings(communicator="cga_cluster_size=4,blocking=no"), host()).options
     assert chosen["gradsync"] == chosen["allreduce"] == {"cga_cluster_size": 4, "blocking": 0}
 
 

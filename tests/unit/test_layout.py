@@ -1,10 +1,14 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import TESTS
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.vendors.known import VENDORS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.zipapp import build_payload
 
 from generate import ROOT, generated
@@ -18,20 +22,42 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_report": {"_core", "_node", "_diagnosis", "jinja2", "matplotlib", "reportlab"},
     "_slurm": {"_core"},
     "_triage": {"_core", "_node"},
-    "_payload": {"_core", "_node", "_diagnosis", "torch", "_direct"},  # the last only to hand a direct launch over
+    "_payload": {"_core", "_node", "_diagnosis", "torch"},
+    "_entry": {"_payload", "_direct"},
     "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_slurm"},
     "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "jmespath"},
 }
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+ROOMS = {  # each imports only those before it, and the files that lie beside the rooms
+    "_diagnosis": ("inspection", "cluster", "search", "verdict"),
+    "_payload": ("benchmarks", "coordination", "host"),
+}
+
+
+def tree_of(path):
+    return ast.parse(path.read_text(), feature_version=(3, 9))
+
+
+def imported(path):
+    """Each as its parts below `plugins/*_utils`, or as the name of a library."""
+    for node in ast.walk(tree_of(path)):
         if isinstance(node, ast.ImportFrom) and node.level:
             target = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            yield target.relative_to(PLUGINS).parts[1]
+            yield from ((*target.relative_to(PLUGINS).parts[1:], alias.name) for alias in node.names)
         elif isinstance(node, (ast.Import, ast.ImportFrom)):
             for name in [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]:
-                yield name.partition(".")[0]
+                yield (name.partition(".")[0],)
+
+
+def imports(path):
+    return [parts[0] for parts in imported(path)]
+
+
+def files_with(is_wanted):
+    """Those that hold such a node."""
+    found = [path for path in PLUGINS.rglob("*.py") if any(map(is_wanted, ast.walk(tree_of(path))))]
+    return {path.relative_to(PLUGINS).as_posix().partition("/")[2] for path in found}
 
 
 def test_every_package_has_a_rule():
@@ -44,6 +70,49 @@ def test_a_layer_imports_only_those_below_it(package):
         assert set(imports(path)) - sys.stdlib_module_names - {package} <= ALLOWED[package], path
 
 
+@pytest.mark.parametrize("package", ROOMS)
+def test_a_room_imports_only_those_before_it(package):
+    rooms = ROOMS[package]
+    assert {path.parent.name for path in PLUGINS.glob(f"*/{package}/*/__init__.py")} == set(rooms)
+    for position, room in enumerate(rooms):
+        for path in PLUGINS.glob(f"*/{package}/{room}/*.py"):
+            used = {parts[1] for parts in imported(path) if parts[0] == package}
+            assert used.isdisjoint(rooms[position + 1 :]), path
+
+
+def test_only_the_benchmarks_import_torch():
+    assert {path.parent.name for path in PLUGINS.rglob("*.py") if "torch" in imports(path)} == {"benchmarks"}
+
+
+def test_only_the_specs_and_the_benchmarks_know_a_test_by_name():
+    names = set(TESTS) - {"rdma", "rail", "alltoall", "mesh"}  # also a fact, a field, a profile's key and a setting
+    knowing = files_with(lambda node: isinstance(node, ast.Constant) and node.value in names)
+    # Which collective each axis of a mesh runs is a part of that benchmark.
+    assert knowing == {"_core/suite.py", "_core/parallelism.py", "_payload/benchmarks/mesh.py"}
+
+    def compares_with_a_name(node):
+        is_comparison = isinstance(node, ast.Compare) and re.search(
+            r"\b(test|spec\.name|chosen_tests)\b", ast.unparse(node)
+        )
+        return is_comparison and any(getattr(part, "value", None) in TESTS for part in ast.walk(node))
+
+    assert files_with(compares_with_a_name) == set()
+
+
+def test_settings_are_made_in_one_place():
+    makers = files_with(
+        lambda node: isinstance(node, ast.Call) and ast.unparse(node.func) in ("Settings", "RunSettings")
+    )
+    assert makers == set()
+
+
+def test_what_is_known_of_a_vendor_lies_in_its_file():
+    for vendor in VENDORS:
+        known = {vendor.pci_id, vendor.name, *vendor.path_errors, *vendor.link_errors, *vendor.libraries}
+        knowing = files_with(lambda node, known=known: isinstance(node, ast.Constant) and node.value in known)
+        assert len(knowing) == 1, vendor.name
+
+
 def test_the_diagnosis_does_no_input_or_output():
     used = {name for path in PLUGINS.glob("*/_diagnosis/**/*.py") for name in imports(path)}
     assert used.isdisjoint({"os", "io", "pathlib", "socket", "subprocess", "time", "random", "sys"})
@@ -53,5 +122,7 @@ def test_generated_files_are_up_to_date():
     assert [path for path, content in generated().items() if Path(path).read_text() != content] == [], "make generate"
 
 
-def test_the_payload_is_the_same_every_time():
-    assert build_payload() == build_payload()
+def test_the_payload_is_the_same_on_another_day(monkeypatch):
+    today, now = build_payload(), time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 86400)
+    assert build_payload() == today

@@ -3,11 +3,11 @@
 import asyncio
 import subprocess
 import sys
-from dataclasses import asdict
 
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.job import Brief
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.channel import Channel
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.leader import Leader
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.channel import Channel
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.leader import Leader
 
 from lab.cluster import ROOT
 from simulation import make_group
@@ -15,7 +15,7 @@ from simulation.runners import run_all
 
 
 def test_a_replay_is_dropped_even_with_the_same_secret():
-    brief = {"group": asdict(make_group(2)), "measurements": [], "expected": ["h1", "h2"]}
+    brief = Brief(make_group(2), ("h1", "h2"))
     events = []
 
     async def scene():
@@ -43,7 +43,7 @@ def test_a_replay_is_dropped_even_with_the_same_secret():
         await runners
 
     asyncio.run(asyncio.wait_for(scene(), 120))
-    assert {event["event"] for event in events} == {"ready", "round", "measured", "done"}
+    assert {event["event"] for event in events} == {"started", "round", "measured", "done"}
 
 
 def test_the_leader_raises_its_file_limit_or_says_what_to_set():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core import nccl_errors
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import LogDigest, channels_per_peer
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.last_words import explain_end
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.host.worker_exit import explain_end
 
 from simulation import Fabric, make_group, simulate
 

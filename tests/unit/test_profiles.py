@@ -32,13 +32,13 @@ def rendered(hardware, profile="auto", **overrides):
 )
 def test_auto_follows_the_compute_nics(tmp_path, vendor, layer, profile, hcas, gid, gpus):
     result = rendered(Hardware(tmp_path).fill(vendor, rails=2, layer=layer, gpus=gpus))
-    assert result["name"] == profile
-    assert (result["env"].get("NCCL_IB_HCA"), result["env"].get("NCCL_IB_GID_INDEX")) == (hcas, gid)
-    assert ("HSA_NO_SCRATCH_RECLAIM" in result["env"]) == bool(gpus)
+    assert result.name == profile
+    assert (result.env.get("NCCL_IB_HCA"), result.env.get("NCCL_IB_GID_INDEX")) == (hcas, gid)
+    assert ("HSA_NO_SCRATCH_RECLAIM" in result.env) == bool(gpus)
 
 
 def test_without_rdma_auto_is_tcp_and_an_rdma_profile_is_refused(tmp_path):
-    assert rendered(Hardware(tmp_path))["env"]["NCCL_SOCKET_IFNAME"] == "=lan0"
+    assert rendered(Hardware(tmp_path)).env["NCCL_SOCKET_IFNAME"] == "=lan0"
     with pytest.raises(PreflightError, match="no rail is an RDMA device"):
         rendered(Hardware(tmp_path), "broadcom")
 
@@ -46,13 +46,13 @@ def test_without_rdma_auto_is_tcp_and_an_rdma_profile_is_refused(tmp_path):
 def test_the_gid_index_is_detected_and_left_unset_where_rails_differ(tmp_path):
     hardware = Hardware(tmp_path).fill(rails=2)
     hardware.set_gids("bnxt_re0", ["fe80::1", None, "::ffff:198.19.0.1"], "enp0")
-    assert "NCCL_IB_GID_INDEX" not in rendered(hardware)["env"]
+    assert "NCCL_IB_GID_INDEX" not in rendered(hardware).env
     hardware.set_gids("bnxt_re1", ["fe80::1", "::ffff:169.254.0.1", "::ffff:198.19.1.1"], "enp1")
-    assert rendered(hardware)["env"]["NCCL_IB_GID_INDEX"] == "5"
+    assert rendered(hardware).env["NCCL_IB_GID_INDEX"] == "5"
 
 
 def test_a_rail_trial_is_held_to_its_nic(tmp_path):
-    overlay = rendered(Hardware(tmp_path).fill(gpus="amd"))["rail_env"]["bnxt_re5"]
+    overlay = rendered(Hardware(tmp_path).fill(gpus="amd")).rail_env["bnxt_re5"]
     assert overlay.items() >= {"NCCL_IB_HCA": "=bnxt_re5:1", "NCCL_NET": "IB", "NCCL_P2P_DISABLE": "1"}.items()
 
 
@@ -73,7 +73,7 @@ def test_every_built_in_setting_has_a_reason():
 def test_a_users_profile_extends_a_built_in_one(tmp_path, encoding):
     text = "extends: broadcom\r\nsettings:\r\n  NCCL_A: 010\r\n  NCCL_B: true\r\n  NCCL_C: '{{ hcas | length }}'\r\n"
     (tmp_path / "site.yml").write_bytes(text.encode(encoding))
-    env = rendered(Hardware(tmp_path).fill(), str(tmp_path / "site.yml"))["env"]
+    env = rendered(Hardware(tmp_path).fill(), str(tmp_path / "site.yml")).env
     assert [env[name] for name in ("NCCL_A", "NCCL_B", "NCCL_C", "NCCL_CROSS_NIC")] == ["010", "1", "8", "0"]
 
 

@@ -9,13 +9,12 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.rails imp
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.torch_builds import rocm_of
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.torch_probe import torchs_rocm
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.layout import lay_out
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles import render as rendering
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.catalogue import gpu_limits, load_profile
 
 from lab.hardware import Hardware
 from simulation import Fabric, make_group, simulate
-from unit.hosts import facts_by_name, facts_of, findings_of, machines, not_good, report_of
+from unit.hosts import facts_by_name, facts_of, findings_of, layout_of, machines, not_good, report_of
 
 EIGHT_RAILS = [f"mlx5_{slot}" for slot in range(8)]
 
@@ -47,7 +46,7 @@ def rendered(facts, **options):
 def test_storage_ports_of_the_rails_own_model_are_not_rails(tmp_path):
     facts = facts_of(dgx(tmp_path))
     assert [rail.name for rail in host_rails(facts)] == EIGHT_RAILS
-    assert rendered(facts)["env"]["NCCL_IB_HCA"] == "=" + ",".join(f"{name}:1" for name in EIGHT_RAILS)
+    assert rendered(facts).env["NCCL_IB_HCA"] == "=" + ",".join(f"{name}:1" for name in EIGHT_RAILS)
 
 
 def test_a_storage_port_does_not_stand_in_for_a_rail_that_is_down_or_gone(tmp_path):
@@ -82,7 +81,7 @@ def test_efa_has_one_rail_for_each_gpu_at_the_summed_rate(tmp_path):
     hosts = {f"h{number}": p5(tmp_path / str(number), number) for number in range(1, 5)}
     facts = facts_by_name(hosts)
     assert not_good(report_of(facts)) == {}
-    (group,) = lay_out({name: HostRecord({}, own) for name, own in facts.items()}).groups.values()
+    (group,) = layout_of({name: HostRecord({}, own) for name, own in facts.items()}).groups.values()
     rails = group.members[0].rails
     assert [(len(rail.devices), rail.rate_gbps) for rail in rails] == [(4, 400)] * 8
     assert len({rail.gpu for rail in rails}) == 8
@@ -98,15 +97,17 @@ def test_efa_gets_its_libraries_and_perftest_its_transport(tmp_path):
     hardware.write("opt/amazon/ofi-nccl/lib", **{"libnccl-net-ofi.so": ""})
     hardware.write("opt/amazon/efa/lib", **{"libfabric.so.1": ""})
     profile = rendered(facts_of(hardware))
-    assert profile["env"]["LD_LIBRARY_PATH"] == "/opt/amazon/ofi-nccl/lib:/opt/amazon/efa/lib"
-    assert (profile["env"]["NCCL_NET_PLUGIN"], profile["plugin"]) == ("ofi", "aws-ofi-nccl")
-    words = " ".join(perftest.arguments("efa_0", 1, gid_index=None, traffic_class="104", tcp_port=1, efa=True))
+    assert profile.env["LD_LIBRARY_PATH"] == "/opt/amazon/ofi-nccl/lib:/opt/amazon/efa/lib"
+    assert (profile.env["NCCL_NET_PLUGIN"], profile.plugin) == ("ofi", "aws-ofi-nccl")
+    words = " ".join(
+        perftest.arguments("efa_0", 1, gid_index=None, traffic_class="104", tcp_port=1, vendor_id="0x1d0f")
+    )
     assert "-c SRD" in words
     assert "--tclass" not in words
 
 
 def test_broadcom_keeps_each_ring_on_one_rail(tmp_path):
-    assert rendered(facts_of(Hardware(tmp_path).fill(gpus="amd")))["env"]["NCCL_CROSS_NIC"] == "0"
+    assert rendered(facts_of(Hardware(tmp_path).fill(gpus="amd"))).env["NCCL_CROSS_NIC"] == "0"
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +131,7 @@ def test_ainic_follows_the_rocm_of_torch(ainic, hosts, torchs, plugin, built_in)
     probed = rendered(with_rocm(ainic["h1"], rocm=hosts, torch_rocm=torchs))
     built_later = rendered(with_rocm(ainic["h1"], rocm=hosts), torch_rocm=torchs)
     assert probed == built_later
-    assert (probed["env"].get("NCCL_NET_PLUGIN"), probed["env"].get("RCCL_AINIC_ROCE")) == (plugin, built_in)
+    assert (probed.env.get("NCCL_NET_PLUGIN"), probed.env.get("RCCL_AINIC_ROCE")) == (plugin, built_in)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def after_traffic(network):
 
 def test_ainics_all_to_all_stays_small_and_its_remedy_names_the_known_hang(ainic):
     records = {name: HostRecord({}, facts, rendered(facts)) for name, facts in ainic.items()}
-    (real,) = lay_out(records).groups.values()
+    (real,) = layout_of(records).groups.values()
     group = make_group(20, 8, gpus=True, alltoall_hosts=real.alltoall_hosts, alltoall_reason=real.alltoall_reason)
     for settings, most_hosts in (({"tests": ()}, 8), ({"tests": ("alltoall",), "level": "full"}, 4)):
         rounds = simulate(group, Fabric(), **settings).rounds
@@ -193,4 +194,4 @@ def test_auto_takes_the_most_specific_profile_whatever_its_name(tmp_path, monkey
     names = ["a_vendor", *rendering.built_in()]
     monkeypatch.setattr(rendering, "built_in", lambda: names)
     monkeypatch.setattr(rendering, "load_profile", lambda name: general if name == "a_vendor" else load_profile(name))
-    assert rendered(facts_of(dgx(tmp_path)))["name"] == "mellanox_ib"
+    assert rendered(facts_of(dgx(tmp_path))).name == "mellanox_ib"

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.folder import write_report
 from playwright.sync_api import expect, sync_playwright
 
@@ -26,7 +27,7 @@ def show(browser, tmp_path):
     page.on("request", lambda request: request.url.endswith("/report.html") or trouble.append(request.url))
 
     def open_(report):
-        write_report(tmp_path, report)
+        write_report(tmp_path, Report.load(report))
         assert report["output_errors"] == []
         page.goto((tmp_path / "report.html").as_uri())
         return page

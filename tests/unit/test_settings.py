@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import (
-    host_settings,
+    checked_values,
     run_settings,
 )
 
@@ -27,7 +27,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.val
     ],
 )
 def test_values_are_read_as_users_type_them(name, typed, read):
-    assert host_settings({f"preflight_{name}": typed}) == {name: read}
+    assert checked_values({f"preflight_{name}": typed}) == {name: read}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_values_are_read_as_users_type_them(name, typed, read):
 )
 def test_a_mistake_is_named(name, value, words):
     with pytest.raises(PreflightError) as error:
-        host_settings({f"preflight_{name}": value})
+        checked_values({f"preflight_{name}": value})
     assert f"preflight_{name}" in str(error.value)
     assert words in str(error.value)
 

@@ -1,11 +1,23 @@
 """What a runner makes of torch's answer about its GPUs, and of its launcher."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Startup
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report, Run
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.startup import (
+    own_trouble,
+    startup_findings,
+)
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._direct.placement import find_placement
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.startup import UnfitError, check_torch
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.host.startup import with_torch
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
+
+from lab.schema import validated
+from simulation.cluster import records
+from unit.hosts import as_stored, findings_of
 
 GPUS = [{"pci": f"0000:0{index}:00.0", "vendor": "nvidia"} for index in range(2)]
 
@@ -17,12 +29,17 @@ class Answers:
 
     def __init__(self, seen, errors):
         self._answers = {
-            "describe": {"version": "2.13.0", "cuda": "13.0", "hip": None, "backends": ["nccl"]},
+            "describe": {"version": "2.13.0", "cuda": "13.0", "hip": None, "backends": ["nccl"], "nccl": "2.29.7"},
             "try_gpus": {"addresses": [gpu["pci"] for gpu in GPUS[:seen]], "errors": errors},
         }
 
     async def ask_once(self, question, timeout_s):
         return self._answers[question]
+
+
+def started(seen, errors):
+    found = Startup("python", gpu_vendor="nvidia", gpus_on_bus=tuple(gpu["pci"] for gpu in GPUS))
+    return asyncio.run(with_torch(found, Answers(seen, errors), 1))
 
 
 @pytest.mark.parametrize(
@@ -36,9 +53,29 @@ class Answers:
 )
 def test_only_the_hardwares_own_failure_convicts_it(monkeypatch, mask, seen, errors, check):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
-    with pytest.raises(UnfitError) as raised:
-        asyncio.run(check_torch(Answers(seen, errors), GPUS, 1))
-    assert raised.value.check == check
+    assert own_trouble("h1", started(seen, errors)).check == check
+
+
+def test_gpus_that_fail_on_every_host_point_to_the_software_and_on_one_host_to_that_host():
+    failing, sound = started(2, {"0000:01:00.0": "unspecified launch failure"}), started(2, {})
+    assert [item.check for item in startup_findings({"h1": failing, "h2": failing})] == ["setup.python"] * 2
+    assert [item.check for item in startup_findings({"h1": failing, "h2": sound})] == ["gpu.unusable"]
+
+
+def test_the_judge_convicts_from_stored_startup_facts_alone():
+    hosts = records(["h1", "h2", "h3", "h4"], {})
+    sound = started(2, {})
+    other_nccl = replace(sound, torch={**sound.torch, "nccl": "2.21.5"})
+    startups = {"h1": sound, "h2": started(1, {}), "h3": other_nccl, "h4": sound}
+    hosts = {name: replace(host, startup=startups[name]) for name, host in hosts.items()}
+    first = build_report(Run("run", "2026-01-01T00:00:00+00:00", 1, None, {}), hosts, [])
+    stored = Report.load(validated(as_stored(first)))
+    again = as_stored(build_report(stored.run, stored.records, []))
+    assert {host.record.problems for host in stored.hosts.values()} == {()}
+    assert {item for item in findings_of(again, ["fail"]) if item[1] != "run.incomplete"} == {
+        ("h2", "gpu.unusable", "0000:01:00.0"),
+        ("h3", "drift.nccl", "NCCL"),
+    }
 
 
 def test_an_unknown_launcher_is_refused_and_not_taken_for_one_host():

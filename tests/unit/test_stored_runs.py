@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.stored 
 from lab.schema import validated
 from simulation import Fabric
 from simulation.cluster import simulated_report
-from unit.hosts import findings_of, not_good
+from unit.hosts import as_stored, findings_of, not_good
 
 
 def store(folder, report):
@@ -28,15 +28,16 @@ def with_nic(host, rail, share):
 
 
 def against(tmp_path, before, now):
-    return rejudge(store(tmp_path, now), {"preflight_baseline": str(store(tmp_path, before))})[0]
+    return as_stored(rejudge(store(tmp_path, now), {"preflight_baseline": str(store(tmp_path, before))})[0])
 
 
 def test_a_schema_1_report_opens_whole(tmp_path):
     """The file is from a lab run, and is never to be made anew."""
     path = tmp_path / "report.json"
     path.write_bytes(gzip.decompress((Path(__file__).parent / "schema-1.json.gz").read_bytes()))
-    old = validated(load_report(path))
-    new, folder = rejudge(path, {"preflight_baseline": str(path)})
+    old = validated(json.loads(path.read_text()))
+    rejudged, folder = rejudge(path, {"preflight_baseline": str(path)})
+    new = as_stored(rejudged)
     assert not_good(new) == not_good(old) != {}
     assert findings_of(new, ["fail"]) == findings_of(old, ["fail"])
     assert json.loads((folder / "report.json").read_text())["measurements"] == old["measurements"]
@@ -63,10 +64,12 @@ def test_a_report_that_cannot_be_trusted_is_refused_by_name(tmp_path, spoil, sai
 def test_another_threshold_or_rule_changes_the_verdict_and_not_the_original(tmp_path):
     path = store(tmp_path, simulated_report(6, with_nic("h3", "bnxt_re1", 0.75)))
     original = path.read_bytes()
-    assert not_good(rejudge(path, {})[0]) == {"h3": "bad"}
-    assert not_good(rejudge(path, {"preflight_slow_ratio": 0.6})[0]) == {"h3": "untested"}  # it ran no collective
+    assert not_good(as_stored(rejudge(path, {})[0])) == {"h3": "bad"}
+    assert not_good(as_stored(rejudge(path, {"preflight_slow_ratio": 0.6})[0])) == {
+        "h3": "untested"
+    }  # it ran no collective
     rule = {"name": "retired", "when": "hostname == 'h5'", "message": "it is retired", "severity": "fail"}
-    assert not_good(rejudge(path, {"preflight_rules": [rule]})[0])["h5"] == "bad"
+    assert not_good(as_stored(rejudge(path, {"preflight_rules": [rule]})[0]))["h5"] == "bad"
     assert (path.read_bytes(), list(path.parent.iterdir())) == (original, [path])
     with pytest.raises(PreflightError, match="preflight_rails cannot change"):
         rejudge(path, {"preflight_rails": "a"})

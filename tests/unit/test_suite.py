@@ -5,7 +5,10 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import COLLECTIVES, TESTS
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.judge import judge_group, verdicts_from
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import (
+    judge_group,
+    verdicts_from,
+)
 
 from simulation import Fabric, make_group, simulate
 

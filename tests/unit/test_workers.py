@@ -10,8 +10,9 @@ from collections import defaultdict
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.affinity import local_cpus
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.local_ranks import LocalRanks
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.pool import Pool
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.benchmarks.line import Order
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.host.local_ranks import LocalRanks
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.host.pool import Pool
 
 from lab.cluster import ROOT
 from lab.hardware import Hardware
@@ -83,7 +84,7 @@ def test_one_gpu_at_a_time_copies_from_the_host():
     async def scene(server, pool):
         ranks = LocalRanks(pool, defaultdict(lambda: 60))
         for gpu in range(8):
-            ranks.add(await pool.take(gpu, {}), {}, f"gpu{gpu}")
+            ranks.add(await pool.take(gpu, {}), Order("memory", (), gpu, None, {}, gpu, (8,), "", {}), f"gpu{gpu}")
         samples, *_ = await asyncio.gather(ranks.measure("", 0), *map(worker, server.lines.values()))
         return samples
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import values as read
+from .facts import Torch
+from .spec import Spec
 
 OPTIONS = {
     "cga_cluster_size": read.whole(0, 8),
@@ -25,14 +27,14 @@ _FIRST_NCCL = (2, 17)
 _NO_MOST_CTAS = 256  # every release lowers it to its own limit, which is also its default
 
 
-def options_for(test: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {"cga_cluster_size": 2} if test == "gradsync" else {}
+def options_for(spec: Spec, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = dict(spec.communicator)
     if "min_ctas" in chosen:  # NCCL takes an unset maximum for a very low one, and refuses the communicator
         defaults["max_ctas"] = _NO_MOST_CTAS
     return {name: int(value) if isinstance(value, bool) else value for name, value in {**defaults, **chosen}.items()}
 
 
-def why_not_applied(torch: Mapping[str, Any]) -> str | None:
+def why_not_applied(torch: Torch) -> str | None:
     if torch["backend"] != "nccl":
         return "gloo has no such settings"
     if tuple(int(part) for part in (torch.get("nccl") or "0").split(".")[:2]) < _FIRST_NCCL:

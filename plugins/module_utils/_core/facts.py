@@ -1,4 +1,4 @@
-"""What inspection reads off a host. `None` means unknown, never zero."""
+"""What is read off a host. `None` means unknown, never zero."""
 
 from __future__ import annotations
 
@@ -127,9 +127,47 @@ class Facts(TypedDict):
     counter_growth: dict[str, dict[str, int]]  # by device:port, within a second
     acs: list[str] | None  # bridges above the GPUs and NICs that redirect traffic
     kernel_log: list[Incident] | None
-    traffic_classes: dict[str, int] | None  # `data` and `control`, from nicctl
+    traffic_classes: dict[str, int] | None  # `data` and `control`, from the NIC vendor's tool
     routes: list[Route]
     system: dict[str, Any]
     libraries: dict[str, Any]
     nccl_settings: list[dict[str, Any]]  # each source's `env`, strongest first
     not_run: list[NotRun]
+
+
+class Torch(TypedDict, total=False):
+    version: str
+    cuda: str | None
+    hip: str | None
+    rocm: str | None
+    backends: list[str]
+    nccl: str | None  # the one that it loads
+    python: str
+    backend: str  # the one in use
+    gpus: list[str]  # their PCI addresses, in the order of torch's device numbers
+
+
+class NcclWarning(TypedDict):
+    meaning: str
+    nic: str | None
+    peer: str | None  # its bootstrap address
+    line: str
+
+
+class NcclLog(TypedDict, total=False):
+    networks: list[str]
+    nics: list[str]
+    channels: int
+    gpudirect_channels: int
+    warnings: list[NcclWarning]
+    rail_channels: int | None
+
+
+class Afterwards(TypedDict, total=False):
+    """What a host reads once the traffic has ended."""
+
+    counters: dict[str, dict[str, int] | None]  # by device:port
+    kernel_log: list[Incident]
+    not_run: list[NotRun]
+    nccl: NcclLog
+    failed_trials: int

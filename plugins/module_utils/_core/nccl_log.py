@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+
+from .facts import NcclWarning
 
 _NETWORK = re.compile(r"NCCL INFO Using network (.+?)\s*$")
 _NICS = re.compile(r"NET/\S+ ?: Using (\[0\].*)")
@@ -31,7 +32,7 @@ BUILT_IN_NETWORKS = ("Socket", "IB", "ROCM-IB", "IB-CAST")
 RAIL_CHANNELS = 8  # what a rail trial asks for
 
 
-def harmful(line: str) -> dict[str, Any] | None:
+def harmful(line: str) -> NcclWarning | None:
     """A harmful warning's meaning, its NIC, and the peer's bootstrap address."""
     text = line.partition("NCCL WARN ")[2].strip()
     meaning = next((words for pattern, words in _HARMFUL.items() if text and re.search(pattern, text)), None)
@@ -58,7 +59,7 @@ class LogDigest:
     nics: list[str] = field(default_factory=list)
     channels: int = 0  # those between hosts
     gpudirect_channels: int = 0
-    warnings: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[NcclWarning] = field(default_factory=list)
     rail_channels: int | None = None  # the fewest for each peer in any rail trial
 
     def read(self, log: str, *, between_hosts: bool) -> None:

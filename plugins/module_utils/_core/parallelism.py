@@ -89,7 +89,7 @@ def strategies_for(options: Mapping[str, Any], ranks: int) -> list[str]:
     return [name for name in options.get("strategies", STRATEGIES) if name in possible] or ["ddp"]
 
 
-def mesh_refusals(mesh: Sequence[Sequence[Any]], ranks: int) -> Iterator[str]:
+def mesh_misfits(mesh: Sequence[Sequence[Any]], ranks: int) -> Iterator[str]:
     if mesh and not _fitted(mesh, ranks):
         layout = " x ".join(f"{name}={size or 'auto'}" for name, size in mesh)
         needs = "a multiple of " * any(size == _AUTO for __, size in mesh)
@@ -97,7 +97,7 @@ def mesh_refusals(mesh: Sequence[Sequence[Any]], ranks: int) -> Iterator[str]:
         yield f"preflight_mesh ({layout}) needs {needs}{counted(product, 'rank')}, but the group has {ranks}."
 
 
-def gradsync_refusals(options: Mapping[str, Any], ranks: int) -> Iterator[str]:
+def gradsync_misfits(options: Mapping[str, Any], ranks: int) -> Iterator[str]:
     if options.get("ranks", ranks) != ranks:
         yield f"preflight_gradsync expects {counted(options['ranks'], 'rank')}, but the group's hosts have {ranks}."
     if ranks % options.get("ranks_between", 1):

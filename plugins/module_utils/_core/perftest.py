@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .text import MIB
+from .vendors.known import vendor_of
 
 DURATION_S = 2
 # Its 'MB/sec' is binary too.
@@ -20,11 +21,16 @@ def average_gb_per_s(output: str) -> float | None:
 
 
 def arguments(
-    device: str, port: int, *, gid_index: int | None, traffic_class: str | None, tcp_port: int, efa: bool = False
+    device: str,
+    port: int,
+    *,
+    gid_index: int | None,
+    traffic_class: str | None,
+    tcp_port: int,
+    vendor_id: str | None = None,
 ) -> list[str]:
     """The same for both ends; the client adds the server's address."""
     chosen = {"-d": device, "-i": port, "-x": gid_index, "--tclass": traffic_class, "-p": tcp_port, "-D": DURATION_S}
-    if efa:  # it has no reliable connections, and no traffic classes
-        chosen.update({"-c": "SRD", "-x": 0, "--tclass": None})
+    chosen.update(vendor_of(vendor_id).perftest_options)
     words = [str(word) for option in chosen.items() if option[1] is not None for word in option]
     return [*words, "-q", "4", "-F"]  # some NICs need several queue pairs to fill their port

@@ -13,10 +13,10 @@ from .facts import Facts, Interface, RdmaPort
 from .proximity import beside_gpus
 from .records import Rail
 from .text import natural
+from .vendors.known import vendor_of
 
 # Made by container runtimes, hypervisors and VPNs, or a BMC's USB link: they lead to no peer.
 LEADS_NOWHERE = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
-_AMAZON, _FIRST_EFA = "0x1d0f", "0xefa0"
 _network = lru_cache(maxsize=256)(ipaddress.ip_network)
 
 
@@ -68,13 +68,8 @@ def ports_of(facts: Facts, rails: Sequence[Rail]) -> list[RdmaPort]:
     return [ports[key] for key in wanted if key in ports]
 
 
-def is_efa(port: RdmaPort) -> bool:
-    return port["vendor_id"] == _AMAZON
-
-
 def has_rdma_write(port: RdmaPort) -> bool:
-    """The EFA of p4d instances only sends and reads."""
-    return not (is_efa(port) and port["device_id"] == _FIRST_EFA)
+    return port["device_id"] not in vendor_of(port["vendor_id"]).without_rdma_write
 
 
 def host_rails(facts: Facts, names: Sequence[str] = ()) -> list[Rail]:

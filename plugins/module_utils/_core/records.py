@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import gc
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from .facts import Afterwards, Facts, Torch
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -26,9 +29,14 @@ def without_collecting() -> Iterator[None]:
 
 def from_json(kind: type[T], data: Mapping[str, Any]) -> T:
     """Rebuild a flat record. JSON has no tuples, and a later release may have added fields."""
-    known = kind.__annotations__
+    known = kind.__dataclass_fields__  # type: ignore[attr-defined]
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items() if key in known}
     return kind(**values)
+
+
+def to_text(value: Any) -> str:
+    """JSON, from records at any depth."""
+    return json.dumps(value, default=vars, check_circular=False)
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Group:
     gpus: bool = False
     rdma: bool = False  # whether traffic goes by RDMA rather than sockets
     rail_gbps: float | None = None  # as the user declared it
-    gpu_limits: Json = field(default_factory=dict)  # what this GPU model reaches, by device test
+    gpu_limits: Mapping[str, float] = field(default_factory=dict)  # what this GPU model reaches, by device test
     alone: bool = False  # the inventory holds no other host that could belong here
     alltoall_hosts: int | None = None  # the most that the profile allows in an all-to-all
     alltoall_reason: str = ""
@@ -107,6 +115,11 @@ class Group:
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Group:
         return from_json(cls, {**data, "members": [Member.load(member) for member in data["members"]]})
+
+    @property
+    def switches(self) -> dict[str, str]:
+        """By host, where it is known."""
+        return {member.name: member.switch for member in self.members if member.switch}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -122,6 +135,7 @@ class Trial:
     sizes_bytes: tuple[int, ...]
     rail: str | None = None
     purpose: str = "survey"  # or retest, confirm, recheck
+    environment: str | None = None  # the name of one of the job's; None is the host's own
 
     @property
     def is_retry(self) -> bool:
@@ -154,6 +168,16 @@ class Measurement:
     bytes_sent: int | None = None  # by a rank in one training step, on average
     detail: str | None = None  # a product's digest, a mesh's layout, or the speed of each NIC of a bundle
     planned_bytes: int | None = None  # the size that it stands for, where that would have taken too long
+    environment: str | None = None  # that of its trial
+    figures: Mapping[str, float] | None = None  # what its benchmark gave beyond the fields above
+
+    @property
+    def ran(self) -> bool:
+        return self.status not in ("lost", "skipped")
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", "skipped")
 
     @property
     def nominal_bytes(self) -> int:
@@ -162,12 +186,49 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class RenderedProfile:
+    """A profile, filled in for one host."""
+
+    name: str
+    transport: str | None
+    env: Mapping[str, str]
+    rail_env: Mapping[str, Mapping[str, str]]  # by rail, what holds a trial to its NIC
+    unset: tuple[str, ...] = ()
+    prepend: tuple[str, ...] = ()  # the variables of `env` that go before their inherited value
+    library: str = "nccl"  # or rccl
+    plugin: str | None = None  # the network plugin that must carry the traffic
+    alltoall: Json = field(default_factory=dict)  # the most `hosts` in one, and the `reason`
+    gpu_limits: Mapping[str, float] = field(default_factory=dict)
+    reasons: Mapping[str, str] = field(default_factory=dict)  # by variable
+    env_file: str | None = None  # once it is written
+    conf_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Startup:
+    """What a host's runner found before its first trial."""
+
+    python: str = ""
+    crash: str | None = None  # of the runner itself
+    memlock_bytes: int | str | None = None  # in a container, where it was asked
+    unseen_devices: tuple[str, ...] = ()  # the rails' RDMA devices that a container's verbs library lacks
+    import_error: str | None = None
+    torch: Torch | None = None  # None where no test needs it
+    gpu_vendor: str | None = None
+    gpus_on_bus: tuple[str, ...] = ()
+    gpus_seen: tuple[str | None, ...] = ()  # by torch, in its order; before 2.8, it does not tell their addresses
+    gpu_errors: Mapping[str, str] = field(default_factory=dict)
+    masks: Mapping[str, str] = field(default_factory=dict)  # CUDA_VISIBLE_DEVICES and its like
+
+
+@dataclass(frozen=True)
 class HostRecord:
     """Everything but measurements that a run learnt about one host."""
 
-    settings: Json = field(default_factory=dict)
-    facts: Any = None  # Facts, once inspected
-    profile: Json | None = None  # name, transport, env, rail_env, files
-    torch: Json | None = None
-    after: Json | None = None  # counters, kernel_log and nccl, read after the traffic
+    settings: Json = field(default_factory=dict)  # those that were given for it alone
+    facts: Facts | None = None
+    profile: RenderedProfile | None = None
+    torch: Torch | None = None  # once it has been found fit for use
+    after: Afterwards | None = None
     problems: tuple[Finding, ...] = ()  # what went wrong in reaching it or setting it up
+    startup: Startup | None = None

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import Any
 
 from . import communicator, parallelism
 from . import values as read
 from .checks import CHECKS
 from .errors import PreflightError, nearest
-from .suite import COLLECTIVES, DEVICE_TESTS, LEVELS, RAIL_TESTS, TESTS
+from .records import Json, from_json
+from .spec import Kind, Sets, Sizes, Spec
+from .suite import LEVELS, SPECS, TESTS
 from .text import MIB
 
 PREFIX = "preflight_"
 EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
 MAX_SIZE_MB = 16384
 _MOST_IN_AN_ALLTOALL = 16  # hosts; every rank connects to every other, which can use up the ports
+_TO_PROVE_ROUTES = Sizes(gpus_mb=(8,), cpus_mb=(0.125,))
 PHASES = ("device", "init", "small message", "large message", "groups", "first operation", "measure")
 _CONNECTING = ("init", "small message", "large message", "groups", "first operation")
 
@@ -39,9 +44,9 @@ def _skippable(value: Any) -> str:
     return name
 
 
-def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None, *, per_host: bool = False) -> Any:
+def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None) -> Any:
     # pylint: disable=invalid-field-call
-    about = {"reader": reader, "kind": kind, "doc": doc, "per_host": per_host}
+    about = {"reader": reader, "kind": kind, "doc": doc}
     if kind == "dict":
         return field(default_factory=dict, metadata=about)
     return field(default=default, metadata=about)
@@ -49,7 +54,9 @@ def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None, *, p
 
 # fmt: off
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
+    """Those that hold for the whole run."""
+
     # What to run
     level: str = _setting(
         read.choice(LEVELS), "str", "`inspect` (no torch, no traffic), `quick` or `full`.", "quick")
@@ -74,66 +81,12 @@ class Settings:
     communicator: dict[str, Any] = _setting(
         read.mapping_of(communicator.OPTIONS), "dict", "NCCL's `cga_cluster_size`, `min_ctas`, `max_ctas`, "
         "`net_name` and `blocking`, for every communicator.")
-    skip_checks: tuple[str, ...] = _setting(
-        read.list_of(_skippable), "list", "Ids of inspection checks to leave out.", (), per_host=True)
-    waivers: tuple[dict[str, Any], ...] = _setting(
-        read.file_or_records, "raw", "Findings to accept, each with `check`, `reason` and optionally `host`, "
-        "`component` and `expires`: a list, or a YAML file on the controller.", (), per_host=True)
-    rules: tuple[dict[str, Any], ...] = _setting(
-        read.file_or_records, "raw", "Your own checks, each with `name`, `when` (JMESPath over the facts), `message` "
-        "and optionally `severity` and `remedy`: a list, or a YAML file on the controller.", (), per_host=True)
-    allow_busy: bool = _setting(
-        read.flag, "bool", "Test a host although a job is running on it.", False, per_host=True)
-    unavailable: str | None = _setting(
-        read.text, "str", "Why the host is out of service; it is then reported, and not contacted. The Slurm "
-        "inventory sets it.", per_host=True)
     # The cluster
-    group: str | None = _setting(
-        read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer.", per_host=True)
-    switch: str | None = _setting(
-        read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts.", per_host=True)
-    rails: tuple[str, ...] = _setting(
-        read.list_of(read.text), "list", "RDMA devices (`mlx5_0`, `mlx5_0:2`) or interfaces to test, in rail order. "
-        "Unset: discovered.", (), per_host=True)
-    ranks_per_host: int | None = _setting(
-        read.whole(1, 256), "int", "Ranks in a collective. Unset: one per GPU, or 1 without GPUs.", per_host=True)
-    expect: dict[str, Any] = _setting(
-        read.mapping_of(EXPECT), "dict", "What the host should have: `gpus`, `gpu_model`, `rails`, `rail_gbps`.",
-        per_host=True)
-    management_interface: str | None = _setting(
-        read.text, "str", "The interface on which hosts find each other. Unset: the one that SSH arrives on, "
-        "or else the default route's.", per_host=True)
     port: int = _setting(
         read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one.", 0)
-    # The environment
-    profile: str = _setting(
-        read.text, "str", "`auto`, `broadcom`, `ainic`, `mellanox_ib`, `mellanox_roce`, `efa`, `tcp`, "
-        "or a YAML file on the controller.", "auto", per_host=True)
-    env: dict[str, str | None] = _setting(
-        read.environment, "dict", "Variables that override the profile; `null` removes one.", per_host=True)
-    env_dir: str | None = _setting(
-        read.text, "str", "Where the environment files go on the host. Unset: the work folder.", per_host=True)
-    # Torch
-    python: str | None = _setting(
-        read.text, "str", "An interpreter that already has torch; no venv is built.", per_host=True)
-    launcher: tuple[str, ...] = _setting(
-        read.command, "raw", "A command that runs the payload in the job's container, such as "
-        "`apptainer exec --nv job.sif`.", (), per_host=True)
-    venv: str | None = _setting(
-        read.text, "str", "The venv to build or reuse. Unset: a folder under `~/.cache/gpufleet-preflight`.",
-        per_host=True)
-    requirements: tuple[str, ...] = _setting(
-        read.list_of(read.text, separator=r",(?!\s*[<>=!~])(?![^\[]*\])"), "raw", "What to install instead of the "
-        "torch build that fits the GPUs: pip requirements, or a `.txt` file on the controller.", (), per_host=True)
-    index_url: str | None = _setting(
-        read.text, "str", "The package index to install from.", per_host=True)
-    wheel_dir: str | None = _setting(
-        read.text, "str", "A folder of wheels on the host to install from, with no network.", per_host=True)
     # Results
     report_dir: str = _setting(
         read.text, "str", "Where reports go on the controller.", "reports")
-    work_dir: str | None = _setting(
-        read.text, "str", "The private work folder on the host. Unset: `/tmp/gpufleet-preflight-UID`.", per_host=True)
     min_good: int | None = _setting(
         read.whole(1), "int", "Pass when this many hosts of one group are good, and list them in "
         "`selected_hosts.txt`.")
@@ -190,45 +143,60 @@ class Settings:
         return tuple(test for test in TESTS if test in (self.tests or LEVELS[self.level]))
 
     @property
-    def needs_torch(self) -> bool:
-        return any(test != "rdma" for test in self.chosen_tests)
+    def specs(self) -> list[Spec]:
+        return [SPECS[test] for test in self.chosen_tests]
 
     @property
-    def needs_venv(self) -> bool:
-        return self.needs_torch and not self.python and not self.launcher
+    def needs_torch(self) -> bool:
+        return any(not spec.by_perftest for spec in self.specs)
 
-    def only_proves_routes(self, test: str) -> bool:
+    @property
+    def rail_test(self) -> Spec | None:
+        """The chosen test that sends over each rail in the way that a job does."""
+        return next((spec for spec in self.specs if spec.kind is Kind.RAIL and not spec.by_perftest), None)
+
+    def only_proves_routes(self, spec: Spec) -> bool:
         """The all-to-all of `quick` shows that the rails reach each other. It is too small for its speed to count."""
-        return test == "alltoall" and self.level != "full" and not self.tests
+        return spec.connects_every_pair and self.level != "full" and not self.tests
 
-    def hosts_per_trial(self, test: str, *, alltoall_hosts: int | None = None) -> tuple[int | str, ...]:
-        if test not in COLLECTIVES:
-            return (2,) if test == "p2p" else ("all",)
+    def hosts_per_trial(self, spec: Spec, *, alltoall_hosts: int | None = None) -> tuple[int | str, ...]:
+        if spec.sets is Sets.PAIRS:
+            return (2,)
+        if spec.sets is Sets.EVERYONE:
+            return ("all",)
         if self.group_sizes:
             return self.group_sizes
-        if alltoall_hosts and not self.only_proves_routes(test):
-            alltoall_hosts = max(2, alltoall_hosts // 2)  # large messages keep more receives waiting
-        most = (alltoall_hosts or _MOST_IN_AN_ALLTOALL) if test == "alltoall" else "all"
+        most = self._most_hosts(spec, alltoall_hosts)
         if self.level == "full":
             return (2, 4, most)
-        # Without the rails' figures, only pairs give a collective something to be compared with.
-        return (most,) if "rail" in self.chosen_tests else (2, most)
+        if self.rail_test and spec.rails:
+            return (most,)
+        return (2, most)  # without the rails' figures, only pairs give it something to be compared with
 
-    def sizes_bytes(self, test: str, *, gpus: bool) -> tuple[int, ...]:
-        sizes: tuple[float, ...] = (256,) if gpus else (2,)
-        if test in DEVICE_TESTS:  # a matrix of 8192 or 256 rows; a buffer well beyond any GPU's cache
-            sizes = {"gemm": (128,) if gpus else (0.25,), "memory": (1024,) if gpus else (4,)}[test]
-        elif test not in RAIL_TESTS and self.sizes_mb:
-            sizes = self.sizes_mb if test in (*COLLECTIVES, "p2p") else (max(self.sizes_mb),)
-        elif test in (*COLLECTIVES, "p2p") and self.level == "full":
-            sizes = tuple(2**power for power in (range(1, 11) if gpus else range(3)))
-        elif self.only_proves_routes(test):
-            sizes = (8,) if gpus else (0.125,)
-        return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in sizes}))
+    def _most_hosts(self, spec: Spec, alltoall_hosts: int | None) -> int | str:
+        if not spec.connects_every_pair:
+            return "all"
+        if not alltoall_hosts:
+            return _MOST_IN_AN_ALLTOALL
+        if self.only_proves_routes(spec):
+            return alltoall_hosts
+        return max(2, alltoall_hosts // 2)  # large messages keep more receives waiting
 
-    def sizes_may_shrink(self, test: str) -> bool:
-        """Sizes that the user chose are run as they are."""
-        return test in (*DEVICE_TESTS, *RAIL_TESTS) or not self.sizes_mb
+    def sizes_bytes(self, spec: Spec, *, gpus: bool) -> tuple[int, ...]:
+        return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in self._sizes_mb(spec, gpus=gpus)}))
+
+    def _sizes_mb(self, spec: Spec, *, gpus: bool) -> tuple[float, ...]:
+        if self.has_chosen_sizes(spec):
+            return self.sizes_mb if spec.sweep else (max(self.sizes_mb),)
+        if spec.sweep and self.level == "full":
+            return spec.sweep.on(gpus=gpus)
+        if self.only_proves_routes(spec):
+            return _TO_PROVE_ROUTES.on(gpus=gpus)
+        return spec.sizes.on(gpus=gpus)
+
+    def has_chosen_sizes(self, spec: Spec) -> bool:
+        """Those run as they are, and never shrink."""
+        return bool(self.sizes_mb) and spec.kind in (Kind.HOP, Kind.SET)
 
     def phase_timeout_s(self, phase: str, *, gpus: bool, ranks: int, size_bytes: int, retry: bool = False) -> float:
         """A phase's deadline. The defaults are for a pair, and grow with the number of ranks."""
@@ -267,7 +235,96 @@ class Settings:
         }[phase]
 
 
+# fmt: off
+@dataclass(frozen=True)
+class Settings(RunSettings):
+    """All of one host's: those of the run, and those that may differ from host to host."""
+
+    # What to run
+    skip_checks: tuple[str, ...] = _setting(
+        read.list_of(_skippable), "list", "Ids of inspection checks to leave out.", ())
+    waivers: tuple[dict[str, Any], ...] = _setting(
+        read.file_or_records, "raw", "Findings to accept, each with `check`, `reason` and optionally `host`, "
+        "`component` and `expires`: a list, or a YAML file on the controller.", ())
+    rules: tuple[dict[str, Any], ...] = _setting(
+        read.file_or_records, "raw", "Your own checks, each with `name`, `when` (JMESPath over the facts), `message` "
+        "and optionally `severity` and `remedy`: a list, or a YAML file on the controller.", ())
+    allow_busy: bool = _setting(
+        read.flag, "bool", "Test a host although a job is running on it.", False)
+    unavailable: str | None = _setting(
+        read.text, "str", "Why the host is out of service; it is then reported, and not contacted. The Slurm "
+        "inventory sets it.")
+    # The cluster
+    group: str | None = _setting(
+        read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer.")
+    switch: str | None = _setting(
+        read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts.")
+    rails: tuple[str, ...] = _setting(
+        read.list_of(read.text), "list", "RDMA devices (`mlx5_0`, `mlx5_0:2`) or interfaces to test, in rail order. "
+        "Unset: discovered.", ())
+    ranks_per_host: int | None = _setting(
+        read.whole(1, 256), "int", "Ranks in a collective. Unset: one per GPU, or 1 without GPUs.")
+    expect: dict[str, Any] = _setting(
+        read.mapping_of(EXPECT), "dict", "What the host should have: `gpus`, `gpu_model`, `rails`, `rail_gbps`.")
+    management_interface: str | None = _setting(
+        read.text, "str", "The interface on which hosts find each other. Unset: the one that SSH arrives on, "
+        "or else the default route's.")
+    # The environment
+    profile: str = _setting(
+        read.text, "str", "`auto`, `broadcom`, `ainic`, `mellanox_ib`, `mellanox_roce`, `efa`, `tcp`, "
+        "or a YAML file on the controller.", "auto")
+    env: dict[str, str | None] = _setting(
+        read.environment, "dict", "Variables that override the profile; `null` removes one.")
+    env_dir: str | None = _setting(
+        read.text, "str", "Where the environment files go on the host. Unset: the work folder.")
+    # Torch
+    python: str | None = _setting(
+        read.text, "str", "An interpreter that already has torch; no venv is built.")
+    launcher: tuple[str, ...] = _setting(
+        read.command, "raw", "A command that runs the payload in the job's container, such as "
+        "`apptainer exec --nv job.sif`.", ())
+    venv: str | None = _setting(
+        read.text, "str", "The venv to build or reuse. Unset: a folder under `~/.cache/gpufleet-preflight`.")
+    requirements: tuple[str, ...] = _setting(
+        read.list_of(read.text, separator=r",(?!\s*[<>=!~])(?![^\[]*\])"), "raw", "What to install instead of the "
+        "torch build that fits the GPUs: pip requirements, or a `.txt` file on the controller.", ())
+    index_url: str | None = _setting(
+        read.text, "str", "The package index to install from.")
+    wheel_dir: str | None = _setting(
+        read.text, "str", "A folder of wheels on the host to install from, with no network.")
+    # Results
+    work_dir: str | None = _setting(
+        read.text, "str", "The private work folder on the host. Unset: `/tmp/gpufleet-preflight-UID`.")
+    # fmt: on
+
+    @property
+    def needs_venv(self) -> bool:
+        return self.needs_torch and not self.python and not self.launcher
+
+
 FIELDS = {item.name: item for item in fields(Settings)}
+PER_HOST = FIELDS.keys() - {item.name for item in fields(RunSettings)}
+
+
+def run_settings(shared: Mapping[str, Any]) -> RunSettings:
+    return from_json(RunSettings, shared)
+
+
+def whole_settings(shared: Mapping[str, Any], own: Mapping[str, Any]) -> Settings:
+    """From the values given for the run and for the host. There is no other way to a host's settings."""
+    return _whole_settings(json.dumps({**shared, **own}))
+
+
+@lru_cache(maxsize=1024)  # most hosts have the same
+def _whole_settings(values: str) -> Settings:
+    return from_json(Settings, json.loads(values))
+
+
+def split_settings(values: Mapping[str, Any]) -> tuple[Json, Json]:
+    """The values of the whole run, and those of one host."""
+    shared = {name: value for name, value in values.items() if name not in PER_HOST}
+    own = {name: value for name, value in values.items() if name in PER_HOST}
+    return shared, own
 
 
 def read_settings(variables: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,110 @@
-"""The tests, in the order in which they run, and the bandwidth formulas of nccl-tests."""
+"""The tests, in the order in which they run. Only this file and their benchmarks know them by name."""
 
 from __future__ import annotations
 
-DEVICE_TESTS = ("gemm", "memory")
-RAIL_TESTS = ("rdma", "rail")
-COLLECTIVES = ("allreduce", "alltoall", "allgather", "reducescatter", "broadcast")
-HOP_TESTS = ("p2p", "ring")
-JOB_TESTS = ("mesh", "gradsync")
-TESTS = (*DEVICE_TESTS, *RAIL_TESTS, *COLLECTIVES, *HOP_TESTS, *JOB_TESTS)
-CROSS_HOST_TESTS = (*RAIL_TESTS, *HOP_TESTS)
-LEVELS = {"inspect": (), "quick": (*DEVICE_TESTS, "rail", "allreduce", "alltoall"), "full": TESTS}
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from . import parallelism
+from .checks import finding
+from .records import Finding
+from .spec import Figure, Kind, Metric, Rails, Sets, Sizes, Spec, Variant
+from .text import bit_rate
+
+if TYPE_CHECKING:
+    from .settings import RunSettings
+
+BANDWIDTH = Figure("busbw_gb_per_s", "GB/s")
+LINK_SPEED = Figure("busbw_gb_per_s", "Gb/s", factor=8, in_words=bit_rate)
+_SWEEP = Sizes(gpus_mb=(2, 4, 8, 16, 32, 64, 128, 256, 512, 1024), cpus_mb=(1, 2, 4))
+
+
+def _tensor_parallel_across_hosts(settings: RunSettings, ranks_by_host: Sequence[int]) -> Iterator[Finding]:
+    mesh = parallelism.mesh_for(settings.mesh, ranks_by_host)
+    if "tp" in mesh and parallelism.crosses_hosts(mesh, "tp", ranks_by_host):
+        message = f"Groups of tp={mesh['tp']} span several hosts, so every layer's all-reduce crosses the network."
+        yield finding("mesh.tensor_parallel", (), message, "tp")
+
+
+_ALL = (
+    Spec(
+        "gemm",
+        Kind.DEVICE,
+        Figure("tflops", "TFLOPS"),
+        variants=(Variant(None, does="multiplies at", has_model_limit=True),),
+        in_quick=True,
+        sizes=Sizes(gpus_mb=(128,), cpus_mb=(0.25,)),  # a matrix of 8192 or 256 rows
+        model_limit_was_measured=True,
+        metric=Metric("gemm_flops", 1e12),
+    ),
+    Spec(
+        "memory",
+        Kind.DEVICE,
+        BANDWIDTH,
+        variants=(
+            Variant("device", does="copies in its memory at", has_model_limit=True),
+            # The NUMA node of the host's buffer moves it by a third; half the PCIe lanes halve it.
+            Variant("host to device", does="copies from the host at", most_ratio=0.6, baseline_leeway=0.7),
+        ),
+        in_quick=True,
+        sizes=Sizes(gpus_mb=(1024,), cpus_mb=(4,)),  # well beyond any GPU's cache
+        metric=Metric("memory_bytes_per_second", 1e9, variant_label="copy"),
+    ),
+    Spec("rdma", Kind.RAIL, LINK_SPEED, by_perftest=True, title="RDMA"),
+    Spec("rail", Kind.RAIL, LINK_SPEED, in_quick=True, title="Rails"),
+    Spec(
+        "allreduce",
+        Kind.SET,
+        BANDWIDTH,
+        in_quick=True,
+        sweep=_SWEEP,
+        rails=Rails.TOGETHER,
+        fills_the_rails=True,
+        steady_on_cpus=True,
+    ),
+    Spec("alltoall", Kind.SET, BANDWIDTH, in_quick=True, sweep=_SWEEP, connects_every_pair=True, rails=Rails.PER_RANK),
+    Spec("allgather", Kind.SET, BANDWIDTH, sweep=_SWEEP, rails=Rails.TOGETHER),
+    Spec("reducescatter", Kind.SET, BANDWIDTH, sweep=_SWEEP, rails=Rails.TOGETHER),
+    Spec("broadcast", Kind.SET, BANDWIDTH, sweep=_SWEEP, rails=Rails.TOGETHER),
+    Spec("p2p", Kind.HOP, BANDWIDTH, sweep=_SWEEP, sets=Sets.PAIRS, rails=Rails.PER_RANK, steady_on_cpus=True),
+    Spec(
+        "ring",
+        Kind.HOP,
+        BANDWIDTH,
+        # Its hops are judged. The whole ring has no like to match.
+        variants=(Variant("forward", judged=False), Variant("backward", judged=False)),
+        sets=Sets.EVERYONE,
+        rails=Rails.PER_RANK,
+        steady_on_cpus=True,
+    ),
+    Spec(
+        "mesh",
+        Kind.SET,
+        BANDWIDTH,
+        judged=False,
+        sets=Sets.EVERYONE,
+        misfits=lambda settings, ranks: parallelism.mesh_misfits(settings.mesh, ranks),
+        warnings=_tensor_parallel_across_hosts,
+        rails=Rails.TOGETHER,
+    ),
+    Spec(
+        "gradsync",
+        Kind.SET,
+        Figure("time_s", "ms", lower_is_better=True, factor=1000),
+        judged=False,
+        sets=Sets.EVERYONE,
+        communicator={"cga_cluster_size": 2},
+        misfits=lambda settings, ranks: parallelism.gradsync_misfits(settings.gradsync, ranks),
+        rails=Rails.TOGETHER,
+        ranks_its_variants=True,
+    ),
+)
+SPECS = {spec.name: spec for spec in _ALL}
+TESTS = tuple(SPECS)
+LEVELS = {"inspect": (), "quick": tuple(spec.name for spec in _ALL if spec.in_quick), "full": TESTS}
 
 
 def bandwidths(size_bytes: int, time_s: float, bus_factor: float) -> dict[str, float]:
+    """As nccl-tests defines them."""
     algbw = size_bytes / time_s / 1e9
     return {"size_bytes": size_bytes, "time_s": time_s, "algbw_gb_per_s": algbw, "busbw_gb_per_s": algbw * bus_factor}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .facts import Gpu
+from .facts import Gpu, Torch
 
 # The newest release tried on each platform. 2.8.0 is the last for Python 3.9.
 _RELEASES = {
@@ -67,7 +67,7 @@ def _numbers(version: str | None) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]+", version or ""))
 
 
-def rocm_of(torch: Mapping[str, str | None]) -> str | None:
+def rocm_of(torch: Torch) -> str | None:
     """The ROCm release that a torch was built for. Older ones give only HIP's version, which ends in a build number."""
     hip = _numbers(torch.get("hip"))[:3]
     if torch.get("rocm") or len(hip) < 3:
@@ -76,7 +76,7 @@ def rocm_of(torch: Mapping[str, str | None]) -> str | None:
     return f"{hip[0]}.{hip[1]}.{1 if is_7_2_1 else 0}"
 
 
-def mismatch(gpu_vendor: str | None, torch: Mapping[str, str | None]) -> str | None:
+def mismatch(gpu_vendor: str | None, torch: Torch) -> str | None:
     """Why an installed torch cannot drive this vendor's GPUs, if it cannot."""
     needed = {"nvidia": ("cuda", "CUDA"), "amd": ("hip", "ROCm")}.get(gpu_vendor or "")
     if needed and not torch.get(needed[0]):

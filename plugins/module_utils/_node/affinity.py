@@ -10,7 +10,7 @@ from . import sysfs
 
 
 def local_cpus(root: Path, pci: str | None) -> set[int]:
-    """Those near a device that this process may use. Empty where sysfs does not say, or the launcher allows none."""
+    """Those near a device that this process may use. Empty where sysfs does not say, or it may use none of them."""
     listed = sysfs.text(root / "sys/bus/pci/devices" / pci / "local_cpulist") if pci else None
     spans = [(int(first), int(last or first)) for first, last in re.findall(r"([0-9]+)(?:-([0-9]+))?", listed or "")]
     return {cpu for cpu in os.sched_getaffinity(0) if any(first <= cpu <= last for first, last in spans)}

@@ -12,7 +12,7 @@ _LAUNCHERS = {"torchrun", "deepspeed", "torch.distributed.run", "torch.distribut
 
 
 def running_jobs(root: Path, own_job: str | None) -> list[str]:
-    """Neither the launcher that started us counts, nor our own Slurm allocation."""
+    """Neither what started us counts, nor our own Slurm allocation."""
     jobs, ancestors = [], _ancestors(root)
     for process in sysfs.children(root / "proc"):
         if not process.name.isdecimal() or process.name in ancestors:

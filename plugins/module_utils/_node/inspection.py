@@ -7,16 +7,18 @@ import subprocess
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 from .._core.counters import growth
-from .._core.facts import Facts, Gpu, NotRun, RdmaPort
+from .._core.facts import Afterwards, Facts, Gpu, NotRun, RdmaPort
 from .._core.records import Json
+from .._core.vendors.known import QOS_PROBES, vendor_of
+from .._core.vendors.vendor import QosTool
 from . import amd, busy, host_lock, kernel_log, nvidia, software
 from .gpus import read_gpus
 from .interfaces import find_management, read_interfaces, read_routes
-from .nicctl import parse_traffic_classes
 from .pci import redirecting_bridges
 from .rdma import read_counters, read_rdma
 from .system import read_limits, read_system, read_versions
@@ -65,7 +67,7 @@ def inspect_host(
         counter_growth=more.get("counters", {}),
         acs=more.get("acs"),
         kernel_log=more.get("kernel_log"),
-        traffic_classes=more.get("nicctl"),
+        traffic_classes=next((more[name] for name in QOS_PROBES if name in more), None),
         routes=read_routes(root),
         system={**more.get("system", {}), "time_s": time.time(), "uptime_s": kernel_log.uptime_s(root)},
         libraries=more.get("libraries", {}),
@@ -92,9 +94,14 @@ def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
     if gpus and ports:
         paths = [gpu["pci_path"] for gpu in gpus] + [port["pci_path"] for port in ports]
         probes["acs"] = lambda: redirecting_bridges(root, paths)
-    if any(port["vendor"] == "pensando" for port in ports):
-        probes["nicctl"] = lambda: parse_traffic_classes(tools.output("nicctl", "show", "qos"))
+    for port in ports:
+        if qos_tool := vendor_of(port["vendor_id"]).qos_tool:
+            probes[qos_tool.command[0]] = partial(_traffic_classes, tools, qos_tool)
     return probes
+
+
+def _traffic_classes(tools: Tools, qos_tool: QosTool) -> dict[str, int]:
+    return qos_tool.traffic_classes(tools.output(*qos_tool.command))
 
 
 def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, int]]:
@@ -103,13 +110,13 @@ def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, in
     return {name: rise for name, after in read_counters(root, before).items() if (rise := growth(before[name], after))}
 
 
-def inspect_again(root: Path, *, ports: list[str], since_s: float | None, timeout_s: float) -> Json:
+def inspect_again(root: Path, *, ports: Sequence[str], since_s: float | None, timeout_s: float) -> Afterwards:
     """After the traffic: the counters of these ports, and the kernel log from that uptime on."""
     probes: Probes = {"counters": lambda: read_counters(root, ports)}
     if since_s is not None:
         probes["kernel_log"] = lambda: kernel_log.read_incidents(root, since_s=since_s)
     found, not_run = run_probes(probes, timeout_s)
-    return {**found, "not_run": not_run}
+    return cast(Afterwards, {**found, "not_run": not_run})
 
 
 def run_probes(probes: Probes, timeout_s: float) -> tuple[Json, list[NotRun]]:

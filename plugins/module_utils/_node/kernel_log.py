@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .._core.errors import PreflightError
 from .._core.facts import Incident
+from .._core.vendors.known import VENDORS
 from . import sysfs
 
 # A `passing` event matters only while traffic is being measured.
@@ -18,6 +19,7 @@ _FATAL_XIDS = {46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 15
 _APPLICATION_XIDS = {13, 31, 43, 45, 137}
 _FATAL_SXIDS = {10003, 12020, 22003, 22011, *range(23001, 23018)}
 _XID = re.compile(r"\b(S?Xid) \(PCI:([0-9a-fA-F]{4,}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[.0-7]*\): ([0-9]{1,6}),")
+_OF_NICS = [line for vendor in VENDORS for line in vendor.kernel_lines]
 # Healthy hosts log a slot's power, unplugged spare ports and refused counter reads, so those are not here.
 _PATTERNS = (
     ("gpu", "fault", "amdgpu", r"GPU reset begin|Fatal error during GPU init|poison is consumed"),
@@ -30,11 +32,7 @@ _PATTERNS = (
     ("gpu", "warning", "amdgpu", r"(?<!\b0 )(?<!new )\b(?:new )?correctable hardware errors"),
     ("gpu", "application", "amdgpu", r"no-retry page fault"),
     ("gpu", "passing", "amdgpu", r"Runlist is getting oversubscribed"),
-    ("nic", "fault", "mlx5", r"device's health compromised|High Temperature"),
-    ("nic", "fault", "bnxt", r"FW STALL Detected"),
-    ("nic", "passing", "bnxt", r"NIC Link is Down"),
-    ("nic", "fault", "ionic", r"FW heartbeat stalled"),
-    ("nic", "warning", "ionic", r"FW heartbeat restored"),
+    *(("nic", line.kind, line.speaker, line.pattern) for line in _OF_NICS),
     ("pcie", "fault", "PCIe Bus Error", r"severity=Uncorrect\w+ \(Fatal\)"),
     ("pcie", "warning", "PCIe Bus Error", r"severity=Uncorrect\w+ \(Non-Fatal\)"),
     ("pcie", "passing", "PCIe Bus Error", r"severity=Correct\w+"),
@@ -80,7 +78,7 @@ def incidents(lines: Iterable[tuple[float, str]]) -> list[Incident]:
     for (source, device), entries in sorted(by_device.items()):
         worst = min((entry[0] for entry in entries), key=KINDS.index)
         __, __, age_s, line = [entry for entry in entries if entry[0] == worst][-1]
-        if entries[-1][1] == "FW heartbeat restored":
+        if any(known.recovers and re.fullmatch(known.pattern, entries[-1][1]) for known in _OF_NICS):
             worst = "warning"
         events = list(dict.fromkeys(entry[1] for entry in entries))[:8]
         found.append(

@@ -13,9 +13,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from .._core.records import Json
+from .._core.job import Job, Launch
+from .._core.records import Json, to_text
 from .._core.text import last_lines
 from . import sysfs
 from .files import make_work_dir, work_dir_path, write_atomically
@@ -37,10 +39,10 @@ def stored_payloads(work_dir: str | None) -> list[str]:
     return [digest for path in paths if path.name == f"payload-{(digest := digest_of(path.read_bytes()))}.pyz"]
 
 
-def stage(job: Json, payload: bytes | None) -> Json:
+def stage(launch: Launch, payload: bytes | None) -> Json:
     """Make all ready on the host. Returns the runner's `folder`, and the `command` that starts it."""
-    work_dir = make_work_dir(job["work_dir"])
-    archive = work_dir / f"payload-{job['payload_digest']}.pyz"
+    work_dir = make_work_dir(launch.work_dir)
+    archive = work_dir / f"payload-{launch.payload_digest}.pyz"
     if payload:
         write_atomically(archive, payload)
     runs = work_dir / f"runs-{socket.gethostname()}"
@@ -48,14 +50,14 @@ def stage(job: Json, payload: bytes | None) -> Json:
     for old in sorted(sysfs.children(runs), key=os.path.getmtime)[: 1 - _RUNS_KEPT]:
         shutil.rmtree(old, ignore_errors=True)
     return {
-        "folder": tempfile.mkdtemp(prefix=f"{job['name']}-", dir=runs),
-        "command": [*python_command(job["launcher"], job["python"], sys.executable), str(archive), "start"],
+        "folder": tempfile.mkdtemp(prefix=f"{launch.name}-", dir=runs),
+        "command": [*python_command(launch.launcher, launch.python, sys.executable), str(archive), "start"],
         "follow": [sys.executable, "-I", str(archive), "follow"],
         "pushed": bool(payload),
     }
 
 
-def start_runner(job: Json, staged: Json, *, command: Sequence[str] = (), log: Path | None = None) -> Json:
+def start_runner(job: Job, staged: Json, *, command: Sequence[str] = (), log: Path | None = None) -> Json:
     """Returns where the runner is, or the `check` and `msg` of what kept it from starting."""
     log = log or Path(staged["folder"], RUNNER_LOG)
     started = shlex.join(staged["command"][:-2])
@@ -69,16 +71,16 @@ def start_runner(job: Json, staged: Json, *, command: Sequence[str] = (), log: P
                 start_new_session=True,
             )
         except OSError as error:
-            return refusal("setup.python", f"cannot run {started}: {error.strerror}")
-    heard = _first_answer(runner, {**job, "folder": staged["folder"]})
+            return failed_step("setup.python", f"cannot run {started}: {error.strerror}")
+    heard = _first_answer(runner, replace(job, folder=staged["folder"]))
     if heard:
         return {**staged, "changed": "failed" not in heard, **heard}
     runner.terminate()  # srun passes this on to its step
     said = last_lines(sysfs.text(log) or "it printed nothing")
-    return refusal("setup.python", f"{started} did not start the runner, which needs Python 3.9 or later: {said}")
+    return failed_step("setup.python", f"{started} did not start the runner, which needs Python 3.9 or later: {said}")
 
 
-def refusal(check: str, message: str) -> Json:
+def failed_step(check: str, message: str) -> Json:
     return {"failed": True, "check": check, "msg": message}
 
 
@@ -87,20 +89,20 @@ def answer(descriptor: int, details: Json) -> None:
     os.write(descriptor, _MARKER + json.dumps(details).encode() + b"\n")
 
 
-def _first_answer(runner: subprocess.Popen[bytes], job: Json) -> Json | None:
+def _first_answer(runner: subprocess.Popen[bytes], job: Job) -> Json | None:
     if not runner.stdin or not runner.stdout:
         return None
     try:
         with runner.stdin:
-            unsent = memoryview(json.dumps(job).encode())
+            unsent = memoryview(to_text(job).encode())
             while unsent:  # a leader's job is larger than a pipe, and a stuck launcher never reads it
-                if not select.select([], [runner.stdin], [], job["answer_timeout_s"])[1]:
+                if not select.select([], [runner.stdin], [], job.launch.answer_timeout_s)[1]:
                     return None
                 unsent = unsent[os.write(runner.stdin.fileno(), unsent[: select.PIPE_BUF]) :]
     except BrokenPipeError:
         return None
     heard = b""
-    while select.select([runner.stdout], [], [], job["answer_timeout_s"])[0]:
+    while select.select([runner.stdout], [], [], job.launch.answer_timeout_s)[0]:
         chunk = os.read(runner.stdout.fileno(), 65536)
         heard += chunk
         # A wrapper script may print a banner first.

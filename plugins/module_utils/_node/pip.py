@@ -9,14 +9,14 @@ from .._core.torch_builds import TorchBuild
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Install:
     requirements: tuple[str, ...]
     env: dict[str, str]  # an index's password must not show in the process list
 
 
 def attempts(
     build: TorchBuild, *, requirements: tuple[str, ...], index_url: str | None, wheel_dir: str | None
-) -> list[Attempt]:
+) -> list[Install]:
     """The next attempt is made only where pip finds no such package."""
     source: dict[str, str] = {}
     if wheel_dir:
@@ -24,9 +24,9 @@ def attempts(
     elif index_url:
         source = {"PIP_INDEX_URL": index_url}
     if requirements:
-        return [Attempt(requirements, source)]
+        return [Install(requirements, source)]
     if source:
         whatever_is_there = "torch" if wheel_dir else f"torch=={build.version}"
-        return [Attempt((build.requirement,), source), Attempt((whatever_is_there,), source)]
+        return [Install((build.requirement,), source), Install((whatever_is_there,), source)]
     # A site's own mirror comes first: many clusters reach nothing else.
-    return [Attempt((build.mirror_requirement,), {}), Attempt((build.requirement,), {"PIP_INDEX_URL": build.index_url})]
+    return [Install((build.mirror_requirement,), {}), Install((build.requirement,), {"PIP_INDEX_URL": build.index_url})]

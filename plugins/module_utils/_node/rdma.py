@@ -9,10 +9,10 @@ from pathlib import Path
 
 from .._core.counters import LINK_ERRORS, PATH_ERRORS
 from .._core.facts import Gid, RdmaPort
+from .._core.vendors.known import vendor_of
 from . import pci, sysfs
 
-# udev renames devices freely, so only the PCI id says who made one.
-_VENDORS = {"0x14e4": "broadcom", "0x1dd8": "pensando", "0x15b3": "mellanox", "0x1d0f": "amazon", "0x8086": "intel"}
+_UNREADABLE = 2**64 - 1  # what some drivers give for a counter that they cannot read
 
 
 def read_rdma(root: Path) -> list[RdmaPort]:
@@ -34,12 +34,13 @@ def _port(device: Path, port: Path, verbs_device: str | None) -> RdmaPort:
     pci_path = sysfs.pci_path(device / "device")
     rate = re.match(r"([0-9]{1,5}(?:\.[0-9]+)?) Gb", sysfs.text(port / "rate") or "")
     in_software = (device / "parent").exists()  # Soft-RoCE and its like make their rate up
-    manages_switch = "SW_MNG" in (sysfs.text(device / "device/vpd") or "") if vendor_id == "0x15b3" else False
+    mark = vendor_of(vendor_id).not_a_nic_mark
+    manages_switch = mark is not None and mark in (sysfs.text(device / "device/vpd") or "")
     gids = _gids(port)
     return RdmaPort(
         device=device.name,
         port=int(port.name),
-        vendor=_VENDORS.get(vendor_id or "", vendor_id),
+        vendor=vendor_of(vendor_id).name or vendor_id,
         vendor_id=vendor_id,
         device_id=sysfs.text(device / "device/device"),
         driver=sysfs.link_name(device / "device/driver"),
@@ -70,7 +71,7 @@ def _counters(port: Path) -> dict[str, int] | None:
             if error.errno == errno.EINVAL and path.parent.name == "counters":
                 return None  # each further read of a restricted function would add an error to the kernel log
             continue
-        if re.fullmatch(rb"[0-9]{1,20}", value) and int(value) != 2**64 - 1:  # ionic's word for unreadable
+        if re.fullmatch(rb"[0-9]{1,20}", value) and int(value) != _UNREADABLE:
             counters[path.name] = int(value)
     return counters
 

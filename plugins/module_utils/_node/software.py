@@ -8,16 +8,18 @@ from pathlib import Path
 
 from .._core.errors import PreflightError
 from .._core.records import Json
+from .._core.vendors.known import VENDORS
 from . import sysfs
 from .tools import Tools
 
 _LIBRARY_FOLDERS = (
-    "usr/local/lib", "opt/rocm/lib", "opt/amd-anp/build", "workspace/amd-anp/build",
-    "opt/amazon/efa/lib", "opt/amazon/efa/lib64", "opt/amazon/ofi-nccl/lib", "opt/amazon/ofi-nccl/lib64",
-    "opt/amazon/ofi-nccl/lib/x86_64-linux-gnu", "opt/amazon/ofi-nccl/lib/aarch64-linux-gnu",
-    "opt/amazon/aws-ofi-nccl/lib", "opt/aws-ofi-nccl/lib",
-    "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64",
-)  # fmt: skip
+    "usr/local/lib",
+    "opt/rocm/lib",
+    *(folder for vendor in VENDORS for folder in vendor.library_folders),
+    "usr/lib/x86_64-linux-gnu",
+    "usr/lib/aarch64-linux-gnu",
+    "usr/lib64",
+)
 
 
 def read_libraries(tools: Tools) -> Json:
@@ -31,19 +33,16 @@ def read_libraries(tools: Tools) -> Json:
         path = first(pattern)
         return f"/{path.parent.relative_to(tools.root)}" if path else None
 
-    verbs, ionic = first("libibverbs.so.1.*.*.*"), first("libionic.so*")
+    verbs = first("libibverbs.so.1.*.*.*")
     release = re.fullmatch(r"libibverbs\.so\.1\.[0-9]+\.([0-9]{1,4})\..*", verbs.name) if verbs else None
-    return {
-        "rdma_core": int(release[1]) if release else None,
-        "broadcom_provider": folder_of("libbnxt_re*.so"),  # Broadcom's own; rdma-core's is in a subfolder
-        "anp_plugin": folder_of("librccl-anp.so"),
-        "rccl_net_plugin": folder_of("librccl-net.so"),
-        "ofi_plugin": folder_of("libnccl-net-ofi.so"),
-        "nccl_net_plugin": folder_of("libnccl-net.so"),
-        "libfabric": folder_of("libfabric.so.1"),
-        "ionic_has_gda": b"ionic_dv_qp_set_gda" in ionic.read_bytes() if ionic else None,
-        "perftest": bool(tools.find("ib_write_bw")),
-    }
+    found: Json = {"rdma_core": int(release[1]) if release else None}
+    for vendor in VENDORS:
+        for fact, pattern in vendor.libraries.items():
+            found[fact] = folder_of(pattern)
+        for fact, (pattern, symbol) in vendor.symbols.items():
+            library = first(pattern)
+            found[fact] = symbol in library.read_bytes() if library else None
+    return {**found, "perftest": bool(tools.find("ib_write_bw"))}
 
 
 def verbs_devices(tools: Tools) -> list[str]:

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from .._core.errors import PreflightError
+from .._core.facts import Torch
 from .._core.records import Json
 from .._core.text import last_lines
 from .._core.torch_builds import fitting_build, mismatch
@@ -168,7 +169,7 @@ class Venv:
         if nobody_is_listening():
             raise PreflightError(f"gave up {doing}: the controller is gone.")
 
-    def _prove(self, advice: str) -> Json:
+    def _prove(self, advice: str) -> Torch:
         command = [str(self.python), "-c", _DESCRIBE_TORCH]
         try:
             remaining_s = max(1, self._deadline - time.monotonic())
@@ -176,7 +177,7 @@ class Venv:
         except (OSError, subprocess.SubprocessError) as error:
             cause = last_lines(error.stderr, 1) if isinstance(error, subprocess.CalledProcessError) else error
             raise PreflightError(f"{self.python} cannot import torch: {cause}. {advice}") from None
-        torch: Json = json.loads(done.stdout.splitlines()[-1])
+        torch: Torch = json.loads(done.stdout.splitlines()[-1])
         problem = mismatch(self._gpu_vendor, torch)
         if problem:
             raise PreflightError(f"in {self.path}, {problem}.")

@@ -14,14 +14,14 @@ _GRACE_S = 30  # beyond the run's deadline, for a watcher that has itself been k
 
 def collect(journal: Journal, show: Callable[[str], None]) -> bool:
     """Returns whether to launch again."""
-    number, parent = journal.get("attempt") or 1, os.getppid()
-    journal.put("all_launched", number, value=True)
-    groups = [name for name in journal.get("groups") if not journal.get("finished", name)]
-    led = [name for name in groups if journal.get("leader", name, number)]
-    shown = journal.get("shown") or 0
+    attempt, parent = journal.attempt, os.getppid()
+    journal.all_launched.put(attempt, value=True)
+    groups = [name for name in journal.group_names.take() if not journal.finished.has(name)]
+    led = [name for name in groups if journal.leader.has(name, attempt)]
+    shown = journal.shown.get() or 0
     while True:
-        running = not all(journal.get("ended", name, number) for name in led)
-        for line in journal.entries("progress")[shown:]:
+        running = not all(journal.ended.has(name, attempt) for name in led)
+        for line in journal.progress.entries()[shown:]:
             show(line)
             shown += 1
         if os.getppid() != parent:
@@ -30,33 +30,34 @@ def collect(journal: Journal, show: Callable[[str], None]) -> bool:
         if not running or journal.seconds_left() < -_GRACE_S:
             break
         time.sleep(0.05)
-    journal.put("shown", value=shown)
+    journal.shown.put(value=shown)
     if journal.is_out_of_time():
         return False
-    again = [name for name in groups if not _settle(journal, name, number, show)]
-    if again and number == MOST_ATTEMPTS:
+    again = [name for name in groups if not _settle(journal, name, attempt, show)]
+    if again and attempt == MOST_ATTEMPTS:
         journal.stop(f"{MOST_ATTEMPTS} leaders in a row were lost or could not be reached by the other hosts")
         return False
-    journal.put("attempt", value=number + 1)
+    journal.attempts.put(value=attempt + 1)
     return bool(again)
 
 
-def _settle(journal: Journal, group: str, number: int, show: Callable[[str], None]) -> bool:
+def _settle(journal: Journal, group: str, attempt: int, show: Callable[[str], None]) -> bool:
     """Name the hosts that fell out of this attempt. Returns whether the group is finished."""
-    hosts = [member["name"] for member in journal.get("group", group)["members"]]
-    leader, ended = journal.get("leader", group, number), journal.get("ended", group, number)
-    turned_away = {host: why for host in hosts if (why := journal.get("turned_away", host, number))}
-    launched = [host for host in hosts if journal.get("launched", host, number)]
-    if leader and ended["how"] == "lost":
-        journal.add_problem(leader["host"], "host.lost", f"It led its group and stopped answering: {ended['trouble']}.")
-    elif leader and (ended["how"] == "cut_off" or (len(launched) == 1 and len(turned_away) > 1)):
-        address, port = leader["at"]
-        journal.add_problem(leader["host"], "setup.network", f"No other host could reach it at {address} port {port}.")
+    hosts = [member.name for member in journal.group.take(group).members]
+    leader, ended = journal.leader.get(group, attempt), journal.ended.get(group, attempt)
+    turned_away = {host: why for host in hosts if (why := journal.turned_away.get(host, attempt))}
+    launched = [host for host in hosts if journal.launched.has(host, attempt)]
+    nobody_came = len(launched) == 1 and len(turned_away) > 1
+    if leader and ended and ended.how == "lost":
+        journal.add_problem(leader.host, "host.lost", f"It led its group and stopped answering: {ended.trouble}.")
+    elif leader and ended and (ended.how == "cut_off" or nobody_came):
+        message = f"No other host could reach it at {leader.address} port {leader.port}."
+        journal.add_problem(leader.host, "setup.network", message)
     else:
         for host in set(hosts) - set(launched):
             check = "setup.network" if host in turned_away else "setup.launch"
             journal.add_problem(host, check, f"Its runner {turned_away.get(host, 'was never launched')}.")
-        journal.put("finished", group, value=True)
+        journal.finished.put(group, value=True)
         return True
-    show(f"group {group} has lost its leader {leader['host']}; launching again without it")
+    show(f"group {group} has lost its leader {leader.host}; launching again without it")
     return False

@@ -6,116 +6,198 @@ inventory. So the steps share their findings here, and a report can be made from
 
 from __future__ import annotations
 
-import hashlib
-import json
 import time
-from collections.abc import Iterable
-from dataclasses import asdict
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from ...module_utils._core.checks import finding
-from ...module_utils._core.records import Finding, HostRecord, Json, Measurement, from_json
-from ...module_utils._core.settings import Settings
-from ...module_utils._node.files import write_atomically
+from ...module_utils._core.facts import Afterwards, Facts, Torch
+from ...module_utils._core.records import (
+    Finding,
+    Group,
+    HostRecord,
+    Json,
+    Measurement,
+    Member,
+    Rail,
+    RenderedProfile,
+    Startup,
+    from_json,
+)
+from ...module_utils._core.settings import RunSettings, Settings, run_settings, whole_settings
+from .._diagnosis.verdict.startup import own_trouble
+from .shelves import Log, Shelf
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    id: str
+    folder: str  # of its report
+    started: str
+    deadline: float  # by the monotonic clock
+    settings: Json  # those that were given for the whole run
+    hosts: tuple[str, ...]
+    secret: str
+    controller_pid: int
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A host's part in the traffic."""
+
+    group: str
+    member: Member
+
+    @classmethod
+    def load(cls, data: Json) -> Assignment:
+        return cls(data["group"], Member.load(data["member"]))
+
+
+@dataclass(frozen=True)
+class Elected:
+    """A group's leader."""
+
+    host: str
+    address: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Of a leader."""
+
+    how: str  # done, cut_off, stopped or lost
+    trouble: str
 
 
 class Journal:
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
-
-    def path(self, kind: str, *about: object) -> Path:
-        """Names of hosts and groups are hashed, because they may hold any character."""
-        return self.folder / f"{kind}-{hashlib.sha256(json.dumps(about).encode()).hexdigest()[:24]}"
-
-    def put(self, kind: str, *about: object, value: Any) -> None:
-        write_atomically(self.path(kind, *about), json.dumps(value).encode())
-
-    def get(self, kind: str, *about: object) -> Any:
-        try:
-            return json.loads(self.path(kind, *about).read_bytes())
-        except FileNotFoundError:
-            return None
-
-    def append(self, kind: str, *about: object, values: Iterable[Any]) -> None:
-        with self.path(kind, *about).open("ab", buffering=0) as stream:
-            stream.write(json.dumps(list(values)).encode() + b"\n")
-
-    def entries(self, kind: str, *about: object) -> list[Any]:
-        path = self.path(kind, *about)
-        whole_lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return [value for line in whole_lines for value in json.loads(line)]
+        self.folder = at = Path(folder)
+        # About the run
+        self.opened = Shelf[OpenRun](at, "run", partial(from_json, OpenRun))
+        self.stopped = Shelf[str](at, "stopped")  # why
+        self.group_names = Shelf[list[str]](at, "groups")
+        self.attempts = Shelf[int](at, "attempt")
+        self.progress = Log[str](at, "progress")
+        self.shown = Shelf[int](at, "shown")  # lines of progress
+        self.stages = Shelf[list[str]](at, "stages")  # those that the callback announces; unset without it
+        self.summary = Shelf[list[tuple[str, str]]](at, "summary")  # once it is judged
+        # By host
+        self.own_settings = Shelf[Json](at, "settings")
+        self.facts = Shelf[Facts](at, "facts")
+        self.payloads = Shelf[list[str]](at, "payloads")  # the digests of those that it has
+        self.rails = Shelf[list[Rail]](at, "rails", lambda rails: [from_json(Rail, rail) for rail in rails])
+        self.profile = Shelf[RenderedProfile](at, "profile", partial(from_json, RenderedProfile))
+        self.assignment = Shelf[Assignment](at, "assignment", Assignment.load)
+        self.venv_python = Shelf[str](at, "venv")
+        self.startup = Shelf[Startup](at, "startup", partial(from_json, Startup))
+        self.torch = Shelf[Torch](at, "torch")
+        self.left_out = Shelf[bool](at, "left-out")  # by its leader, for what its startup showed
+        self.after = Shelf[Afterwards](at, "after")
+        self.problem = Shelf[Finding](at, "problem", partial(from_json, Finding))
+        self.fails = Shelf[str](at, "fails")  # why its last task does
+        # By group
+        self.group = Shelf[Group](at, "group", Group.load)
+        self.measured = Log[Measurement](at, "measurements", partial(from_json, Measurement))
+        self.finished = Shelf[bool](at, "finished")
+        # By attempt, after the group or host
+        self.all_launched = Shelf[bool](at, "all-launched")
+        self.leader = Shelf[Elected](at, "leader", partial(from_json, Elected))
+        self.ended = Shelf[Ending](at, "ended", partial(from_json, Ending))
+        self.launched = Shelf[bool](at, "launched")
+        self.turned_away = Shelf[str](at, "turned-away")  # why it could not reach its leader
 
     @cached_property
-    def run(self) -> Json:
-        return dict(self.get("run"))
+    def run(self) -> OpenRun:
+        return self.opened.take()
+
+    @cached_property
+    def shared(self) -> RunSettings:
+        return run_settings(self.run.settings)
+
+    def settings(self, host: str) -> Settings:
+        return whole_settings(self.run.settings, self.own_settings.get(host) or {})
 
     @property
     def report_folder(self) -> Path:
-        return Path(self.run["folder"])
+        return Path(self.run.folder)
+
+    @property
+    def payload(self) -> Path:
+        return self.folder / "payload.pyz"
+
+    @property
+    def attempt(self) -> int:
+        """Runners are launched again after a leader is lost."""
+        return self.attempts.get() or 1
 
     def seconds_left(self) -> float:
-        return float(self.run["deadline"]) - time.monotonic()
+        return self.run.deadline - time.monotonic()
 
     def is_out_of_time(self) -> bool:
         if self.seconds_left() <= 0:
-            self.stop(f"the run reached preflight_timeout_s ({self.settings().timeout_s:g} s)")
+            self.stop(f"the run reached preflight_timeout_s ({self.shared.timeout_s:g} s)")
         return self.seconds_left() <= 0
 
-    def settings(self, host: str | None = None) -> Settings:
-        return Settings(**self.run["settings"], **(self.get("settings", host) or {}))
+    def stop(self, reason: str) -> None:
+        if not self.stopped.has():
+            self.stopped.put(value=reason)
 
-    def put_facts(self, host: str, facts: Json, *, heard_s: float) -> None:
+    def put_facts(self, host: str, facts: Facts, *, heard_s: float) -> None:
         """`heard_s` is when they arrived, by our clock, with which the host's is compared."""
         facts["system"]["clock_offset_s"] = round(facts["system"].pop("time_s") - heard_s, 1)
-        self.put("facts", host, value=facts)
+        self.facts.put(host, value=facts)
+
+    def is_out(self, host: str) -> bool:
+        return self.problem.has(host) or self.left_out.has(host)
 
     def add_problem(self, host: str, check: str, message: str, component: str | None = None) -> None:
         """A host's first problem stops it, and is the one that is kept."""
-        if not self.has_problem(host):
-            self.put("problem", host, value=asdict(finding(check, host, message, component)))
+        if not self.is_out(host):
+            self.problem.put(host, value=finding(check, host, message, component))
 
     def record(self, group: str, event: Json) -> str | None:
         """Take in what a group's leader reports. Returns any line of progress."""
         if event["event"] == "measured":
-            self.append("measurements", group, values=event["measurements"])
+            self.measured.append(group, values=event["measurements"])
         elif event["event"] == "round":
             return f"group {group}, round {event['number']}: {event['text']}"
-        elif event["event"] == "ready":
-            self.put("torch", event["host"], value=event["torch"])
+        elif event["event"] == "started":
+            self._put_startup(event["host"], from_json(Startup, event["startup"]))
         elif event["event"] == "after":
-            self.put("after", event["host"], value=event["after"])
-        elif event["event"] == "problem":
-            self.add_problem(event["host"], event["check"], event["message"], event["component"])
-            return f"{event['host']} drops out: {event['check']}"
+            self.after.put(event["host"], value=event["after"])
+        elif event["event"] == "left_out":
+            self.left_out.put(event["host"], value=True)
+            return f"{event['host']} drops out: {event['why']}"
+        elif event["event"] == "lost":
+            self.add_problem(event["host"], "host.lost", f"Its runner stopped answering: {event['why']}.")
+            return f"{event['host']} drops out: host.lost"
         return None
+
+    def _put_startup(self, host: str, startup: Startup) -> None:
+        self.startup.put(host, value=startup)
+        if startup.torch and not own_trouble(host, startup):
+            self.torch.put(host, value=startup.torch)
 
     def takes_environment(self, host: str) -> bool:
         """A busy host's job may be using the files that an earlier run wrote."""
-        rendered = self.path("profile", host).exists()
-        return rendered and (self.settings(host).allow_busy or not self.get("facts", host)["busy"])
-
-    def has_problem(self, host: str) -> bool:
-        return self.path("problem", host).exists()
-
-    def stop(self, reason: str) -> None:
-        if not self.get("stopped"):
-            self.put("stopped", value=reason)
+        return self.profile.has(host) and (self.settings(host).allow_busy or not self.facts.take(host)["busy"])
 
     def hosts(self) -> dict[str, HostRecord]:
-        return {
-            name: HostRecord(
-                settings=self.get("settings", name) or {},
-                facts=self.get("facts", name),
-                profile=self.get("profile", name),
-                torch=self.get("torch", name),
-                after=self.get("after", name),
-                problems=(from_json(Finding, problem),) if (problem := self.get("problem", name)) else (),
-            )
-            for name in self.get("hosts")
-        }
+        return {name: self._host(name) for name in self.run.hosts}
+
+    def _host(self, name: str) -> HostRecord:
+        problem = self.problem.get(name)
+        return HostRecord(
+            settings=self.own_settings.get(name) or {},
+            facts=self.facts.get(name),
+            profile=self.profile.get(name),
+            torch=self.torch.get(name),
+            after=self.after.get(name),
+            problems=(problem,) if problem else (),
+            startup=self.startup.get(name),
+        )
 
     def measurements(self) -> list[Measurement]:
-        groups = self.get("groups") or []
-        return [from_json(Measurement, item) for group in groups for item in self.entries("measurements", group)]
+        return [item for group in self.group_names.get() or () for item in self.measured.entries(group)]

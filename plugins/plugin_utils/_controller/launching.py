@@ -4,73 +4,81 @@ from __future__ import annotations
 
 import base64
 import fcntl
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable
 
+from ...module_utils._core.job import Job
 from ...module_utils._core.records import Json
 from ...module_utils._node.launch import digest_of, start_runner
-from .job import leader_brief, runner_job
-from .journal import Journal
+from .job import hardware_of, launch_of, leader_brief
+from .journal import Elected, Journal
 from .watcher import Shell, start_watcher
 
 
 @dataclass(frozen=True)
 class Transport:
-    execute: Callable[[Json, float], Json]  # runs the module with these arguments, within so many seconds
+    execute: Callable[[Json, float], Json]  # runs the host's step with this request, within so many seconds
     shell: Shell
     # Where a detached process would be killed, as in Slurm: the local command that runs one on the host.
     in_foreground: Callable[[Sequence[str]], list[str]] | None
 
 
 def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
-    place = journal.get("place", host)
-    if journal.get("finished", place["group"]):
+    group, attempt = journal.assignment.take(host).group, journal.attempt
+    if journal.finished.has(group):
         return {"skipped": True, "msg": "Its group is measured."}
-    attempt = (place["group"], journal.get("attempt") or 1)
-    with journal.path("election", *attempt).open("w") as election:
+    job = _job(journal, host, from_outside=bool(transport.in_foreground))
+    with journal.leader.path(group, attempt).with_suffix(".election").open("w") as election:
         fcntl.flock(election, fcntl.LOCK_EX)
-        leader = journal.get("leader", *attempt)
+        leader = journal.leader.get(group, attempt)
         if leader is None:
-            result = _launch(
-                journal, host, transport, {"lead": leader_brief(journal, place["group"]), "leader_at": None}
-            )
+            result = _launch(journal, replace(job, lead=leader_brief(journal, group)), transport)
             if "port" in result:
-                journal.put("leader", *attempt, value={"host": host, "at": [result["address"], result["port"]]})
+                journal.leader.put(group, attempt, value=Elected(host, result["address"], result["port"]))
     if leader:
-        result = _launch(journal, host, transport, {"lead": None, "leader_at": leader["at"]})
+        result = _launch(journal, replace(job, leader_at=(leader.address, leader.port)), transport)
     elif "port" in result:
-        start_watcher(journal, attempt, result, transport.shell)
+        start_watcher(journal, group, attempt, result, transport.shell)
     if leader and result.get("check") == "setup.network":
         # Whose fault this is shows only when the others have tried too.
-        journal.put("turned_away", host, attempt[1], value=result["msg"])
+        journal.turned_away.put(host, attempt, value=result["msg"])
         return {"skipped": True, "msg": result["msg"]}
     if "port" in result:
-        journal.put("launched", host, attempt[1], value=True)
+        journal.launched.put(host, attempt, value=True)
     return result
 
 
-def _launch(journal: Journal, host: str, transport: Transport, role: Json) -> Json:
-    settings, attempt = journal.settings(host), journal.get("attempt") or 1
-    payload, member = journal.path("payload").read_bytes(), journal.get("place", host)["member"]
-    job = {
-        **runner_job(settings, journal.get("facts", host), journal.get("profile", host), member),
-        **role,
-        **(journal.get("venv", host) or {}),
-        "name": f"{journal.run['id']}-{attempt}",
-        "secret": journal.run["secret"],
-        "settings": journal.run["settings"],
-        "seconds_left": journal.seconds_left(),
-        "payload_digest": digest_of(payload),
-        "lock_wait_s": 2 * settings.host_timeout_s if attempt > 1 else 0,
-        "started_from_outside": bool(transport.in_foreground),
-    }
-    arguments = {"job": json.dumps(job)}
-    if job["payload_digest"] not in journal.get("payloads", host):
-        arguments["payload"] = base64.b64encode(payload).decode()
-    result = transport.execute(arguments, job["lock_wait_s"] + job["answer_timeout_s"])
+def _job(journal: Journal, host: str, *, from_outside: bool) -> Job:
+    settings, member, attempt = journal.settings(host), journal.assignment.take(host).member, journal.attempt
+    launch = launch_of(
+        settings, name=f"{journal.run.id}-{attempt}", payload_digest=digest_of(journal.payload.read_bytes())
+    )
+    launch = replace(
+        launch,
+        python=journal.venv_python.get(host) or launch.python,
+        lock_wait_s=2 * settings.host_timeout_s if attempt > 1 else 0,
+        from_outside=from_outside,
+    )
+    return Job(
+        member=member,
+        hardware=hardware_of(journal.facts.take(host), member),
+        profile=journal.profile.take(host),
+        shared_settings=journal.run.settings,
+        own_settings=journal.own_settings.take(host),
+        launch=launch,
+        secret=journal.run.secret,
+        seconds_left=journal.seconds_left(),
+    )
+
+
+def _launch(journal: Journal, job: Job, transport: Transport) -> Json:
+    host, launch = job.member.name, job.launch
+    job = replace(job, seconds_left=journal.seconds_left())  # the election may have taken a while
+    has_it = launch.payload_digest in journal.payloads.take(host)
+    payload = "" if has_it else base64.b64encode(journal.payload.read_bytes()).decode()
+    result = transport.execute({"job": job, "payload": payload}, launch.lock_wait_s + launch.answer_timeout_s)
     if transport.in_foreground and "command" in result:
-        command = transport.in_foreground(result["command"])
-        return start_runner(job, result, command=command, log=journal.path("step", host, attempt))
+        log = journal.launched.path(host, journal.attempt).with_suffix(".log")
+        return start_runner(job, result, command=transport.in_foreground(result["command"]), log=log)
     return result

@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.records import Json, Measurement, from_json
-from ...module_utils._core.settings import FIELDS, PREFIX
+from ...module_utils._core.records import Json
+from ...module_utils._core.report import Report
+from ...module_utils._core.settings import FIELDS, PREFIX, split_settings
 from ...module_utils._core.text import listing
 from .._report.document import build_report
 from .._report.folder import new_folder, write_report
-from .._report.stored import load_baseline, load_report, reading, records_of, report_path
+from .._report.stored import load_baseline, load_report, reading, report_path
 from .lifecycle import checked_outputs
-from .validation import host_settings, split_settings
+from .validation import checked_values
 
 _JUDGING = {
     *(name for name in FIELDS if name.endswith("_ratio")),
@@ -21,9 +22,9 @@ _JUDGING = {
 }
 
 
-def rejudge(stored: Path, variables: Json) -> tuple[Json, Path]:
+def rejudge(stored: Path, variables: Json) -> tuple[Report, Path]:
     """A variable that is empty takes a stored setting away. Returns the new report and its folder."""
-    given, path = host_settings(variables), report_path(stored)
+    given, path = checked_values(variables), report_path(stored)
     if fixed := given.keys() - _JUDGING:
         names = listing(PREFIX + name for name in fixed)
         raise PreflightError(
@@ -36,11 +37,10 @@ def rejudge(stored: Path, variables: Json) -> tuple[Json, Path]:
         return {**{name: value for name, value in settings.items() if name not in touched}, **new}
 
     with reading(path):
-        settings = checked_outputs(updated(old["run"]["settings"], shared))
-        run = {**old["run"], "settings": settings, "rejudged_from": old["run"]["id"]}
-        hosts = {name: replace(host, settings=updated(host.settings, own)) for name, host in records_of(old).items()}
-        measurements = [from_json(Measurement, item) for item in old["measurements"]]
-        report = build_report(run, hosts, measurements, load_baseline(settings.get("baseline")))
+        settings = checked_outputs(updated(old.run.settings, shared))
+        run = replace(old.run, settings=settings, rejudged_from=old.run.id)
+        hosts = {name: replace(host, settings=updated(host.settings, own)) for name, host in old.records.items()}
+        report = build_report(run, hosts, old.measurements, load_baseline(settings.get("baseline")))
     in_run_folder = path.parent.name.startswith("preflight-")
     beside, name = (path.parents[1], path.parent.name) if in_run_folder else (path.parent, path.stem)
     folder = new_folder(Path(given.get("report_dir", beside)).expanduser().absolute(), f"{name}-rejudged")

@@ -11,13 +11,13 @@ from typing import Any
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.parallelism import axis_names
 from ...module_utils._core.records import Json
-from ...module_utils._core.settings import FIELDS, PREFIX, Settings, read_settings
+from ...module_utils._core.settings import PREFIX, read_settings, run_settings, split_settings, whole_settings
 from ...module_utils._core.text import listing
 from .._profiles.catalogue import resolve_profile
 from .policy import read_rules, read_waivers
 
 
-def host_settings(variables: Mapping[str, Any]) -> Json:
+def checked_values(variables: Mapping[str, Any]) -> Json:
     """One host's `preflight_*` variables, checked, and with the controller's files resolved."""
     values = read_settings(variables)
     for name, resolve in (
@@ -31,7 +31,7 @@ def host_settings(variables: Mapping[str, Any]) -> Json:
                 values[name] = resolve(values[name])
         except PreflightError as error:
             raise PreflightError(f"{PREFIX}{name}: {error}") from None
-    settings = Settings(**values)
+    settings = whole_settings(*split_settings(values))
     if settings.rail_fail_ratio > settings.rail_warn_ratio:
         raise PreflightError("preflight_rail_fail_ratio must not be above preflight_rail_warn_ratio.")
     if settings.index_url and settings.wheel_dir:
@@ -55,7 +55,7 @@ def _requirements(entries: Sequence[str]) -> list[str]:
     return [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")]
 
 
-def run_settings(checked: Mapping[str, Json]) -> Json:
+def shared_values(checked: Mapping[str, Json]) -> Json:
     """From each host's `settings` or `error`, the settings that hold for the whole run."""
     errors = defaultdict(list)
     for host, result in checked.items():
@@ -67,19 +67,12 @@ def run_settings(checked: Mapping[str, Json]) -> Json:
         ]
         raise PreflightError(" ".join(said[:5]))
     first, *others = checked
-    shared = [name for name, item in FIELDS.items() if not item.metadata["per_host"]]
-    defaults = vars(Settings())
+    defaults = vars(run_settings({}))
     for host in others:
-        for name in shared:
-            one, other = (checked[each]["settings"].get(name, defaults[name]) for each in (first, host))
+        for name, default in defaults.items():
+            one, other = (checked[each]["settings"].get(name, default) for each in (first, host))
             if one != other:
                 raise PreflightError(
                     f"{PREFIX}{name} holds for the whole run, but is {one!r} for {first} and {other!r} for {host}."
                 )
     return split_settings(checked[first]["settings"])[0]
-
-
-def split_settings(values: Json) -> tuple[Json, Json]:
-    """Those of the whole run, and those of one host."""
-    own = {name: value for name, value in values.items() if FIELDS[name].metadata["per_host"]}
-    return {name: value for name, value in values.items() if name not in own}, own

@@ -19,23 +19,23 @@ from typing import Callable, NoReturn
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
 from ...module_utils._core.text import last_lines
-from .._payload.logbook import MARKER
-from .journal import Journal
+from .._payload.coordination.event_log import MARKER
+from .journal import Ending, Journal
 
 Shell = Callable[[str], str]  # runs a command on the host and returns its output
-Attempt = tuple[str, int]  # a group, and which launch of it
 
 
-def start_watcher(journal: Journal, attempt: Attempt, runner: Json, shell: Shell) -> None:
+def start_watcher(journal: Journal, group: str, attempt: int, runner: Json, shell: Shell) -> None:
     if os.fork() == 0:
         os.setsid()  # its own process group, so that it can end together with a stuck ssh
-        _Watcher(journal, attempt, runner, shell).watch()
+        _Watcher(journal, group, attempt, runner, shell).watch()
 
 
 class _Watcher:
-    def __init__(self, journal: Journal, attempt: Attempt, runner: Json, shell: Shell) -> None:
-        self._journal, self._attempt, self._runner, self._shell = journal, attempt, runner, shell
-        self._patience_s = journal.settings().host_timeout_s + 5
+    def __init__(self, journal: Journal, group: str, attempt: int, runner: Json, shell: Shell) -> None:
+        self._journal, self._group, self._attempt = journal, group, attempt
+        self._runner, self._shell = runner, shell
+        self._patience_s = journal.shared.host_timeout_s + 5
         self._trouble = f"it was silent for {self._patience_s:g} s"
 
     def watch(self) -> NoReturn:
@@ -48,7 +48,7 @@ class _Watcher:
 
     def _end(self, how: str) -> NoReturn:
         with suppress(OSError):  # the journal goes when Ansible ends
-            self._journal.put("ended", *self._attempt, value={"how": how, "trouble": self._trouble})
+            self._journal.ended.put(self._group, self._attempt, value=Ending(how, self._trouble))
         os.killpg(0, signal.SIGKILL)
         os._exit(1)
 
@@ -57,7 +57,7 @@ class _Watcher:
         signal.setitimer(signal.ITIMER_REAL, self._patience_s)
         while True:
             stop = self._must_stop()
-            all_launched = bool(self._journal.get("all_launched", self._attempt[1]))
+            all_launched = self._journal.all_launched.has(self._attempt)
             reply = self._ask({"call": next(calls), "offset": offset, "stop": stop, "all_launched": all_launched})
             if reply is None:
                 time.sleep(1)
@@ -67,8 +67,8 @@ class _Watcher:
             for event in map(json.loads, reply["lines"].splitlines()):
                 if event["event"] in ("done", "cut_off"):
                     return str(event["event"])
-                if line := self._journal.record(self._attempt[0], event):
-                    self._journal.append("progress", values=[line])
+                if line := self._journal.record(self._group, event):
+                    self._journal.progress.append(values=[line])
             if stop:
                 return "stopped"
             if not reply["alive"]:
@@ -77,12 +77,10 @@ class _Watcher:
 
     def _must_stop(self) -> bool:
         try:
-            os.kill(self._journal.run["controller_pid"], 0)
+            os.kill(self._journal.run.controller_pid, 0)
         except OSError:
             return True
-        return (
-            not self._journal.folder.exists() or bool(self._journal.get("stopped")) or self._journal.seconds_left() < 0
-        )
+        return not self._journal.folder.exists() or self._journal.stopped.has() or self._journal.seconds_left() < 0
 
     def _ask(self, orders: Json) -> Json | None:
         try:

@@ -13,7 +13,13 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._node.files import write_atomically
 
 _PLUGINS = Path(__file__).resolve().parents[2]
-_RUNNER = ("module_utils/_core", "module_utils/_node", "plugin_utils/_diagnosis", "plugin_utils/_payload")
+_RUNNER = (
+    "module_utils/_core",
+    "module_utils/_node",
+    "plugin_utils/_diagnosis",
+    "plugin_utils/_payload",
+    "plugin_utils/_entry",
+)
 _DIRECT = tuple(f"plugin_utils/{name}" for name in ("_direct", "_controller", "_profiles", "_report", "_slurm"))
 _LIBRARIES = {"jinja2": "Jinja2", "markupsafe": "MarkupSafe", "yaml": "PyYAML", "jmespath": "jmespath"}
 # Not ansible_collections, which an Ansible that is installed beside torch could shadow.
@@ -23,7 +29,7 @@ _MAIN = f"""import sys
 if sys.version_info < (3, 9):
     sys.exit("gpufleet.preflight needs Python 3.9 or later, and %s is older." % sys.executable)
 
-from {_TOP}.plugin_utils._payload.cli import main
+from {_TOP}.plugin_utils._entry.commands import main
 
 main()
 """

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from ...module_utils._core.facts import Facts
+from ...module_utils._core.facts import Facts, Torch
 from ...module_utils._core.rails import ports_of
-from ...module_utils._core.records import Json, Rail
+from ...module_utils._core.records import Rail
 from ...module_utils._core.text import listing
 from .votes import majority
 
@@ -32,7 +32,7 @@ def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str,
         yield "NIC driver", "NIC driver", ports[0][1]["driver_version"]
 
 
-def all_versions(facts: Facts, rails: Sequence[Rail], torch: Json | None) -> dict[str, str]:
+def all_versions(facts: Facts, rails: Sequence[Rail], torch: Torch | None) -> dict[str, str]:
     """One text for each kind. Parts of a host that differ from each other are all in it."""
     found = defaultdict(set)
     for what, __, version in versions_of(facts, rails):

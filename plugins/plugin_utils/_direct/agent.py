@@ -8,23 +8,25 @@ from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Facts
+from ...module_utils._core.job import Job
 from ...module_utils._core.rails import every_nic
-from ...module_utils._core.records import Json, Rail, from_json
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.records import Json, Member, Rail, from_json
+from ...module_utils._core.settings import split_settings, whole_settings
 from ...module_utils._node.env_files import write_env_files
 from ...module_utils._node.inspection import inspect_host
-from ...module_utils._node.launch import digest_of, refusal, stage, start_runner
-from .._controller.job import runner_job
-from .._controller.validation import split_settings
-from .._payload.channel import Channel, connect
+from ...module_utils._node.launch import digest_of, failed_step, stage, start_runner
+from .._controller.job import hardware_of, launch_of
+from .._payload.coordination.channel import Channel, connect
 from .._profiles.render import env_files, render
-from .meeting import Note
 from .placement import Placement
+from .rendezvous import Note
 
 
 class Agent:
     def __init__(self, place: Placement, values: Json) -> None:
-        self._place, self._values, self._settings = place, values, Settings(**values)
+        self._place = place
+        self._shared, self._own = split_settings(values)
+        self._settings = whole_settings(self._shared, self._own)
 
     async def call(self, note: Note) -> Channel:
         place = self._place
@@ -51,7 +53,7 @@ class Agent:
                 launcher=self._settings.launcher,
             )
         except (PreflightError, OSError) as error:
-            channel.send("inspected", **refusal("setup.inspect", str(error)))
+            channel.send("inspected", **failed_step("setup.inspect", str(error)))
             return None
         channel.send("inspected", facts=facts)
         return facts
@@ -63,25 +65,26 @@ class Agent:
             profile = render(settings.profile, facts, _own_rails(facts, order["rails"]), settings.env)
             written = write_env_files(**env_files(profile, settings), check_mode=False)
         except (PreflightError, OSError) as error:
-            return refusal("setup.profile", f"cannot write the environment files: {error}")
+            return failed_step("setup.profile", f"cannot write the environment files: {error}")
         files = {key: written[key] for key in ("env_file", "conf_file")}
         if not order["member"]:
             return {"files": files}
-        payload = Path(sys.argv[0]).read_bytes()
-        job = {
-            **runner_job(settings, facts, profile, order["member"]),
-            "name": f"direct-{self._place.key}",
-            "secret": note.secret,
-            "settings": split_settings(self._values)[0],
-            "seconds_left": float(order["seconds_left"]),
-            "payload_digest": digest_of(payload),
-            "lead": None,
-            "leader_at": [leader_address, int(order["port"])],
-        }
+        payload, member = Path(sys.argv[0]).read_bytes(), Member.load(order["member"])
+        job = Job(
+            member=member,
+            hardware=hardware_of(facts, member),
+            profile=profile,
+            shared_settings=self._shared,
+            own_settings=self._own,
+            launch=launch_of(settings, name=f"direct-{self._place.key}", payload_digest=digest_of(payload)),
+            secret=note.secret,
+            seconds_left=float(order["seconds_left"]),
+            leader_at=(leader_address, int(order["port"])),
+        )
         try:
-            return {**start_runner(job, stage(job, payload)), "files": files}
+            return {**start_runner(job, stage(job.launch, payload)), "files": files}
         except (PreflightError, OSError) as error:
-            return {**refusal("setup.launch", f"cannot start the runner: {error}"), "files": files}
+            return {**failed_step("setup.launch", f"cannot start the runner: {error}"), "files": files}
 
 
 def _own_rails(facts: Facts, listed: list[Json]) -> list[Rail]:

@@ -6,31 +6,32 @@ import asyncio
 import os
 import signal
 import tempfile
+from dataclasses import asdict, replace
 from functools import partial
 
 from ...module_utils._core.records import Json
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import run_settings, split_settings
 from ...module_utils._core.text import counted, printable
 from .._controller import lifecycle
 from .._controller.job import leader_brief
 from .._controller.journal import Journal
-from .._payload.leader import Leader
+from .._payload.coordination.leader import Leader
 from .._report.terminal import summary
+from .agent_connections import AgentConnections
 from .placement import Placement
-from .reception import Reception
 
 
 class Coordinator:
     def __init__(self, place: Placement, values: Json, *, secret: str, address: str) -> None:
-        self._place, self._values, self._settings = place, values, Settings(**values)
+        self._place, self._values, self._settings = place, values, run_settings(split_settings(values)[0])
         self._secret, self._address = secret, address
-        self.reception = Reception(secret=secret, timeout_s=self._settings.host_timeout_s)
+        self.agents = AgentConnections(secret=secret, timeout_s=self._settings.host_timeout_s)
         self._leaders: dict[str, Leader] = {}
 
     async def run(self) -> bool:
         """Returns whether the run passed."""
         named = await asyncio.to_thread(self._place.hosts)
-        await self.reception.wait_for_all(self._place.tasks, patience_s=self._settings.join_timeout_s)
+        await self.agents.wait_for_all(self._place.tasks, patience_s=self._settings.join_timeout_s)
         with tempfile.TemporaryDirectory(prefix="preflight-") as scratch:
             journal = await asyncio.to_thread(self._open, named, scratch)
             work = asyncio.create_task(self._work(journal))
@@ -48,17 +49,17 @@ class Coordinator:
             report = await asyncio.to_thread(lifecycle.report, journal)
             for __, line in summary(report, journal.report_folder, silent=self._settings.silent):
                 print(line, flush=True)
-        await self.reception.dismiss(passed=report["passed"])
-        return bool(report["passed"])
+        await self.agents.dismiss(passed=report.passed)
+        return report.passed
 
     def _open(self, named: list[str], scratch: str) -> Journal:
-        guests, missing_tasks = self.reception.guests, self._place.tasks - self.reception.tasks
-        missing = [name for name in named if name not in guests]
+        joined, missing_tasks = self.agents.by_host, self._place.tasks - self.agents.tasks
+        missing = [name for name in named if name not in joined]
         if missing_tasks > 0 and not missing:
             missing = [f"the hosts of {counted(missing_tasks, 'task')}"]
         checked = {name: {"settings": self._values} for name in missing}
-        for name, guest in guests.items():
-            checked[name] = {"settings": {**({"switch": guest.switch} if guest.switch else {}), **self._values}}
+        for name, agent in joined.items():
+            checked[name] = {"settings": {**({"switch": agent.switch} if agent.switch else {}), **self._values}}
         journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getpid())
         for name in missing:
             message = f"Its task had not checked in {self._settings.join_timeout_s:g} s after the last of the others."
@@ -66,17 +67,17 @@ class Coordinator:
         return journal
 
     async def _work(self, journal: Journal) -> None:
-        self._say(f"inspecting {counted(len(self.reception.guests), 'host')}")
-        await asyncio.gather(*(self._take_facts(journal, name) for name in self.reception.guests))
+        self._say(f"inspecting {counted(len(self.agents.by_host), 'host')}")
+        await asyncio.gather(*(self._take_facts(journal, name) for name in self.agents.by_host))
         for line in await asyncio.to_thread(lifecycle.plan, journal):
             self._say(line)
         ports = {}
-        for group in journal.get("groups") if self._settings.chosen_tests else ():
+        for group in journal.group_names.take() if self._settings.chosen_tests else ():
             brief, record = leader_brief(journal, group), partial(self._record, journal, group)
             leader = Leader(brief, self._settings, secret=self._secret, host=self._place.host, record=record)
-            leader.may_be_cut_off = self._place.host in brief["expected"] or len(journal.get("groups")) == 1
+            leader.may_be_cut_off = self._place.host in brief.expected or len(journal.group_names.take()) == 1
             self._leaders[group], ports[group] = leader, await leader.listen(self._address, 0)
-        await asyncio.gather(*(self._prepare(journal, name, ports) for name in self.reception.guests))
+        await asyncio.gather(*(self._prepare(journal, name, ports) for name in self.agents.by_host))
         for leader in self._leaders.values():
             leader.all_launched = True
         await asyncio.gather(*(leader.lead() for leader in self._leaders.values()))
@@ -87,23 +88,25 @@ class Coordinator:
             journal.put_facts(name, answer["facts"], heard_s=answer["heard_s"])
 
     async def _prepare(self, journal: Journal, name: str, ports: dict[str, int]) -> None:
-        if journal.has_problem(name) or not journal.takes_environment(name):
+        if journal.is_out(name) or not journal.takes_environment(name):
             return
-        place = journal.get("place", name) if ports else None
-        self.reception.guests[name].channel.send(
+        assignment = journal.assignment.get(name) if ports else None
+        self.agents.by_host[name].channel.send(
             "prepare",
-            rails=journal.get("rails", name),
-            member=place and place["member"],
-            port=place and ports[place["group"]],
+            rails=[vars(rail) for rail in journal.rails.take(name)],
+            member=assignment and asdict(assignment.member),
+            port=assignment and ports[assignment.group],
             seconds_left=journal.seconds_left(),
         )
         answer = await self._answer(journal, name, self._settings.start_timeout_s)
-        journal.put("profile", name, value={**journal.get("profile", name), **answer.get("files", {})})
+        files = answer.get("files", {})
+        written = replace(journal.profile.take(name), env_file=files.get("env_file"), conf_file=files.get("conf_file"))
+        journal.profile.put(name, value=written)
 
     async def _answer(self, journal: Journal, name: str, work_s: float) -> Json:
         timeout_s = work_s + 3 * self._settings.host_timeout_s
         try:
-            answer = await asyncio.wait_for(self.reception.guests[name].inbox.get(), timeout_s)
+            answer = await asyncio.wait_for(self.agents.by_host[name].inbox.get(), timeout_s)
         except asyncio.TimeoutError:
             answer = {"check": "host.unreachable", "msg": f"A step did not return within {timeout_s:g} s"}
         if "check" in answer:

@@ -13,15 +13,15 @@ from typing import NoReturn
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import run_settings, split_settings, whole_settings
 from ...module_utils._core.text import printable
 from ...module_utils._node.interfaces import find_management, read_interfaces
 from ...module_utils._node.process import need_files
-from .._payload.channel import Channel, ChannelClosedError, listen
+from .._payload.coordination.channel import Channel, ChannelClosedError, listen
 from .agent import Agent
-from .meeting import Meeting, Note
 from .options import read_options
 from .placement import Placement, find_placement
+from .rendezvous import Note, Rendezvous
 from .siblings import hold_siblings, wait_for_first
 
 _FAILED, _REFUSED = 1, 2
@@ -36,7 +36,7 @@ def launch(arguments: Sequence[str]) -> NoReturn:
     except PreflightError as error:
         _end(_REFUSED, str(error))
     if place.local_rank:
-        wait_for_first(place, timeout_s=Settings(**values).join_timeout_s)
+        wait_for_first(place, timeout_s=run_settings(split_settings(values)[0]).join_timeout_s)
         _end(0)
     try:
         with hold_siblings(place):
@@ -55,8 +55,8 @@ def _end(code: int, complaint: str | None = None) -> NoReturn:
 
 class _Launch:
     def __init__(self, place: Placement, values: Json, secret: str | None) -> None:
-        self._place, self._values, self._settings = place, values, Settings(**values)
-        self._meeting = Meeting(place, self._settings, secret)
+        self._place, self._values, self._settings = place, values, whole_settings(*split_settings(values))
+        self._rendezvous = Rendezvous(place, self._settings, secret)
         self._agent = Agent(place, values)
         self._coordinating: asyncio.Task[bool] | None = None
 
@@ -67,7 +67,7 @@ class _Launch:
         finally:
             serving.add_done_callback(lambda task: task.exception())
             if self._coordinating:
-                self._meeting.close()
+                self._rendezvous.close()
 
     async def _serve(self, channel: Channel, note: Note) -> bool:
         try:
@@ -79,11 +79,11 @@ class _Launch:
 
     async def _join(self) -> tuple[Channel, Note]:
         started, settings = time.monotonic(), self._settings
-        trouble = f"the first host left no note in {self._meeting.folder}, which all hosts must share"
+        trouble = f"the first host left no note in {self._rendezvous.folder}, which all hosts must share"
         own = await self._coordinate() if self._place.rank == 0 else None
         while (waited_s := time.monotonic() - started) < settings.join_timeout_s:
-            note = own or self._meeting.find()
-            if not note and self._meeting.has_deputies and waited_s > min(10, settings.join_timeout_s / 2):
+            note = own or self._rendezvous.find()
+            if not note and self._rendezvous.has_deputies and waited_s > min(10, settings.join_timeout_s / 2):
                 note = own = await self._coordinate()
             if not note:
                 await asyncio.sleep(0.1)
@@ -100,16 +100,16 @@ class _Launch:
         """Become the coordinator, unless another host has."""
         from .coordinator import Coordinator  # with all of the diagnosis, which the other hosts can spare
 
-        root, meeting = Path("/"), self._meeting
+        root, rendezvous = Path("/"), self._rendezvous
         found = find_management(root, read_interfaces(root), self._settings.management_interface, None)
         address = found["address"] if found else "127.0.0.1"
-        # The launcher's name for this host may stand for any of its addresses.
-        listen_on = "" if meeting.known else address
+        # The job's name for this host may stand for any of its addresses.
+        listen_on = "" if rendezvous.known else address
         need_files(2 * self._place.tasks // self._place.local_tasks)
-        coordinator = Coordinator(self._place, self._values, secret=meeting.secret, address=listen_on)
-        server, port = await listen(coordinator.reception.welcome, listen_on, meeting.port)
-        if not meeting.announce(address, port):
+        coordinator = Coordinator(self._place, self._values, secret=rendezvous.secret, address=listen_on)
+        server, port = await listen(coordinator.agents.welcome, listen_on, rendezvous.port)
+        if not rendezvous.announce(address, port):
             server.close()
             return None
         self._coordinating = asyncio.create_task(coordinator.run())
-        return Note(self._place.host, address, port, meeting.secret)
+        return Note(self._place.host, address, port, rendezvous.secret)

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._core.errors import PreflightError, nearest
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import FIELDS, PREFIX
-from .._controller.validation import host_settings
+from .._controller.validation import checked_values
 from .._profiles.yaml_file import read_yaml
 
 _ANSIBLE_ONLY = ("venv", "requirements", "index_url", "wheel_dir", "unavailable", "drain_share")
@@ -32,7 +32,7 @@ def read_options(arguments: Sequence[str]) -> Json:
     variables = _from_file(flags.pop("settings")) if "settings" in flags else {}
     for name, value in flags.items():
         variables[PREFIX + name] = ",".join(value) if isinstance(value, list) else value
-    return host_settings(variables)
+    return checked_values(variables)
 
 
 def _parser() -> argparse.ArgumentParser:

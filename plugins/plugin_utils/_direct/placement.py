@@ -17,7 +17,7 @@ _LAST_ORDINARY_STEP = 0xFFFFFFF0  # those beyond are a batch script, or salloc's
 
 @dataclass(frozen=True)
 class Placement:
-    launcher: str
+    started_by: str
     key: str  # the same for all tasks of this launch
     host: str
     rank: int = 0
@@ -37,7 +37,7 @@ class Placement:
 
 
 def find_placement(env: Mapping[str, str]) -> Placement:
-    """The innermost launcher counts: torchrun and mpirun may themselves run under Slurm."""
+    """The innermost starter counts: torchrun and mpirun may themselves run under Slurm."""
     host = env.get("SLURMD_NODENAME") if "OMPI_COMM_WORLD_RANK" not in env else None  # mpirun copies its own to all
     here = Placement("none", os.urandom(8).hex(), host or socket.gethostname(), switch=host and _leaf(env))
     try:
@@ -76,8 +76,12 @@ def _srun(env: Mapping[str, str], here: Placement) -> Placement:
     )
 
 
-def _ranked(here: Placement, launcher: str, key: str, rank: int, tasks: int, local_rank: int, local: int) -> Placement:
-    return replace(here, launcher=launcher, key=key, rank=rank, tasks=tasks, local_rank=local_rank, local_tasks=local)
+def _ranked(
+    here: Placement, started_by: str, key: str, rank: int, tasks: int, local_rank: int, local: int
+) -> Placement:
+    return replace(
+        here, started_by=started_by, key=key, rank=rank, tasks=tasks, local_rank=local_rank, local_tasks=local
+    )
 
 
 def _check_tasks(tasks: int, hosts: int, advice: str) -> None:

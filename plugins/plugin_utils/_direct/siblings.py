@@ -1,4 +1,4 @@
-"""A host's other tasks, where the launcher starts one for each GPU. The first does the work for all.
+"""A host's other tasks, where one is started for each GPU. The first does the work for all.
 
 The others must stay until it ends, because Slurm can be set to end a step soon after its first task does.
 """

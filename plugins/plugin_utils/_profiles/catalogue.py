@@ -14,9 +14,11 @@ import jinja2
 from ...module_utils._core import values
 from ...module_utils._core.errors import PreflightError, nearest
 from ...module_utils._core.facts import RdmaPort
+from ...module_utils._core.vendors.known import VENDORS
 from .yaml_file import parse_yaml, read_yaml
 
 _FOLDER = files(__package__)  # a folder, or a part of the payload's archive
+_VENDORS = {name: vendor for vendor in VENDORS for name in vendor.profiles}
 _KEYS = ("description", "extends", "match", "transport", "force_transport", "plugin", "alltoall", "settings")
 _YAML_BOOLEANS = {"true": "1", "false": "0"}
 
@@ -43,8 +45,20 @@ class Profile:
         return bool(self.match) and all(port.get(key) == value for key, value in self.match.items())
 
 
+@cache
 def built_in() -> list[str]:
-    return sorted(path.name[: -len(".yml")] for path in _FOLDER.iterdir() if path.name.endswith(".yml"))
+    """Those here, which fit any NIC, and the vendors' own."""
+    general = (path.name.removesuffix(".yml") for path in _FOLDER.iterdir() if path.name.endswith(".yml"))
+    return sorted((*general, *_VENDORS))
+
+
+def _read(choice: str) -> Any:
+    if choice in _VENDORS:
+        data = parse_yaml(_VENDORS[choice].profiles[choice].encode())
+        return {**data, "match": {"vendor_id": _VENDORS[choice].pci_id, **data.get("match", {})}}
+    if choice in built_in():
+        return parse_yaml((_FOLDER / f"{choice}.yml").read_bytes())
+    return read_yaml(choice)
 
 
 def resolve_profile(choice: str) -> str:
@@ -62,7 +76,7 @@ def resolve_profile(choice: str) -> str:
 
 @cache
 def load_profile(choice: str) -> Profile:
-    data = parse_yaml((_FOLDER / f"{choice}.yml").read_bytes()) if choice in built_in() else read_yaml(choice)
+    data = _read(choice)
     try:
         return _profile(choice, data)
     except PreflightError as error:

@@ -16,7 +16,7 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Facts
 from ...module_utils._core.nccl_log import BUILT_IN_NETWORKS, RAIL_CHANNELS
 from ...module_utils._core.rails import port_of, ports_of, routable_gid
-from ...module_utils._core.records import Json, Rail
+from ...module_utils._core.records import Json, Rail, RenderedProfile
 from ...module_utils._core.secrecy import secret_values
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.text import listing
@@ -50,7 +50,7 @@ def render(
     overrides: Mapping[str, str | None],
     *,
     torch_rocm: str | None = None,
-) -> Json:
+) -> RenderedProfile:
     """`choice` is `auto`, a built-in name or an absolute path. `torch_rocm` is that of a venv built since."""
     rails = [rail for rail in rails if rail.present]
     profile = _fitting(facts, rails) if choice == "auto" else load_profile(choice)
@@ -69,19 +69,19 @@ def render(
     final = {name: value for name, value in sorted({**env, **overrides}.items()) if value is not None}
     plugin = _plugin(profile, context, {**env, **overrides}) if facts["gpus"] else None
     forced = profile.transport if profile.force_transport and not plugin else None
-    return {
-        "name": profile.name,
-        "transport": profile.transport,
-        "plugin": plugin,
-        "alltoall": dict(profile.alltoall) if facts["gpus"] else {},
-        "env": final,
-        "unset": sorted(name for name, value in overrides.items() if value is None),
-        "prepend": [name for name in env if profile.settings[name].prepend and name not in overrides],
-        "library": "rccl" if context["gpu_vendor"] == "amd" else "nccl",
-        "reasons": {name: reasons[name] for name in final},
-        "gpu_limits": _gpu_limits(facts),
-        "rail_env": {rail.label: _rail_overlay(profile, facts, rail, forced) for rail in rails},
-    }
+    return RenderedProfile(
+        name=profile.name,
+        transport=profile.transport,
+        env=final,
+        rail_env={rail.label: _rail_overlay(profile, facts, rail, forced) for rail in rails},
+        unset=tuple(sorted(name for name, value in overrides.items() if value is None)),
+        prepend=tuple(name for name in env if profile.settings[name].prepend and name not in overrides),
+        library="rccl" if context["gpu_vendor"] == "amd" else "nccl",
+        plugin=plugin,
+        alltoall=dict(profile.alltoall) if facts["gpus"] else {},
+        gpu_limits=_gpu_limits(facts),
+        reasons={name: reasons[name] for name in final},
+    )
 
 
 def _value(profile: Profile, name: str, setting: Setting, context: Mapping[str, Any]) -> str | None:
@@ -145,29 +145,27 @@ def _rail_overlay(profile: Profile, facts: Facts, rail: Rail, network: str | Non
     return {**_RAIL_TRIAL, "NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": f"={rail.netdev}"} if rail.netdev else {}
 
 
-def env_files(rendered: Json, settings: Settings) -> Json:
+def env_files(rendered: RenderedProfile, settings: Settings) -> Json:
     """The arguments for writing them on the host."""
     return {
         "contents": file_contents(rendered),
-        "secrets": sorted(secret_values(rendered["env"])),
+        "secrets": sorted(secret_values(rendered.env)),
         "dest": settings.env_dir,
         "work_dir": settings.work_dir,
     }
 
 
-def file_contents(rendered: Json) -> dict[str, str]:
+def file_contents(rendered: RenderedProfile) -> dict[str, str]:
     """By file ending: a script to `source`, and NCCL's config file, which knows no quoting."""
-    header = (
-        f"# Rendered by gpufleet.preflight from profile {' '.join(rendered['name'].split())}. Edits will be lost.\n"
-    )
-    library = rendered["library"]
+    header = f"# Rendered by gpufleet.preflight from profile {' '.join(rendered.name.split())}. Edits will be lost.\n"
+    library = rendered.library
     use = f"# Name this file in NCCL_CONF_FILE (from 2.23), or copy it to ~/.{library}.conf or /etc/{library}.conf.\n"
     script, conf = [header], [header, use]
-    for name, value in rendered["env"].items():
-        comment = "".join(f"# {line}\n" for line in rendered["reasons"][name].splitlines())
-        rest = f'"${{{name}:+:${name}}}"' if name in rendered["prepend"] else ""
+    for name, value in rendered.env.items():
+        comment = "".join(f"# {line}\n" for line in rendered.reasons[name].splitlines())
+        rest = f'"${{{name}:+:${name}}}"' if name in rendered.prepend else ""
         script.append(f"{comment}export {name}={shlex.quote(value)}{rest}\n")
         if name.startswith(_CONF_PREFIXES):
             conf.append(f"{comment}{name}={value}\n")
-    script += [f"unset {name}\n" for name in rendered["unset"]]
+    script += [f"unset {name}\n" for name in rendered.unset]
     return {"env": "".join(script), "conf": "".join(conf)}

@@ -68,8 +68,8 @@ class Histogram:
 
 def histogram(spread: Spread) -> Histogram:
     """From zero, so that a small spread looks small; with heights by the logarithm, so that one device shows."""
-    top = _round_up(spread.devices[-1][0])
-    counts = Counter(round(speed / top * _BINS) for speed, __, __ in spread.devices)
+    top = _round_up(spread.values[-1])
+    counts = Counter(round(value / top * _BINS) for value in spread.values)
     tallest = math.log(1 + max(counts.values()))
 
     def x(share: float) -> float:

@@ -6,9 +6,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ...module_utils._core.checks import CHECKS
-from ...module_utils._core.records import Json
-from .._diagnosis.bests import WAYS, Part
+from ...module_utils._core.records import Finding, Measurement
+from ...module_utils._core.report import Report
+from ...module_utils._core.spec import Figure
+from ...module_utils._core.suite import SPECS
+from .._diagnosis.verdict.bests import WAYS, Part
 from .figures import Figures
+
+_Trials = dict[tuple[int, str], list[Measurement]]  # by round and partner
 
 
 @dataclass(frozen=True)
@@ -24,45 +29,55 @@ class Pairing:
 class Conviction:
     host: str
     component: str
+    figure: Figure
     is_rail: bool
     expected: float | None
     pairings: list[Pairing]
 
 
 def convictions(figures: Figures) -> list[Conviction]:
-    report = figures.report
-    trials: dict[tuple[str, str], dict[tuple[int, str], list[Json]]] = defaultdict(lambda: defaultdict(list))
-    for item in report["measurements"]:
-        if len(item["hosts"]) == 2 and item["status"] not in ("lost", "skipped"):
-            for host, partner in (item["hosts"], item["hosts"][::-1]):
-                if report["hosts"][host]["verdict"] == "bad":
-                    trials[host, item["rail"] or item["test"]][item["round"], partner].append(item)
-    found = []
-    for name, host in report["hosts"].items():
-        labels = {rail["name"]: rail["label"] for rail in host["rails"]}
-        blamed = (item["component"] for item in host["findings"] if _rests_on_pairs(item))
-        for component in dict.fromkeys(blamed):
-            if seen := trials.get((name, labels.get(component, component))):
-                last = seen[max(seen)][0]
-                expected = report["references"][last["group"]].get(last["test"], {}).get(last["rail"] or "hosts")
-                pairings = [_pairing(figures, name, partner, items) for (__, partner), items in sorted(seen.items())]
-                found.append(Conviction(name, component, bool(last["rail"]), expected, pairings))
+    trials, found = _pairs_of_bad_hosts(figures.report), []
+    for name, host in figures.report.hosts.items():
+        blamed = [item.component for item in host.findings if _rests_on_pairs(item)]
+        for component in filter(None, dict.fromkeys(blamed)):
+            lane = next((rail.label for rail in host.rails if rail.name == component), component)
+            if (name, lane) in trials:
+                found.append(_conviction(figures, name, component, trials[name, lane]))
     return found
 
 
-def _rests_on_pairs(item: Json) -> bool:
-    return CHECKS[item["check"]].verdict == "bad" and not CHECKS[item["check"]].skippable
+def _pairs_of_bad_hosts(report: Report) -> dict[tuple[str, str], _Trials]:
+    """By host, and by rail or test."""
+    bad = {name for name, host in report.hosts.items() if host.verdict == "bad"}
+    trials: dict[tuple[str, str], _Trials] = defaultdict(lambda: defaultdict(list))
+    for item in report.measurements:
+        if len(item.hosts) == 2 and not bad.isdisjoint(item.hosts) and item.ran and item.environment is None:
+            for host, partner in (item.hosts, item.hosts[::-1]):
+                if host in bad:
+                    trials[host, item.rail or item.test][item.round, partner].append(item)
+    return trials
 
 
-def _pairing(figures: Figures, host: str, partner: str, items: list[Json]) -> Pairing:
-    first, largest = items[0], max(item["size_bytes"] for item in items)
-    by_sender = {item["hosts"][0]: item["busbw_gb_per_s"] for item in items if item["size_bytes"] == largest}
+def _rests_on_pairs(item: Finding) -> bool:
+    return CHECKS[item.check].verdict == "bad" and not CHECKS[item.check].skippable
+
+
+def _conviction(figures: Figures, host: str, component: str, trials: _Trials) -> Conviction:
+    last = trials[max(trials)][0]
+    expected = figures.references(last.group, last.test).get(last.rail or "hosts")
+    pairings = [_pairing(figures, host, partner, trials[number, partner]) for number, partner in sorted(trials)]
+    return Conviction(host, component, SPECS[last.test].figure, bool(last.rail), expected, pairings)
+
+
+def _pairing(figures: Figures, host: str, partner: str, items: list[Measurement]) -> Pairing:
+    first, largest = items[0], max(item.size_bytes for item in items)
+    by_sender = {item.hosts[0]: SPECS[item.test].figure.speed(item) for item in items if item.size_bytes == largest}
     either = next(iter(by_sender.values()))  # a collective has one figure for both
-    bests = [figures.bests.get(Part(first["group"], first["test"], 0, partner, first["rail"], way)) for way in WAYS]
+    bests = [figures.bests.get(Part(first.group, first.test, 0, partner, first.rail or "", way)) for way in WAYS]
     return Pairing(
-        first["round"],
+        first.round,
         partner,
         (by_sender.get(host, either), by_sender.get(partner, either)),
-        None if first["status"] == "ok" else f"{first['status']} in phase '{first['phase']}'",
+        None if first.status == "ok" else f"{first.status} in phase '{first.phase}'",
         min(filter(None, bests), default=None),
     )

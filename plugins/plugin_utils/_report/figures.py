@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import statistics
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from ...module_utils._core.records import Json
-from ...module_utils._core.suite import DEVICE_TESTS, HOP_TESTS, RAIL_TESTS, TESTS
+from ...module_utils._core.records import Measurement
+from ...module_utils._core.report import Report
+from ...module_utils._core.spec import Kind, Spec
+from ...module_utils._core.suite import SPECS, TESTS
 from ...module_utils._core.text import counted, natural
-from .._diagnosis.bests import Part, best_speeds
+from .._diagnosis.verdict.bests import Part, best_speeds
 from .._diagnosis.versions import all_versions
-from .stored import rails_of
 
 
 @dataclass(frozen=True)
 class RailMap:
     group: str
-    test: str
+    spec: Spec
     expected: dict[str, float | None]  # by rail
     speeds: dict[str, dict[tuple[str, str], float]]  # by host, then by rail and direction
 
@@ -28,31 +32,45 @@ class RailMap:
         return speed and speed / (self.expected[rail] or speed)
 
     def lowest(self, host: str) -> float:
-        return min(self.share(host, *place) or 0.0 for place in self.speeds[host])
+        return min(self.share(host, *nic) or 0.0 for nic in self.speeds[host])
 
 
 @dataclass(frozen=True)
 class Point:
     size_bytes: int
-    speeds: list[float]  # in order
+    values: list[float]  # in order, in the figure's unit
     failed: int
     latency_s: float | None
 
     @property
     def median(self) -> float | None:
-        return statistics.median(self.speeds) if self.speeds else None
+        return statistics.median(self.values) if self.values else None
 
 
 @dataclass(frozen=True)
 class Curves:
     group: str
-    test: str
+    spec: Spec
     limit: float | None  # what the rails allow between hosts
     series: dict[str, list[Point]]
 
     @property
     def sizes(self) -> list[int]:
         return sorted({point.size_bytes for points in self.series.values() for point in points})
+
+    @property
+    def quantity(self) -> str:
+        """What its figure is, in words."""
+        figure = self.spec.figure
+        if self.spec.rails:
+            return f"bus bandwidth, {figure.unit}"
+        return f"{figure.name}, {figure.unit}; {'lower' if figure.lower_is_better else 'higher'} is better"
+
+
+class Device(NamedTuple):
+    value: float  # in the figure's unit
+    host: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -61,7 +79,11 @@ class Spread:
     title: str
     unit: str
     reference: float | None
-    devices: list[tuple[float, str, str]]  # speed, host and device, slowest first
+    devices: list[Device]  # slowest first
+
+    @property
+    def values(self) -> list[float]:
+        return sorted(device.value for device in self.devices)
 
 
 @dataclass(frozen=True)
@@ -76,111 +98,123 @@ class Step:
     fastest: bool
 
 
+class _Series(NamedTuple):
+    hosts: int
+    ranks: int
+    variant: str
+    environment: str
+
+
 class Figures:
-    def __init__(self, report: Json) -> None:
+    def __init__(self, report: Report) -> None:
         self.report = report
 
     @cached_property
-    def bests(self) -> dict[Part, float]:
-        return best_speeds(self.report["measurements"])
+    def host_texts(self) -> dict[str, str]:
+        """Each host as JSON, which both report.json and the page hold."""
+        return {name: json.dumps(host.to_json(), check_circular=False) for name, host in self.report.hosts.items()}
 
-    def _references(self, group: str, test: str) -> Json:
-        return dict(self.report["references"].get(group, {}).get(test, {}))
+    @cached_property
+    def bests(self) -> dict[Part, float]:
+        return best_speeds(self.report.measurements)
+
+    def references(self, group: str, test: str) -> Mapping[str, float | None]:
+        return self.report.references.get(group, {}).get(test, {})
 
     @cached_property
     def rail_maps(self) -> list[RailMap]:
         found: dict[tuple[str, str], dict[str, dict[tuple[str, str], float]]] = defaultdict(lambda: defaultdict(dict))
         for part, speed in self.bests.items():
-            if part.test in RAIL_TESTS:
+            if part.spec.kind is Kind.RAIL:
                 found[part.group, part.test][part.host][part.name, part.way] = speed
         maps = []
         for (group, test), hosts in found.items():
             labels = sorted({label for speeds in hosts.values() for label, __ in speeds}, key=natural)
-            expected = {**dict.fromkeys(labels), **self._references(group, test)}
-            maps.append(RailMap(group, test, expected, {name: hosts[name] for name in sorted(hosts, key=natural)}))
+            expected = {**dict.fromkeys(labels), **self.references(group, test)}
+            in_order = {name: hosts[name] for name in sorted(hosts, key=natural)}
+            maps.append(RailMap(group, SPECS[test], expected, in_order))
         return maps
 
     @cached_property
     def curves(self) -> list[Curves]:
-        cases: dict[tuple[str, str], dict[tuple[int, int, str], dict[int, list[Json]]]]
-        cases = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-        for item in self.report["measurements"]:
-            if item["test"] not in (*DEVICE_TESTS, *RAIL_TESTS, "gradsync") and item["status"] not in (
-                "lost",
-                "skipped",
-            ):
-                series = (len(item["hosts"]), item["ranks"], item["variant"] or "")
-                cases[item["group"], item["test"]][series][item["size_bytes"]].append(item)
-        return [
-            Curves(
-                group,
-                test,
-                self._references(group, test).get("hosts"),
-                {
-                    _series_name(test, *key): [_point(size, sizes[size]) for size in sorted(sizes)]
-                    for key, sizes in sorted(series.items())
-                },
-            )
-            for (group, test), series in sorted(cases.items(), key=lambda case: (case[0][0], TESTS.index(case[0][1])))
-        ]
+        drawn = {name for name, spec in SPECS.items() if spec.kind in (Kind.HOP, Kind.SET)}
+        drawn -= {name for name, spec in SPECS.items() if spec.ranks_its_variants}
+        by_test = defaultdict(list)
+        for item in self.report.measurements:
+            if item.test in drawn and item.ran:
+                by_test[item.group, item.test].append(item)
+        curves = []
+        for group, test in sorted(by_test, key=lambda key: (key[0], TESTS.index(key[1]))):
+            limit = self.references(group, test).get("hosts")
+            curves.append(Curves(group, SPECS[test], limit, _series(SPECS[test], by_test[group, test])))
+        return curves
 
     @cached_property
     def spreads(self) -> list[Spread]:
         found = defaultdict(list)
         for part, speed in self.bests.items():
-            if part.test in DEVICE_TESTS:
+            if part.spec.kind is Kind.DEVICE:
                 found[part.group, part.test, part.way].append((speed, part.host, part.name))
-        return [
-            Spread(
-                group,
-                f"{test}, {way}" if way else test,
-                "TFLOPS" if test == "gemm" else "GB/s",
-                self._references(group, test).get(way),
-                sorted(devices),
-            )
-            for (group, test, way), devices in found.items()
-        ]
+        spreads = []
+        for (group, test, variant), speeds in found.items():
+            figure, reference = SPECS[test].figure, self.references(group, test).get(variant)
+            devices = [Device(figure.shown(speed), host, name) for speed, host, name in sorted(speeds)]
+            title = f"{test}, {variant}" if variant else test
+            spreads.append(Spread(group, title, figure.unit, reference and reference * figure.factor, devices))
+        return spreads
 
     @cached_property
     def steps(self) -> list[Step]:
         """From each group's last trial, which is its largest."""
-        done = [item for item in self.report["measurements"] if item["test"] == "gradsync" and item["status"] == "ok"]
-        last = {item["group"]: (item["round"], item["hosts"]) for item in done}
-        done = [item for item in done if (item["round"], item["hosts"]) == last[item["group"]]]
-        least = {group: min(item["time_s"] for item in done if item["group"] == group) for group in last}
-        return [
-            Step(
-                i["group"],
-                len(i["hosts"]),
-                i["variant"],
-                i["time_s"],
-                i["bytes_sent"] or 0,
-                i["time_s"] == least[i["group"]],
-            )
-            for i in done
-        ]
+        tests = {name for name, spec in SPECS.items() if spec.ranks_its_variants}
+        by_group = defaultdict(list)
+        for item in self.report.measurements:
+            if item.test in tests and item.status == "ok":
+                by_group[item.group].append(item)
+        steps = []
+        for group, done in by_group.items():
+            last = [item for item in done if (item.round, item.hosts) == (done[-1].round, done[-1].hosts)]
+            least_s = min(item.time_s or 0.0 for item in last)
+            for item in last:
+                time_s, strategy = item.time_s or 0.0, item.variant or ""
+                steps.append(Step(group, len(item.hosts), strategy, time_s, item.bytes_sent or 0, time_s == least_s))
+        return steps
 
     @cached_property
     def versions(self) -> dict[tuple[str, str], list[tuple[str, list[str]]]]:
         """By group and kind: each version with its hosts, the commonest first."""
         found: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for name, host in self.report["hosts"].items():
-            for what, version in (
-                all_versions(host["facts"], rails_of(host), host["torch"]).items() if host["facts"] else ()
-            ):
-                found[host["group"] or "", what][version].append(name)
+        for name, host in self.report.hosts.items():
+            if host.record.facts:
+                for what, version in all_versions(host.record.facts, host.rails, host.record.torch).items():
+                    found[host.group or "", what][version].append(name)
         return {key: sorted(seen.items(), key=lambda entry: -len(entry[1])) for key, seen in found.items()}
 
 
-def _series_name(test: str, hosts: int, ranks: int, variant: str) -> str:
-    size = counted(hosts, "host") + (f", {ranks} ranks" if ranks > hosts else "")
-    if test in HOP_TESTS and not variant:
-        return f"each hop of {ranks} ranks"
-    return f"{variant}, {size}" if variant else size
+def _series(spec: Spec, measurements: Sequence[Measurement]) -> dict[str, list[Point]]:
+    found: dict[_Series, dict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    for item in measurements:
+        key = _Series(len(item.hosts), item.ranks, item.variant or "", item.environment or "")
+        found[key][item.size_bytes].append(item)
+    return {
+        _series_name(spec, key): [_point(spec, size, sizes[size]) for size in sorted(sizes)]
+        for key, sizes in sorted(found.items())
+    }
 
 
-def _point(size_bytes: int, items: list[Json]) -> Point:
-    speeds = sorted(item["busbw_gb_per_s"] for item in items if item["busbw_gb_per_s"] is not None)
-    latencies = [item["latency_s"] for item in items if item["latency_s"]]
-    failed = sum(1 for item in items if item["status"] != "ok")
-    return Point(size_bytes, speeds, failed, statistics.median(latencies) if latencies else None)
+def _series_name(spec: Spec, key: _Series) -> str:
+    name = counted(key.hosts, "host")
+    if key.ranks > key.hosts:
+        name += f", {key.ranks} ranks"
+    if key.variant:
+        name = f"{key.variant}, {name}"
+    elif spec.kind is Kind.HOP:
+        name = f"each hop of {key.ranks} ranks"
+    return f"{name}, under {key.environment}" if key.environment else name
+
+
+def _point(spec: Spec, size_bytes: int, items: list[Measurement]) -> Point:
+    values = sorted(value * spec.figure.factor for value in map(spec.figure.value, items) if value is not None)
+    latencies = [item.latency_s for item in items if item.latency_s]
+    failed = sum(1 for item in items if item.status != "ok")
+    return Point(size_bytes, values, failed, statistics.median(latencies) if latencies else None)

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Callable, Union
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.records import Json
+from ...module_utils._core.report import Report, measurement_json
 from ...module_utils._node.files import atomic_file, write_atomically
-from .exports import host_lists, junit, measurements_csv, prometheus
+from .evidence_files import evidence_files
+from .exports import host_lists, junit, measurements_csv
 from .figures import Figures
 from .html import html
 from .markdown import markdown
-from .vendor import evidence_files
+from .metrics import prometheus
 
 Files = Iterable[tuple[str, Union[str, bytes]]]  # names within the folder, and their contents
 _LIBRARIES = {"png": ("matplotlib",), "pdf": ("matplotlib", "reportlab")}
@@ -85,21 +86,21 @@ def new_run_folder(reports: Path, hosts: int, started: datetime) -> Path:
     return folder
 
 
-def write_report(folder: Path, report: Json, exports: Collection[str] = ()) -> None:
+def write_report(folder: Path, report: Report, exports: Collection[str] = ()) -> None:
     """`report.json` and the host lists come first. Any other output that fails is noted in `output_errors`."""
-    with _writing(folder):
-        _write_json(folder, report)
-        _write(folder, host_lists(report))
     figures, errors = Figures(report), []
+    with _writing(folder):
+        _write_json(folder, figures)
+        _write(folder, host_lists(report))
     for name, make in {**_ALWAYS, **{kind: _ON_REQUEST[kind] for kind in exports}}.items():
         try:
             _write(folder, make(figures))
         except Exception as error:
             errors.append(f"{name} could not be written: {error!r}")
     if errors:
-        report["output_errors"] += errors
+        report.output_errors.extend(errors)
         with suppress(OSError):
-            _write_json(folder, report)
+            _write_json(folder, figures)
 
 
 def _write(folder: Path, files: Files) -> None:
@@ -110,20 +111,25 @@ def _write(folder: Path, files: Files) -> None:
         )
 
 
-def _write_json(folder: Path, report: Json) -> None:
-    """One host or measurement a line: grep can use it, and thousands of hosts are never in memory as one text."""
+def _write_json(folder: Path, figures: Figures) -> None:
+    """One host or measurement a line, so that grep can use it."""
+    report = figures.report
+    hosts = (f"{json.dumps(name)}: {text}" for name, text in figures.host_texts.items())
+    encode = json.JSONEncoder(check_circular=False).encode
+    measurements = (encode(measurement_json(item)) for item in report.measurements)
+    parts = itertools.chain(
+        [json.dumps(report.head_json(), indent=1).removesuffix("\n}"), ',\n "hosts": {'],
+        _one_a_line(hosts),
+        ['\n },\n "measurements": ['],
+        _one_a_line(measurements),
+        ["\n ]\n}\n"],
+    )
     with atomic_file(folder / "report.json", 0o644) as stream:
-        stream.writelines(part.encode() for part in _json_parts(report))
+        stream.writelines(map(str.encode, parts))
 
 
-def _json_parts(report: Json) -> Iterator[str]:
-    yield json.dumps({key: value for key, value in report.items() if key not in ("hosts", "measurements")}, indent=1)[
-        :-2
-    ]
-    yield ',\n "hosts": {'
-    for index, (name, host) in enumerate(report["hosts"].items()):
-        yield f"{',' * bool(index)}\n  {json.dumps(name)}: {json.dumps(host, check_circular=False)}"
-    yield '\n },\n "measurements": ['
-    for index, item in enumerate(report["measurements"]):
-        yield f"{',' * bool(index)}\n  {json.dumps(item)}"
-    yield "\n ]\n}\n"
+def _one_a_line(items: Iterable[str]) -> Iterator[str]:
+    separator = ""
+    for item in items:
+        yield f"{separator}\n  {item}"
+        separator = ","

@@ -7,21 +7,31 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from ...module_utils._core.checks import CHECKS
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
-from ...module_utils._core.suite import RAIL_TESTS
+from ...module_utils._core.report import HostReport, Report
+from ...module_utils._core.spec import Kind
+from ...module_utils._core.suite import SPECS
 from ...module_utils._core.text import counted, figure, listing, natural
 from ...module_utils._node.files import write_atomically
-from .._diagnosis.bests import best_speeds
+from .._diagnosis.verdict.bests import best_speeds
 from .markdown import escaped, section
 from .stored import load_report, reading
 from .tables import Table
 
-Place = tuple[str, str]  # a host and its part
+HostPart = tuple[str, str]  # a host and its part
 _DECLINE = 0.92  # a part that ends below this share of its first figure, falling all the way, is worth a look
 _MOST_SHOWN = 12  # of a series, the latest
+_STEP = 1.01  # the least that counts as a fall from one run to the next
+
+
+class _Series(NamedTuple):
+    group: str
+    test: str
+    peers: str  # a rail, or a device test's variant
 
 
 @dataclass(frozen=True)
@@ -31,32 +41,50 @@ class _Run:
     started: datetime
     verdicts: dict[str, str]
     faults: dict[str, set[str]]  # by host
-    nics: dict[Place, bool]  # whether it was sound, where the run could tell
-    link_losses: dict[Place, int]
-    speeds: dict[tuple[str, str], dict[Place, float]]  # by group and lane
+    nics: dict[HostPart, bool]  # whether it was sound, where the run could tell
+    link_losses: dict[HostPart, int]
+    speeds: dict[_Series, dict[HostPart, float]]
 
 
-def _essence(report: Json) -> _Run:
-    run = _Run(datetime.fromisoformat(report["run"]["started"]), {}, {}, {}, {}, defaultdict(dict))
-    for name, host in report["hosts"].items():
-        own = [item for item in host["findings"] if item["severity"] == "fail" and CHECKS[item["check"]].verdict]
-        run.verdicts[name] = host["verdict"]
-        run.faults[name] = {f"{item['check']} {item['component'] or ''}".strip() for item in own}
-        proven = host["verdict"] == "good" and not set(RAIL_TESTS).isdisjoint(host["tests"])
-        for rail in host["rails"]:
-            failed = any(item["component"] == rail["name"] for item in own)
-            if failed or proven:
-                run.nics[name, rail["name"]] = not failed
-        for port in host["facts"]["rdma"] if host["facts"] else ():
-            if "link_downed" in (port["counters"] or {}):
-                run.link_losses[name, port["device"]] = port["counters"]["link_downed"]
-    for part, speed in best_speeds(report["measurements"]).items():
-        if speed and part.name != "cpu":
-            rail, place = part.test in RAIL_TESTS, (part.host, part.name)
-            unit = "Gb/s" if rail else "TFLOPS" if part.test == "gemm" else "GB/s"
-            lane = run.speeds[part.group, f"{part.test} {part.name if rail else part.way}".strip() + f", {unit}"]
-            lane[place] = min(speed * (8 if rail else 1), lane.get(place, float("inf")))
+def _essence(report: Report) -> _Run:
+    run = _Run(datetime.fromisoformat(report.run.started), {}, {}, {}, {}, defaultdict(dict))
+    for name, host in report.hosts.items():
+        _add_host(run, name, host)
+    for part, speed in best_speeds(report.measurements).items():
+        if speed and not part.is_cpu:
+            peers = part.name if part.spec.kind is Kind.RAIL else part.way
+            speeds = run.speeds[_Series(part.group, part.test, peers)]
+            speeds[part.host, part.name] = min(speed, speeds.get((part.host, part.name), speed))
     return run
+
+
+def _add_host(run: _Run, name: str, host: HostReport) -> None:
+    faults = [item for item in host.findings if item.severity == "fail" and CHECKS[item.check].verdict]
+    run.verdicts[name] = host.verdict
+    run.faults[name] = {f"{item.check} {item.component or ''}".strip() for item in faults}
+    proven = host.verdict == "good" and any(SPECS[test].kind is Kind.RAIL for test in host.tests)
+    for rail in host.rails:
+        failed = any(item.component == rail.name for item in faults)
+        if failed or proven:
+            run.nics[name, rail.name] = not failed
+    if host.record.facts:
+        for port in host.record.facts["rdma"]:
+            if port["counters"] and "link_downed" in port["counters"]:
+                run.link_losses[name, port["device"]] = port["counters"]["link_downed"]
+
+
+def _falls_steadily(speeds: list[float]) -> bool:
+    if len(speeds) < 3:
+        return False
+    third_last, second_last, last = speeds[-3:]
+    return third_last > _STEP * second_last and second_last > _STEP * last and last < _DECLINE * speeds[0]
+
+
+def _trend(who: str, series: _Series, speeds: list[float]) -> Json:
+    shown = SPECS[series.test].figure
+    values = [shown.shown(speed) for speed in speeds]
+    test = f"{series.test} {series.peers}".strip() + f", {shown.unit}"
+    return {"of": who, "test": test, "figures": values[-_MOST_SHOWN:], "change": values[-1] / values[0] - 1}
 
 
 class History:
@@ -79,37 +107,33 @@ class History:
 
     def flapping(self) -> list[Json]:
         """It failed again after it had recovered, or its link went down between two pairs of runs."""
-        states: dict[Place, str] = defaultdict(str)
+        states: dict[HostPart, str] = defaultdict(str)
         counts = defaultdict(list)
         for run in self._runs:
-            for place, sound in run.nics.items():
-                states[place] += "." if sound else "x"
-            for place, count in run.link_losses.items():
-                counts[place].append(count)
-        losses = {place: sum(new > old for old, new in zip(seen, seen[1:])) for place, seen in counts.items()}
+            for part, sound in run.nics.items():
+                states[part] += "." if sound else "x"
+            for part, count in run.link_losses.items():
+                counts[part].append(count)
+        losses = {part: sum(new > old for old, new in zip(seen, seen[1:])) for part, seen in counts.items()}
         return [
-            {"host": place[0], "nic": place[1], "runs": states[place][-40:], "link_losses": losses.get(place, 0)}
-            for place in sorted({*states, *losses})
-            if ".x" in states[place].lstrip(".") or losses.get(place, 0) > 1
+            {"host": part[0], "nic": part[1], "runs": states[part][-40:], "link_losses": losses.get(part, 0)}
+            for part in sorted({*states, *losses})
+            if ".x" in states[part].lstrip(".") or losses.get(part, 0) > 1
         ]
 
     def trends(self) -> list[Json]:
-        """Each lane's median, and then the parts that slow steadily."""
+        """Each series' median, and then the parts that slow steadily."""
         medians, parts = defaultdict(list), defaultdict(list)
         for run in self._runs:
-            for (group, lane), speeds in run.speeds.items():
-                medians[f"group {group}", lane].append(statistics.median_high(speeds.values()))
-                for place, speed in speeds.items():
-                    parts[" ".join(place), lane].append(speed)
-        falling = {
-            key: seen
-            for key, seen in parts.items()
-            if len(seen) > 2 and seen[-3] > 1.01 * seen[-2] > 1.01**2 * seen[-1] and seen[-1] < _DECLINE * seen[0]
-        }
-        return [
-            {"of": who, "test": lane, "figures": seen[-_MOST_SHOWN:], "change": seen[-1] / seen[0] - 1}
-            for (who, lane), seen in {**medians, **falling}.items()
-        ]
+            for series, speeds in run.speeds.items():
+                medians[series].append(statistics.median_high(speeds.values()))
+                for part, speed in speeds.items():
+                    parts[part, series._replace(group="")].append(speed)  # a host may move to another group
+        found = [_trend(f"group {series.group}", series, seen) for series, seen in medians.items()]
+        for (part, series), seen in parts.items():
+            if _falls_steadily(seen):
+                found.append(_trend(" ".join(part), series, seen))
+        return found
 
     def markdown(self) -> str:
         offenders = [
@@ -144,8 +168,8 @@ def read_history(reports: Path) -> History:
         try:
             report = load_report(path)
             with reading(path):
-                if not report["run"].get("rejudged_from"):
-                    runs[report["run"]["id"]] = _essence(report)
+                if not report.run.rejudged_from:
+                    runs[report.run.id] = _essence(report)
         except PreflightError as error:
             unread.append(str(error))
     if not runs:

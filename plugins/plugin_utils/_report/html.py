@@ -7,24 +7,22 @@ import gzip
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
 
 import jinja2
 
 from ...module_utils._core import text
-from ...module_utils._core.records import Json
-from ...module_utils._core.settings import Settings
-from ...module_utils._core.suite import RAIL_TESTS
-from .._diagnosis.bests import WAYS
-from .._diagnosis.judge import VERDICTS
+from ...module_utils._core.report import VERDICTS
+from .._diagnosis.verdict.bests import WAYS
 from . import charts, tables
 from .convictions import convictions
 from .figures import Figures
 from .problems import left_out, problems, run_line, verdict_line
 
 HOSTS_PER_BUNDLE = 64
+_COMPRESSORS = 4
 
 
 def _part(name: str) -> str:
@@ -46,11 +44,11 @@ def _template() -> jinja2.Template:
 
 def html(figures: Figures) -> str:
     report, script = figures.report, _part("report.js")
-    names = sorted(report["hosts"], key=lambda name: VERDICTS.index(report["hosts"][name]["verdict"]))
+    names = sorted(report.hosts, key=lambda name: VERDICTS.index(report.hosts[name].verdict))
     return _template().render(
         report=report,
         figures=figures,
-        settings=Settings(**report["run"]["settings"]),
+        settings=report.run.shared,
         verdict_line=verdict_line(report),
         run_line=run_line(report),
         problems=problems(report),
@@ -65,13 +63,17 @@ def html(figures: Figures) -> str:
     )
 
 
-def _bundles(figures: Figures, names: list[str]) -> Iterator[str]:
+def _bundles(figures: Figures, names: list[str]) -> list[str]:
     """The hosts' details, compressed. The page unpacks a bundle when one of its hosts is opened."""
-    speeds: dict[str, Json] = defaultdict(dict)
+    speeds: dict[str, dict[str, str]] = defaultdict(dict)
     for part, speed in figures.bests.items():
-        unit = " TFLOPS" if part.test == "gemm" else " GB/s"
-        shown = text.bit_rate(speed) if part.test in RAIL_TESTS else text.figure(speed) + unit
-        speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = shown
-    for start in range(0, len(names), HOSTS_PER_BUNDLE):
-        hosts = [{**figures.report["hosts"][name], "speeds": speeds[name]} for name in names[start:][:HOSTS_PER_BUNDLE]]
-        yield base64.b64encode(gzip.compress(json.dumps(hosts, check_circular=False).encode(), 4, mtime=0)).decode()
+        speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = part.spec.figure.text(speed)
+    texts = figures.host_texts
+
+    def bundle(start: int) -> str:
+        chosen = names[start : start + HOSTS_PER_BUNDLE]
+        hosts = ", ".join(f'{texts[name].removesuffix("}")}, "speeds": {json.dumps(speeds[name])}}}' for name in chosen)
+        return base64.b64encode(gzip.compress(f"[{hosts}]".encode(), 4, mtime=0)).decode()
+
+    with ThreadPoolExecutor(_COMPRESSORS) as threads:
+        return list(threads.map(bundle, range(0, len(names), HOSTS_PER_BUNDLE)))

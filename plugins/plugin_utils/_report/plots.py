@@ -11,17 +11,17 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ...module_utils._core.text import MIB, printable
-from .._diagnosis.bests import WAYS
+from .._diagnosis.verdict.bests import WAYS
+from .evidence_files import file_name
 from .figures import Curves, Figures, RailMap, Spread
 from .tables import MOST_ROWS
-from .vendor import file_name
 
 
 def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
     """Each with a name for its file."""
     drawings = (
-        *((f"{item.test} {item.group}", _heat_map, item) for item in figures.rail_maps),
-        *((f"{item.test} {item.group}", _bandwidth, item) for item in figures.curves),
+        *((f"{item.spec.name} {item.group}", _heat_map, item) for item in figures.rail_maps),
+        *((f"{item.spec.name} {item.group}", _bandwidth, item) for item in figures.curves),
         *((f"{item.title.replace(',', '')} {item.group}", _spread, item) for item in figures.spreads),
     )
     for name, draw, item in drawings:
@@ -35,7 +35,7 @@ def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
 
 
 def _heat_map(figure: Figure, rail_map: RailMap) -> None:
-    figure.suptitle(printable(f"{rail_map.test} in {rail_map.group}: percent of the expected speed"))
+    figure.suptitle(printable(f"{rail_map.spec.name} in {rail_map.group}: percent of the expected speed"))
     hosts, rails = list(rail_map.speeds), list(rail_map.expected)
     step = math.ceil(2 * len(hosts) / MOST_ROWS)
     for axes, way in zip(figure.subplots(2, sharex=True), WAYS):
@@ -59,15 +59,15 @@ def _bandwidth(figure: Figure, curves: Curves) -> None:
     axes.set_xlim(curves.sizes[0] / MIB / 2, curves.sizes[-1] / MIB * 2)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-    title = printable(f"{curves.test} in {curves.group}")
-    axes.set(title=title, xlabel="message size, MiB", ylabel="bus bandwidth, GB/s")
+    title = printable(f"{curves.spec.name} in {curves.group}")
+    axes.set(title=title, xlabel="message size, MiB", ylabel=curves.quantity)
     axes.legend()
 
 
 def _spread(figure: Figure, spread: Spread) -> None:
-    axes, speeds = figure.subplots(), [speed for speed, __, __ in spread.devices]
+    axes, speeds = figure.subplots(), [device.value for device in spread.devices]
     axes.plot(range(1, len(speeds) + 1), speeds, ".")
     if spread.reference:
         axes.axhline(spread.reference, color="black", linestyle="--")
-    axes.set_ylim(0, 1.1 * speeds[-1])
+    axes.set_ylim(0, 1.1 * max(speeds))
     axes.set(title=printable(f"{spread.title} in {spread.group}"), xlabel="devices, slowest first", ylabel=spread.unit)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ...module_utils._core.checks import CHECKS
-from ...module_utils._core.records import Json
+from ...module_utils._core.records import Finding
+from ...module_utils._core.report import VERDICTS, HostReport, Report
 from ...module_utils._core.text import MIB, counted, figure, listing
-from .._diagnosis.judge import VERDICTS
 
 _MOST_APART = 5  # more findings of one check than this are one entry
 
 
 @dataclass(frozen=True)
-class Case:
+class Sighting:
     hosts: tuple[str, ...]
     component: str | None
     message: str
@@ -26,11 +28,11 @@ class Problem:
     verdict: str | None  # None for a warning that changes no verdict
     check: str
     remedy: str
-    cases: tuple[Case, ...]
+    sightings: tuple[Sighting, ...]
 
     @cached_property
     def hosts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(host for case in self.cases for host in case.hosts))
+        return tuple(dict.fromkeys(host for seen in self.sightings for host in seen.hosts))
 
     @property
     def tone(self) -> str:
@@ -38,7 +40,7 @@ class Problem:
 
     @property
     def headline(self) -> str:
-        parts = listing((case.component for case in self.cases if case.component), most=4)
+        parts = listing((seen.component for seen in self.sightings if seen.component), most=4)
         who, part = listing(self.hosts), f": {parts}" if parts else ""
         if not self.hosts:
             return f"{'Failure' if self.verdict else 'Warning'}{part}"
@@ -49,73 +51,99 @@ class Problem:
         return f"{who} {'is' if len(self.hosts) == 1 else 'are'} {self.verdict}{part}"
 
     def evidence(self, most: int) -> list[str]:
-        if len(self.cases) == 1:
-            return [self.cases[0].message]
-        lines = [f"{listing(case.hosts, most=4) or case.component}: {case.message}" for case in self.cases[:most]]
-        return lines + [f"And {len(self.cases) - most} more like these."] * (len(self.cases) > most)
+        if len(self.sightings) == 1:
+            return [self.sightings[0].message]
+        lines = [f"{listing(seen.hosts, most=4) or seen.component}: {seen.message}" for seen in self.sightings[:most]]
+        return lines + [f"And {len(self.sightings) - most} more like these."] * (len(self.sightings) > most)
 
 
-def problems(report: Json) -> list[Problem]:
-    entries = [(name, item) for name, host in report["hosts"].items() for item in host["findings"]]
-    for item in report["findings"]:  # a bad host has an entry of its own
-        named = [name for name in item["hosts"] if report["hosts"][name]["verdict"] != "bad"]
-        entries += [(name, item) for name in named or [None]]
-    causes: dict[tuple[str | None, str, str], dict[tuple[str | None, str], list[str]]] = defaultdict(dict)
-    for name, item in entries:
-        if item["severity"] != "info":
-            verdict = CHECKS[item["check"]].verdict or ("failed" if item["severity"] == "fail" else None)
-            cases = causes[verdict, item["check"], item["remedy"]]
-            cases.setdefault((item["component"], item["message"]), []).extend(filter(None, [name]))
+class _Cause(NamedTuple):
+    verdict: str | None
+    check: str
+    remedy: str
+
+
+def problems(report: Report) -> list[Problem]:
+    causes: dict[_Cause, dict[tuple[str | None, str], list[str]]] = defaultdict(dict)
+    for name, item in _by_host(report):
+        if item.severity != "info":
+            verdict = CHECKS[item.check].verdict or ("failed" if item.severity == "fail" else None)
+            hosts = causes[_Cause(verdict, item.check, item.remedy)].setdefault((item.component, item.message), [])
+            if name:
+                hosts.append(name)
     found = []
-    for cause, cases in causes.items():
-        each = [Case(tuple(hosts), *case) for case, hosts in cases.items()]
-        found += (
-            [Problem(*cause, tuple(each))] if len(each) > _MOST_APART else [Problem(*cause, (one,)) for one in each]
-        )
+    for cause, seen in causes.items():
+        sightings = [Sighting(tuple(hosts), *what) for what, hosts in seen.items()]
+        if len(sightings) > _MOST_APART:
+            found.append(Problem(*cause, tuple(sightings)))
+        else:
+            found += [Problem(*cause, (one,)) for one in sightings]
     return sorted(found, key=lambda problem: ("failed", *VERDICTS).index(problem.verdict or "good"))
 
 
-def verdict_line(report: Json) -> str:
-    parts = [f"{report['counts']['good']} of {counted(len(report['hosts']), 'host')} good"]
+def _by_host(report: Report) -> Iterator[tuple[str | None, Finding]]:
+    for name, host in report.hosts.items():
+        for item in host.findings:
+            yield name, item
+    for item in report.findings:
+        # A bad host has an entry of its own.
+        named = [name for name in item.hosts if report.hosts[name].verdict != "bad"]
+        for name in named:
+            yield name, item
+        if not named:
+            yield None, item
+
+
+def verdict_line(report: Report) -> str:
+    parts = [f"{report.counts['good']} of {counted(len(report.hosts), 'host')} good"]
     for verdict in VERDICTS[:-1]:
-        names = [name for name, host in report["hosts"].items() if host["verdict"] == verdict]
+        names = [name for name, host in report.hosts.items() if host.verdict == verdict]
         parts += [f"{len(names)} {verdict} ({listing(names, most=4)})"] if names else []
-    if report["selected_hosts"] is not None:
-        parts.append(f"{report['run']['settings']['min_good']} needed from one group")
-    return f"Preflight {'PASSED' if report['passed'] else 'FAILED'}: {', '.join(parts)}."
+    if report.selected_hosts is not None:
+        parts.append(f"{report.run.shared.min_good} needed from one group")
+    return f"Preflight {'PASSED' if report.passed else 'FAILED'}: {', '.join(parts)}."
 
 
-def run_line(report: Json) -> str:
-    run = report["run"]
-    line = f"Level {run['level']}, started {run['started'].replace('T', ' ')}, took {run['duration_s']:.0f} s."
-    line += f" Tests: {', '.join(run['tests']) or 'none'}."
-    line += f" It ended early: {run['stopped']}." if run["stopped"] else ""
-    return line + (f" Judged again from {run['rejudged_from']}." if run.get("rejudged_from") else "")
+def run_line(report: Report) -> str:
+    run = report.run
+    line = f"Level {run.shared.level}, started {run.started.replace('T', ' ')}, took {run.duration_s:.0f} s."
+    line += f" Tests: {', '.join(run.shared.chosen_tests) or 'none'}."
+    line += f" It ended early: {run.stopped}." if run.stopped else ""
+    return line + (f" Judged again from {run.rejudged_from}." if run.rejudged_from else "")
 
 
-def left_out(report: Json) -> list[str]:
+def left_out(report: Report) -> list[str]:
     """What was not checked, so that a pass is not taken for more than it is."""
     hosts = defaultdict(list)
-    for name, host in report["hosts"].items():
-        notes = [f"Not applicable: {test} ({why})" for test, why in host["not_applicable"].items()]
-        notes += [f"Not run: the {item['probe']} probe ({item['reason']})" for item in host["not_run"]]
-        notes += [f"Not run: the {test} test ({why})" for test, why in host["tests_not_run"].items()]
-        notes += [f"Skipped: {listing(host['skipped_checks'], most=99)}"] if host["skipped_checks"] else []
-        notes += [_waived(item) for item in host["findings"] if item["waived"]]
-        notes += [
-            f"Expired on {item['expires']}: the waiver of {item['check']}"
-            for item in host["settings"].get("waivers", ())
-            if item.get("expired")
-        ]
-        for note in notes:
+    for name, host in report.hosts.items():
+        for note in _left_out_of(host):
             hosts[note].append(name)
-    for item in (item for item in report["findings"] if item["waived"]):
-        hosts[_waived(item)] += item["hosts"] or report["hosts"]
-    for item in (item for item in report["measurements"] if item["status"] == "skipped"):
-        hosts[f"Skipped: {item['test']} at {figure(item['size_bytes'] / MIB)} MiB ({item['error']})"] += item["hosts"]
+    for item in (item for item in report.findings if item.waived):
+        hosts[_waived(item)] += item.hosts or report.hosts
+    for skipped in (each for each in report.measurements if each.status == "skipped"):
+        hosts[f"Skipped: {skipped.test} at {figure(skipped.size_bytes / MIB)} MiB ({skipped.error})"] += skipped.hosts
     lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
-    return lines if report["run"]["tests"] else ["Hosts were only inspected; no traffic was sent.", *lines]
+    return lines if report.run.shared.chosen_tests else ["Hosts were only inspected; no traffic was sent.", *lines]
 
 
-def _waived(item: Json) -> str:
-    return f"Waived: {item['check']} of {item['component']} ({item['waived']})"
+def _left_out_of(host: HostReport) -> Iterator[str]:
+    facts, settings = host.record.facts, host.record.settings
+    for test, why in host.not_applicable.items():
+        yield f"Not applicable: {test} ({why})"
+    if facts:
+        for probe in facts["not_run"]:
+            yield f"Not run: the {probe['probe']} probe ({probe['reason']})"
+    for test, why in host.tests_not_run.items():
+        yield f"Not run: the {test} test ({why})"
+    if settings.get("skip_checks"):
+        yield f"Skipped: {listing(settings['skip_checks'], most=99)}"
+    for item in host.findings:
+        if item.waived:
+            yield _waived(item)
+    for waiver in settings.get("waivers", ()):
+        if waiver.get("expired"):
+            yield f"Expired on {waiver['expires']}: the waiver of {waiver['check']}"
+
+
+def _waived(item: Finding) -> str:
+    return f"Waived: {item.check} of {item.component} ({item.waived})"

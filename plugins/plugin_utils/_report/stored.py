@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.records import Finding, HostRecord, Json, Rail, from_json
-from .._diagnosis.snapshot import Snapshot, take_snapshot
-from .document import SCHEMA
+from ...module_utils._core.records import Json
+from ...module_utils._core.report import SCHEMA, Report
+from .._diagnosis.verdict.snapshot import Snapshot, take_snapshot
 
 _MOST_BYTES = 2 * 1024**3  # a quick run of 4,096 hosts takes under a tenth of it
 _PARTS = {"run": dict, "hosts": dict, "findings": list, "measurements": list, "counts": dict, "references": dict}
@@ -22,7 +22,13 @@ def report_path(given: Path) -> Path:
     return path / "report.json" if path.is_dir() else path
 
 
-def load_report(given: Path) -> Json:
+def load_report(given: Path) -> Report:
+    stored = load_json(given)
+    with reading(report_path(given)):
+        return Report.load(stored)
+
+
+def load_json(given: Path) -> Json:
     path = report_path(given)
     try:
         if path.stat().st_size > _MOST_BYTES:
@@ -37,8 +43,6 @@ def load_report(given: Path) -> Json:
         raise PreflightError(f"{path} has schema {schema}, and this release reads up to {SCHEMA}. Upgrade to open it.")
     if schema != SCHEMA or not all(isinstance(report.get(part), kind) for part, kind in _PARTS.items()):
         raise PreflightError(f"{path} is not a preflight report.")
-    with reading(path):
-        records_of(report)
     return dict(report)
 
 
@@ -51,34 +55,14 @@ def reading(path: Path) -> Iterator[None]:
         raise PreflightError(f"{path} is damaged: {error!r}.") from None
 
 
-def records_of(report: Json) -> dict[str, HostRecord]:
-    return {name: _record(host) for name, host in report["hosts"].items()}
-
-
-def _record(host: Json) -> HostRecord:
-    recorded, overlays = host["recorded"], {rail["label"]: rail["overlay"] for rail in host["rails"]}
-    return HostRecord(
-        settings=host["settings"],
-        facts=host["facts"],
-        profile={**recorded["profile"], "env": host["env"], "rail_env": overlays} if recorded["profile"] else None,
-        torch=host["torch"],
-        after=host["after"],
-        problems=tuple(from_json(Finding, item) for item in recorded["problems"]),
-    )
-
-
-def rails_of(host: Json) -> list[Rail]:
-    return [from_json(Rail, rail) for rail in host["rails"]]
-
-
 def load_baseline(path: str | None) -> Snapshot | None:
     if not path:
         return None
     try:
         report = load_report(Path(path))
         with reading(Path(path)):
-            group_of = {name: host["group"] or "" for name, host in report["hosts"].items()}
-            rails = {name: rails_of(host) for name, host in report["hosts"].items()}
-            return take_snapshot(report["run"], records_of(report), group_of, rails, report["measurements"])
+            group_of = {name: host.group or "" for name, host in report.hosts.items()}
+            rails = {name: host.rails for name, host in report.hosts.items()}
+            return take_snapshot(report.run, report.records, group_of, rails, report.measurements)
     except PreflightError as error:
         raise PreflightError(f"preflight_baseline: {error}") from None

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...module_utils._core.records import Json
+from ...module_utils._core.report import Report
 from ...module_utils._core.text import MIB, figure, listing
-from .._diagnosis.bests import WAYS
+from .._diagnosis.verdict.bests import WAYS
 from .figures import Curves, Figures, RailMap
 
 MOST_ROWS = 48  # of hosts; beyond it, only the worst are listed
@@ -40,16 +40,20 @@ def shown_hosts(rail_map: RailMap) -> list[str]:
 
 
 def rails(rail_map: RailMap) -> Table:
+    measured = rail_map.spec.figure
+
     def cell(host: str, rail: str) -> str:
         speeds = [rail_map.speeds[host].get((rail, way)) for way in WAYS]
-        return "" if None in speeds else " / ".join(figure(8 * (s or 0)) for s in speeds) if any(speeds) else "failed"
+        if None in speeds:
+            return ""
+        return " / ".join(figure(measured.shown(speed or 0)) for speed in speeds) if any(speeds) else "failed"
 
     names = shown_hosts(rail_map)
     rows = [(name, *(cell(name, rail) for rail in rail_map.expected)) for name in names]
-    rows.append(("expected", *(figure(8 * speed) if speed else "" for speed in rail_map.expected.values())))
-    note = "Each NIC's best speed in Gb/s, sending / receiving."
+    rows.append(("expected", *(figure(measured.shown(speed)) if speed else "" for speed in rail_map.expected.values())))
+    note = f"Each NIC's best speed in {measured.unit}, sending / receiving."
     note += f" The slowest {len(names)} of {len(rail_map.speeds)} hosts." if len(names) < len(rail_map.speeds) else ""
-    return Table(f"{rail_map.test} in {rail_map.group}", note, ("Host", *rail_map.expected), rows)
+    return Table(f"{rail_map.spec.name} in {rail_map.group}", note, ("Host", *rail_map.expected), rows)
 
 
 def bandwidths(curves: Curves) -> Table:
@@ -57,17 +61,17 @@ def bandwidths(curves: Curves) -> Table:
         (
             name,
             figure(point.size_bytes / MIB),
-            f"{len(point.speeds)}" + (f", and {point.failed} failed" if point.failed else ""),
-            *(map(figure, (point.speeds[0], point.median or 0, point.speeds[-1])) if point.speeds else [""] * 3),
+            f"{len(point.values)}" + (f", and {point.failed} failed" if point.failed else ""),
+            *(map(figure, (point.values[0], point.median or 0, point.values[-1])) if point.values else [""] * 3),
             figure(point.latency_s * 1e6) if point.latency_s else "",
         )
         for name, points in curves.series.items()
         for point in points
     ]
-    note = "Bus bandwidth in GB/s, as nccl-tests defines it."
+    note = "Bus bandwidth in GB/s, as nccl-tests defines it." if curves.spec.rails else f"{curves.quantity}."
     note += f" Between hosts, the rails allow {figure(curves.limit)}." if curves.limit else ""
     header = ("On", "MiB", "Figures", "Least", "Median", "Most", "Latency, µs")
-    return Table(f"{curves.test} in {curves.group}", note, header, rows)
+    return Table(f"{curves.spec.name} in {curves.group}", note, header, rows)
 
 
 def steps(figures: Figures) -> Table:
@@ -82,9 +86,9 @@ def steps(figures: Figures) -> Table:
 def devices(figures: Figures) -> Table:
     rows = []
     for spread in figures.spreads:
-        (least, host, device), middle = spread.devices[0], spread.devices[len(spread.devices) // 2][0]
-        speeds = map(figure, (least, middle, spread.devices[-1][0]))
-        rows.append((spread.group, spread.title, spread.unit, *speeds, f"{host} {device}"))
+        slowest, values = spread.devices[0], spread.values
+        figures_shown = map(figure, (values[0], values[len(values) // 2], values[-1]))
+        rows.append((spread.group, spread.title, spread.unit, *figures_shown, f"{slowest.host} {slowest.name}"))
     header = ("Group", "Test", "Unit", "Least", "Median", "Most", "Slowest")
     return Table(
         "Devices", "Each device's best figure. A CPU's speed is only its load, and is not judged.", header, rows
@@ -100,18 +104,24 @@ def versions(figures: Figures) -> Table:
     return Table("Versions", "A kind with several rows has drifted.", ("Group", "Of", "Version", "Hosts"), rows)
 
 
-def changes(report: Json) -> Table:
-    baseline = report["baseline"] or {"changes": (), "id": ""}
-    rows = [(c["what"], c["before"], c["now"], listing(c["hosts"], most=4)) for c in baseline["changes"]]
-    return Table("Changes since the baseline", f"Against {baseline['id']}.", ("Of", "Then", "Now", "Hosts"), rows)
+def changes(report: Report) -> Table:
+    listed, against = (report.baseline.changes, report.baseline.id) if report.baseline else ((), "")
+    rows = [(change.what, change.before, change.now, listing(change.hosts, most=4)) for change in listed]
+    return Table("Changes since the baseline", f"Against {against}.", ("Of", "Then", "Now", "Hosts"), rows)
 
 
-def hosts(report: Json) -> Table:
-    many = len(report["hosts"]) > MOST_ROWS
+def hosts(report: Report) -> Table:
+    many = len(report.hosts) > MOST_ROWS
     rows = [
-        (name, host["verdict"], host["group"] or "", host["profile"] or "", ", ".join(host["tests"]))
-        for name, host in report["hosts"].items()
-        if not many or host["verdict"] in ("bad", "unreachable")
+        (
+            name,
+            host.verdict,
+            host.group or "",
+            host.record.profile.name if host.record.profile else "",
+            ", ".join(host.tests),
+        )
+        for name, host in report.hosts.items()
+        if not many or host.verdict in ("bad", "unreachable")
     ]
     note = "Only the bad and the unreachable; bad_hosts.txt has all that are not good." if many else ""
     return Table("Hosts", note, ("Host", "Verdict", "Group", "Profile", "Tests"), rows)

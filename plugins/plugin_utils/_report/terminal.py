@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from pathlib import Path
 
-from ...module_utils._core.records import Json
+from ...module_utils._core.report import Report
 from ...module_utils._core.text import printable
 from .problems import left_out, problems, verdict_line
 
@@ -13,7 +13,7 @@ _MOST_PROBLEMS = 12
 _WRAPPER = textwrap.TextWrapper(100, "  ", "  ", break_long_words=False, break_on_hyphens=False)
 
 
-def summary(report: Json, folder: Path, *, silent: bool) -> list[tuple[str, str]]:
+def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, str]]:
     """Lines, each with its tone: `good`, `bad`, `warn` or `plain`."""
     lines = []
     found = problems(report)
@@ -24,10 +24,10 @@ def summary(report: Json, folder: Path, *, silent: bool) -> list[tuple[str, str]
     if len(found) > _MOST_PROBLEMS:
         lines.append(("warn", f"{len(found) - _MOST_PROBLEMS} more in the report."))
     lines += [("plain", printable(note)) for note in left_out(report)[:_MOST_PROBLEMS]]
-    lines += [("warn", printable(error)) for error in report["output_errors"]]
-    page = "report.json" if any(error.startswith("report.html") for error in report["output_errors"]) else "report.html"
+    lines += [("warn", printable(error)) for error in report.output_errors]
+    page = "report.json" if any(error.startswith("report.html") for error in report.output_errors) else "report.html"
     ending = [
-        ("good" if report["passed"] else "bad", printable(verdict_line(report))),
+        ("good" if report.passed else "bad", printable(verdict_line(report))),
         ("plain", f"Report: {folder / page}"),
     ]
     return ending if silent else lines + ending

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Union
 
+from ...module_utils._core.facts import Facts
 from ...module_utils._core.nccl_log import harmful
-from ...module_utils._core.records import Json
+from ...module_utils._core.report import Report
 
 Who = Union[str, int, None]  # a host's name or address, a task of srun's, or a rank
 _MOST_ENTRIES = 200_000  # of each table, which bounds the memory
@@ -50,20 +51,21 @@ _SUMMARY = re.compile(r"\s(host|rank|exitcode) {2,}: (\S+)")  # torchrun's, one 
 _KILLED = ("-7", "-9", "-11")  # a watchdog aborts (-6), and torchrun ends the others (-15)
 
 
+def _known_as(facts: Facts) -> list[str]:
+    addresses = [address for item in facts["interfaces"] if item["name"] != "lo" for address in item["addresses"]]
+    return [facts["hostname"], *addresses]
+
+
 class Evidence:
-    def __init__(self, report: Json | None) -> None:
+    def __init__(self, report: Report | None) -> None:
         self.counts: Counter[str] = Counter()
         self.events: dict[tuple[Kind, Who, str | None], str] = {}  # by kind, reporter and peer, the first line
         self.hosts: dict[Who, str] = {}  # by rank and by address
         self.world_size = 0
         self.timed_out: set[int] = set()
         self._summary: dict[str, str] = {}
-        for name, host in report["hosts"].items() if report else ():
-            facts = host["facts"] or {"hostname": name, "interfaces": ()}
-            addresses = (
-                address for item in facts["interfaces"] if item["name"] != "lo" for address in item["addresses"]
-            )
-            self.hosts.update(dict.fromkeys([facts["hostname"], *addresses], name))
+        for name, host in report.hosts.items() if report else ():
+            self.hosts.update(dict.fromkeys(_known_as(host.record.facts) if host.record.facts else [name], name))
 
     def name_of(self, who: Who) -> str | None:
         found = self.hosts.get(who, who)

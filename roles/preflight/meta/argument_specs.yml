@@ -37,85 +37,14 @@ argument_specs:
         type: raw
         description: NCCL's C(cga_cluster_size), C(min_ctas), C(max_ctas), C(net_name) and C(blocking), for every
           communicator.
-      preflight_skip_checks:
-        type: raw
-        description: Ids of inspection checks to leave out.
-      preflight_waivers:
-        type: raw
-        description: 'Findings to accept, each with C(check), C(reason) and optionally C(host), C(component) and
-          C(expires): a list, or a YAML file on the controller.'
-      preflight_rules:
-        type: raw
-        description: 'Your own checks, each with C(name), C(when) (JMESPath over the facts), C(message) and optionally
-          C(severity) and C(remedy): a list, or a YAML file on the controller.'
-      preflight_allow_busy:
-        type: bool
-        default: false
-        description: Test a host although a job is running on it.
-      preflight_unavailable:
-        type: str
-        description: Why the host is out of service; it is then reported, and not contacted. The Slurm inventory
-          sets it.
-      preflight_group:
-        type: str
-        description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer.'
-      preflight_switch:
-        type: str
-        description: The host's leaf switch, so that a slow switch is told from slow hosts.
-      preflight_rails:
-        type: raw
-        description: 'RDMA devices (C(mlx5_0), C(mlx5_0:2)) or interfaces to test, in rail order. Unset: discovered.'
-      preflight_ranks_per_host:
-        type: int
-        description: 'Ranks in a collective. Unset: one per GPU, or 1 without GPUs.'
-      preflight_expect:
-        type: raw
-        description: 'What the host should have: C(gpus), C(gpu_model), C(rails), C(rail_gbps).'
-      preflight_management_interface:
-        type: str
-        description: 'The interface on which hosts find each other. Unset: the one that SSH arrives on, or else
-          the default route''s.'
       preflight_port:
         type: int
         default: 0
         description: The leader's TCP port; 0 takes any free one.
-      preflight_profile:
-        type: str
-        default: auto
-        description: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce), C(efa), C(tcp), or a YAML
-          file on the controller.
-      preflight_env:
-        type: raw
-        description: Variables that override the profile; C(null) removes one.
-      preflight_env_dir:
-        type: str
-        description: 'Where the environment files go on the host. Unset: the work folder.'
-      preflight_python:
-        type: str
-        description: An interpreter that already has torch; no venv is built.
-      preflight_launcher:
-        type: raw
-        description: A command that runs the payload in the job's container, such as C(apptainer exec --nv job.sif).
-      preflight_venv:
-        type: str
-        description: 'The venv to build or reuse. Unset: a folder under C(~/.cache/gpufleet-preflight).'
-      preflight_requirements:
-        type: raw
-        description: 'What to install instead of the torch build that fits the GPUs: pip requirements, or a C(.txt)
-          file on the controller.'
-      preflight_index_url:
-        type: str
-        description: The package index to install from.
-      preflight_wheel_dir:
-        type: str
-        description: A folder of wheels on the host to install from, with no network.
       preflight_report_dir:
         type: str
         default: reports
         description: Where reports go on the controller.
-      preflight_work_dir:
-        type: str
-        description: 'The private work folder on the host. Unset: C(/tmp/gpufleet-preflight-UID).'
       preflight_min_good:
         type: int
         description: Pass when this many hosts of one group are good, and list them in C(selected_hosts.txt).
@@ -197,3 +126,74 @@ argument_specs:
       preflight_measure_timeout_s:
         type: float
         description: 'For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.'
+      preflight_skip_checks:
+        type: raw
+        description: Ids of inspection checks to leave out.
+      preflight_waivers:
+        type: raw
+        description: 'Findings to accept, each with C(check), C(reason) and optionally C(host), C(component) and
+          C(expires): a list, or a YAML file on the controller.'
+      preflight_rules:
+        type: raw
+        description: 'Your own checks, each with C(name), C(when) (JMESPath over the facts), C(message) and optionally
+          C(severity) and C(remedy): a list, or a YAML file on the controller.'
+      preflight_allow_busy:
+        type: bool
+        default: false
+        description: Test a host although a job is running on it.
+      preflight_unavailable:
+        type: str
+        description: Why the host is out of service; it is then reported, and not contacted. The Slurm inventory
+          sets it.
+      preflight_group:
+        type: str
+        description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer.'
+      preflight_switch:
+        type: str
+        description: The host's leaf switch, so that a slow switch is told from slow hosts.
+      preflight_rails:
+        type: raw
+        description: 'RDMA devices (C(mlx5_0), C(mlx5_0:2)) or interfaces to test, in rail order. Unset: discovered.'
+      preflight_ranks_per_host:
+        type: int
+        description: 'Ranks in a collective. Unset: one per GPU, or 1 without GPUs.'
+      preflight_expect:
+        type: raw
+        description: 'What the host should have: C(gpus), C(gpu_model), C(rails), C(rail_gbps).'
+      preflight_management_interface:
+        type: str
+        description: 'The interface on which hosts find each other. Unset: the one that SSH arrives on, or else
+          the default route''s.'
+      preflight_profile:
+        type: str
+        default: auto
+        description: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce), C(efa), C(tcp), or a YAML
+          file on the controller.
+      preflight_env:
+        type: raw
+        description: Variables that override the profile; C(null) removes one.
+      preflight_env_dir:
+        type: str
+        description: 'Where the environment files go on the host. Unset: the work folder.'
+      preflight_python:
+        type: str
+        description: An interpreter that already has torch; no venv is built.
+      preflight_launcher:
+        type: raw
+        description: A command that runs the payload in the job's container, such as C(apptainer exec --nv job.sif).
+      preflight_venv:
+        type: str
+        description: 'The venv to build or reuse. Unset: a folder under C(~/.cache/gpufleet-preflight).'
+      preflight_requirements:
+        type: raw
+        description: 'What to install instead of the torch build that fits the GPUs: pip requirements, or a C(.txt)
+          file on the controller.'
+      preflight_index_url:
+        type: str
+        description: The package index to install from.
+      preflight_wheel_dir:
+        type: str
+        description: A folder of wheels on the host to install from, with no network.
+      preflight_work_dir:
+        type: str
+        description: 'The private work folder on the host. Unset: C(/tmp/gpufleet-preflight-UID).'

@@ -22,7 +22,7 @@ class Connection(ConnectionBase):
 
     def exec_command(self, cmd, in_data=None, sudoable=True):
         answer = {"changed": False}
-        if in_data and b"modules.node_facts" in in_data:
+        if in_data and b"management_interface" in in_data:
             facts = json.loads(Path(self._play_context.remote_addr).read_text())
             facts["system"]["time_s"] = time.time()
             answer.update(facts=facts, payloads=[])

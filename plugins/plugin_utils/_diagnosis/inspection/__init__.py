@@ -1,4 +1,4 @@
-"""Checks that need no measurement. To add one, write a function, list it in its file's CHECKS, and give it an id."""
+"""Checks that need no measurement. To add one, write a function, list it in its file's INSPECTIONS, and name an id."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from ....module_utils._core.facts import Facts
 from ....module_utils._core.rails import every_nic
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import natural
+from ....module_utils._core.vendors.known import QOS_PROBES
 from . import counters, drift, environment, expected, gpus, kernel, nccl_logs, nics, rules, system
 from .subject import Inspected, Peers
 from .waivers import excused
 
 __all__ = ["Inspected", "inspect_afterwards", "inspect_group", "unread_hardware"]
 
-_HARDWARE_PROBES = ("gpus", "rdma", "interfaces", "gpu_health", "verbs", "counters", "nicctl")
+_HARDWARE_PROBES = ("gpus", "rdma", "interfaces", "gpu_health", "verbs", "counters", *QOS_PROBES)
 
 
 def unread_hardware(name: str, facts: Facts) -> list[Finding]:
@@ -36,7 +37,7 @@ def unread_hardware(name: str, facts: Facts) -> list[Finding]:
 def inspect_group(hosts: Sequence[Inspected]) -> list[Finding]:
     """What keeps a host out of the traffic, and warnings."""
     files = (expected, nics, counters, gpus, system, kernel, drift, rules)
-    found = _excuse(hosts, (item for file in files for check in file.CHECKS for item in check(hosts)))
+    found = _excuse(hosts, (item for file in files for check in file.INSPECTIONS for item in check(hosts)))
     found = _excuse(hosts, _common_causes(hosts, found))
     # A setting that names a broken NIC is not a wrong setting.
     out = {name for item in found if verdict_of(item) for name in item.hosts}
@@ -46,7 +47,7 @@ def inspect_group(hosts: Sequence[Inspected]) -> list[Finding]:
 
 def inspect_afterwards(hosts: Sequence[Inspected]) -> list[Finding]:
     """What the hosts read during and after the traffic."""
-    checks = (counters.growth_in_the_run, kernel.incidents_in_the_run, drift.torch, *nccl_logs.CHECKS)
+    checks = (counters.growth_in_the_run, kernel.incidents_in_the_run, drift.torch, *nccl_logs.INSPECTIONS)
     return _merged(_excuse(hosts, (item for check in checks for item in check(hosts))))
 
 

@@ -29,7 +29,7 @@ def growth_at_rest(host: Inspected) -> Iterator[Finding]:
 
 @each_host
 def growth_in_the_run(host: Inspected) -> Iterator[Finding]:
-    after = host.after or {}
+    after = host.after
     for rail, port in host.ports:
         rises = growth(port["counters"], after.get("counters", {}).get(f"{port['device']}:{port['port']}"))
         if after.get("failed_trials"):  # a dead partner, or a worker that we killed, explains timeouts
@@ -50,4 +50,4 @@ def totals(host: Inspected) -> Iterator[Finding]:
             yield finding("rdma.history", host.name, message, rail.name)
 
 
-CHECKS = (growth_at_rest, totals)
+INSPECTIONS = (growth_at_rest, totals)

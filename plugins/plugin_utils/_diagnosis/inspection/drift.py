@@ -33,10 +33,10 @@ def versions(hosts: Peers) -> Iterator[Finding]:
 
 def torch(hosts: Peers) -> Iterator[Finding]:
     yield from _compare("torch", {(host.name, "torch"): host.torch["version"] for host in hosts if host.torch})
-    nccl = {host.name: host.torch["nccl"] for host in hosts if host.torch and host.torch.get("nccl")}
+    nccl = {host.name: version for host in hosts if host.torch and (version := host.torch.get("nccl"))}
     usual, odd = odd_ones_out(nccl)
-    if usual is None and odd:  # the leader has already named a minority, so as to keep it out of the traffic
+    if usual is None and odd:  # a minority is named at the start, so as to keep it out of the traffic
         yield finding("drift.nccl_split", (), split_text("NCCL", nccl), "NCCL")
 
 
-CHECKS = (versions,)
+INSPECTIONS = (versions,)

@@ -33,25 +33,27 @@ class _View:
 
     @property
     def over_rdma(self) -> bool:
-        return bool(self.host.ports and self.host.profile and self.host.profile["transport"] == "IB")
+        return bool(self.host.ports and self.host.profile and self.host.profile.transport == "IB")
 
 
 def audit(hosts: Peers, *, alone: bool) -> Iterator[Finding]:
     addresses = {host.name: place["address"] for host in hosts[:2] if (place := host.facts["management"])}
     for host in hosts:
         peer = None if alone else next((at for name, at in addresses.items() if name != host.name), "")
-        profile = host.profile or {}
+        profile = host.profile
+        if profile is None:
+            continue
         own = [(item["source"], item["env"]) for item in reversed(host.facts["nccl_settings"])]
         # Unsetting a variable uncovers its value in a config file.
         kept = [
-            (source, {name: value for name, value in env.items() if source[0] == "/" or name not in profile["unset"]})
+            (source, {name: value for name, value in env.items() if source[0] == "/" or name not in profile.unset})
             for source, env in own
         ]
-        overrides = {name: value for name, value in profile["env"].items() if name in host.settings.env}
-        view = _view(host, [*kept, ("the profile", profile["env"]), ("preflight_env", overrides)], peer)
-        yield from (item for check in _CHECKS for item in check(view))
+        overrides = {name: value for name, value in profile.env.items() if name in host.settings.env}
+        view = _view(host, [*kept, ("the profile", profile.env), ("preflight_env", overrides)], peer)
+        yield from (item for check in _AUDITS for item in check(view))
         bare = _view(host, own, peer)
-        for item in (item for check in _CHECKS for item in check(bare)) if own else ():
+        for item in (item for check in _AUDITS for item in check(bare)) if own else ():
             name = item.component or ""
             if item.severity == "fail" and name in bare.env and bare.env[name] != view.env.get(name):
                 message = f"{item.message} The profile overrides it, but a job that does not use the profile will fail."
@@ -214,4 +216,4 @@ def _fabric(view: _View) -> Iterator[Finding]:
         yield view.wrong("env.cross_rail", "NCCL_PXN_DISABLE", why)
 
 
-_CHECKS = (_nic_list, _gid_index, _socket_interface, _gloo_interface, _spelling, _fabric)
+_AUDITS = (_nic_list, _gid_index, _socket_interface, _gloo_interface, _spelling, _fabric)

@@ -70,4 +70,4 @@ def rail_rate(host: Inspected) -> Iterator[Finding]:
             yield finding("expect.rail_gbps", host.name, message, rail.name)
 
 
-CHECKS = (busy, gpu_count, gpu_model, rail_count, rail_state, rail_rate)
+INSPECTIONS = (busy, gpu_count, gpu_model, rail_count, rail_state, rail_rate)

@@ -105,4 +105,4 @@ def partitions(host: Inspected) -> Iterator[Finding]:
         yield finding("gpu.partition", host.name, message, "gpus")
 
 
-CHECKS = (driver, memory, throttling, pcie, links, fabric_manager, partitions)
+INSPECTIONS = (driver, memory, throttling, pcie, links, fabric_manager, partitions)

@@ -22,7 +22,7 @@ def incidents_before(host: Inspected) -> Iterator[Finding]:
 
 @each_host
 def incidents_in_the_run(host: Inspected) -> Iterator[Finding]:
-    return _findings(host, (host.after or {}).get("kernel_log", ()), in_run=True)
+    return _findings(host, host.after.get("kernel_log", ()), in_run=True)
 
 
 def _findings(host: Inspected, incidents: Iterable[Incident], *, in_run: bool = False) -> Iterator[Finding]:
@@ -56,4 +56,4 @@ def _is_over(host: Inspected, item: Incident) -> bool:
     return item["age_s"] > _RECENT_S and "Xid 79" not in item["events"]
 
 
-CHECKS = (incidents_before,)
+INSPECTIONS = (incidents_before,)

@@ -6,22 +6,19 @@ from collections.abc import Iterator
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.nccl_log import BUILT_IN_NETWORKS, RAIL_CHANNELS
-from ....module_utils._core.records import Finding, Json
+from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted
+from . import vendor_checks
 from .subject import Inspected, Peers
 
 
-def _log(host: Inspected) -> Json:
-    return dict((host.after or {}).get("nccl", {}))
-
-
 def _over_rdma(hosts: Peers) -> list[Inspected]:
-    return [host for host in hosts if host.profile and host.profile["transport"] not in (None, "Socket")]
+    return [host for host in hosts if host.profile and host.profile.transport not in (None, "Socket")]
 
 
 def fallback(hosts: Peers) -> Iterator[Finding]:
-    logged = [host for host in _over_rdma(hosts) if _log(host).get("networks")]
-    fallen = [host for host in logged if "Socket" in _log(host)["networks"]]
+    logged = [host for host in _over_rdma(hosts) if host.nccl_log.get("networks")]
+    fallen = [host for host in logged if "Socket" in host.nccl_log["networks"]]
     for host in fallen:
         message = "NCCL used TCP sockets between hosts, although the profile is for RDMA."
         yield finding("nccl.fallback" if len(fallen) < len(logged) else "nccl.all_sockets", host.name, message, "NCCL")
@@ -29,9 +26,9 @@ def fallback(hosts: Peers) -> Iterator[Finding]:
 
 def plugin(hosts: Peers) -> Iterator[Finding]:
     """Without its plugin RCCL takes its own IB transport, and may run well enough for nobody to notice."""
-    asked = {host.name: name for host in hosts if host.profile and (name := host.profile.get("plugin"))}
-    logged = [host for host in hosts if host.name in asked and _log(host).get("networks")]
-    built_in = {host.name: [name for name in _log(host)["networks"] if name in BUILT_IN_NETWORKS] for host in logged}
+    asked = {host.name: name for host in hosts if host.profile and (name := host.profile.plugin)}
+    logged = [host for host in hosts if host.name in asked and host.nccl_log.get("networks")]
+    built_in = {host.name: [name for name in host.nccl_log["networks"] if name in BUILT_IN_NETWORKS] for host in logged}
     check = "nccl.no_plugin" if all(built_in.values()) else "nccl.plugin"
     for name, networks in built_in.items():
         if networks:
@@ -39,17 +36,9 @@ def plugin(hosts: Peers) -> Iterator[Finding]:
             yield finding(check, name, message, "network plugin")
 
 
-def ainic_transport(hosts: Peers) -> Iterator[Finding]:
-    for host in hosts:
-        asked = host.profile and host.profile["env"].get("RCCL_AINIC_ROCE") == "1" and host.gpu_vendor == "amd"
-        if asked and "IB" in _log(host).get("networks", ()):
-            message = "RCCL used its generic network IB between hosts, although RCCL_AINIC_ROCE is 1."
-            yield finding("nccl.transport", host.name, message, "RCCL")
-
-
 def channels(hosts: Peers) -> Iterator[Finding]:
     for host in hosts:
-        count = _log(host).get("rail_channels")
+        count = host.nccl_log.get("rail_channels")
         if count and count < RAIL_CHANNELS:
             message = f"NCCL gave the rail trials {counted(count, 'channel')}, of the {RAIL_CHANNELS} asked for."
             yield finding("nccl.channels", host.name, message, "NCCL")
@@ -57,9 +46,11 @@ def channels(hosts: Peers) -> Iterator[Finding]:
 
 def gpudirect(hosts: Peers) -> Iterator[Finding]:
     logged = [
-        host for host in _over_rdma(hosts) if _log(host).get("channels") and "Socket" not in _log(host)["networks"]
+        host
+        for host in _over_rdma(hosts)
+        if host.nccl_log.get("channels") and "Socket" not in host.nccl_log["networks"]
     ]
-    lacking = [host for host in logged if not _log(host)["gpudirect_channels"]]
+    lacking = [host for host in logged if not host.nccl_log["gpudirect_channels"]]
     for host in lacking:
         message = "None of NCCL's network channels used GPUDirect RDMA"
         if len(lacking) < len(logged):
@@ -73,10 +64,10 @@ def warnings(hosts: Peers) -> Iterator[Finding]:
         address: host.name for host in hosts for item in host.facts["interfaces"] for address in item["addresses"]
     }
     for host in hosts:
-        for item in _log(host).get("warnings", ()):
+        for item in host.nccl_log.get("warnings", ()):
             peer = f" with {owners.get(item['peer'], item['peer'])}" if item["peer"] else ""
             message = f"NCCL logged {item['meaning']}{peer}: {item['line']}"
             yield finding("nccl.warning", host.name, message, item["nic"] or "NCCL")
 
 
-CHECKS = (fallback, plugin, ainic_transport, channels, gpudirect, warnings)
+INSPECTIONS = (fallback, plugin, vendor_checks.after_traffic, channels, gpudirect, warnings)

@@ -12,6 +12,7 @@ from ....module_utils._core.rails import every_nic, port_of, routable_gid, subne
 from ....module_utils._core.records import Finding, Rail
 from ....module_utils._core.text import counted, figure, listing
 from ..votes import majority, most_common
+from . import vendor_checks
 from .subject import Inspected, Peers, each_host
 
 Nic = tuple[Inspected, Rail, RdmaPort]
@@ -138,20 +139,6 @@ def verbs(host: Inspected) -> Iterator[Finding]:
 
 
 @each_host
-def providers(host: Inspected) -> Iterator[Finding]:
-    libraries = {} if host.settings.launcher else host.facts["libraries"]
-    models = {(port["vendor"], port["device_id"]) for __, port in host.ports}
-    old = (libraries.get("rdma_core") or 99) <= 50 and not libraries["broadcom_provider"]
-    if old and ("broadcom", "0x1760") in models:
-        message = f"The provider of rdma-core {libraries['rdma_core']} fails on Thor 2 when threads make queue pairs."
-        yield finding("rdma.old_provider", host.name, message, "libbnxt_re")
-    built_in = host.profile and host.profile["env"].get("RCCL_AINIC_ROCE") == "1"
-    if built_in and host.gpu_vendor and libraries.get("ionic_has_gda") is False:
-        message = "libionic lacks ionic_dv_qp_set_gda, which RCCL's AINIC transport calls."
-        yield finding("rdma.verbs", host.name, message, "libionic")
-
-
-@each_host
 def left_out(host: Inspected) -> Iterator[Finding]:
     """A port that is down on every host, or on the only one, is not discovered as a rail."""
     gpus, rails = len(host.facts["gpus"]), len(host.rails)
@@ -178,4 +165,4 @@ def left_out(host: Inspected) -> Iterator[Finding]:
             yield finding("rail.uneven", host.name, message)
 
 
-CHECKS = (rate, pcie, mtu, gids, subnets, verbs, providers, left_out)
+INSPECTIONS = (rate, pcie, mtu, gids, subnets, verbs, vendor_checks.before_traffic, left_out)

@@ -27,4 +27,4 @@ def user_rules(host: Inspected) -> Iterator[Finding]:
             yield replace(item, remedy=rule.get("remedy", item.remedy))
 
 
-CHECKS = (user_rules,)
+INSPECTIONS = (user_rules,)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Callable
 
-from ....module_utils._core.facts import Facts, RdmaPort
+from ....module_utils._core.facts import Afterwards, Facts, NcclLog, RdmaPort, Torch
 from ....module_utils._core.rails import port_of
-from ....module_utils._core.records import Finding, Json, Rail
+from ....module_utils._core.records import Finding, Rail, RenderedProfile
 from ....module_utils._core.settings import Settings
 
 
@@ -19,9 +19,13 @@ class Inspected:
     facts: Facts
     settings: Settings
     rails: Sequence[Rail]
-    profile: Json | None = None
-    torch: Json | None = None
-    after: Json | None = None
+    profile: RenderedProfile | None
+    torch: Torch | None
+    after: Afterwards
+
+    @property
+    def nccl_log(self) -> NcclLog:
+        return self.after.get("nccl", {})
 
     @cached_property
     def ports(self) -> list[tuple[Rail, RdmaPort]]:

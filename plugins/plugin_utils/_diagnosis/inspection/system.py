@@ -26,7 +26,7 @@ def locked_memory(host: Inspected) -> Iterator[Finding]:
 
 def peer_memory(hosts: Peers) -> Iterator[Finding]:
     def able(host: Inspected) -> bool:
-        env = host.profile["env"] if host.profile else {}
+        env = host.profile.env if host.profile else {}
         dma_buf = env.get("NCCL_DMABUF_ENABLE", "0" if host.gpu_vendor == "amd" else "1") != "0"
         return bool(host.facts["system"]["peer_memory"] or (host.facts["system"]["dma_buf"] and dma_buf))
 
@@ -107,4 +107,4 @@ def network(hosts: Peers) -> Iterator[Finding]:
                 yield finding("host.routes", host.name, message, destination)
 
 
-CHECKS = (locked_memory, peer_memory, acs, amd_tuning, space, clock, affinity, network)
+INSPECTIONS = (locked_memory, peer_memory, acs, amd_tuning, space, clock, affinity, network)

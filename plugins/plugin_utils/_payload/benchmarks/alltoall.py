@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 import torch.distributed as dist
 
-from ..harness import Operation, Rank, receiving, repeated
+from .harness import Operation, Rank, receiving, repeated
 
 
 def bus_factor(ranks: int) -> float:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 import torch.distributed as dist
 
-from ..harness import Operation, Rank, receiving, repeated
+from .harness import Operation, Rank, receiving, repeated
 
 
 def operation(rank: Rank, size_bytes: int) -> Operation:

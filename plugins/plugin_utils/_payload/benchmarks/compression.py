@@ -9,8 +9,8 @@ import torch
 import torch.distributed as dist
 
 from ....module_utils._core.records import Json
-from ..harness import Operation, Rank, repeated, verify
-from ..worker import WrongValuesError
+from ..host.worker import WrongValuesError
+from .harness import Operation, Rank, repeated, verify
 from .training import Training
 
 _MOMENTUM = 0.5

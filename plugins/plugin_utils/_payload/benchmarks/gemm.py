@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import torch
 
 from ....module_utils._core.records import Json
-from ..harness import Operation, Rank, repeated, verify
-from ..sizing import Ladder
+from .harness import Operation, Rank, repeated, verify
+from .sizing import Ladder
 
 _ROWS_RECOMPUTED = 4
 _MATRICES = Ladder(first_bytes=32 * 1024, step=4, cost=8)  # from 128 rows; twice the rows take eight times as long

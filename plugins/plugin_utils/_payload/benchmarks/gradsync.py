@@ -9,15 +9,15 @@ from functools import partial
 from typing import Any, Callable
 
 import torch
+import torch._dynamo  # DDP and the optimizers would import it in every worker, which takes seconds
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from ....module_utils._core.parallelism import strategies_for
 from ....module_utils._core.records import Json
-from .. import devices
-from ..harness import Operation, Rank, repeated
-from ..worker import WrongValuesError
-from . import allreduce, compression
+from ..host.worker import WrongValuesError
+from . import allreduce, compression, devices
+from .harness import Operation, Rank, repeated
 from .training import Training, gradients
 
 # A function that sums a flat buffer over all ranks, and how many times its size a rank sends on average.

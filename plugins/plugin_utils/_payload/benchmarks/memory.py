@@ -8,7 +8,7 @@ import torch
 
 from ....module_utils._core.records import Json
 from ....module_utils._core.suite import bandwidths
-from ..harness import Operation, Rank, receiving, repeated
+from .harness import Operation, Rank, receiving, repeated
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:

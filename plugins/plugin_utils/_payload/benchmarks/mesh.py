@@ -9,8 +9,8 @@ from torch.distributed.device_mesh import init_device_mesh
 
 from ....module_utils._core.parallelism import AXIS_COLLECTIVES, axis_names, mesh_for
 from ....module_utils._core.records import Json
-from ..harness import Collective, Rank
 from . import allgather, allreduce, alltoall, reducescatter, transfer
+from .harness import Collective, Rank
 
 _COLLECTIVES: dict[str, Collective] = {
     "allreduce": allreduce.operation,

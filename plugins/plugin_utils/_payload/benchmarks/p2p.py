@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from ....module_utils._core.records import Json
-from ..harness import Rank
 from . import allreduce, transfer
+from .harness import Rank
 
 Hop = tuple[int, int]  # the sending and the receiving host, by their position in the trial
 

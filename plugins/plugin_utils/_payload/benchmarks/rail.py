@@ -8,8 +8,8 @@ from functools import partial
 
 from ....module_utils._core.records import Json
 from ....module_utils._node import tcp
-from ..harness import Rank, standing_for
 from . import transfer
+from .harness import Rank, standing_for
 
 _LEAST_SEGMENTS = 200  # of fewer, one that is sent again would be too large a share
 

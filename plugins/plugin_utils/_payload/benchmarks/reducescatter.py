@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 import torch.distributed as dist
 
-from ..harness import Operation, Rank, receiving, repeated
+from .harness import Operation, Rank, receiving, repeated
 
 _scatter = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)  # renamed in torch 2.13
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from ....module_utils._core.records import Json
-from ..harness import Rank
 from . import p2p, transfer
+from .harness import Rank
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:

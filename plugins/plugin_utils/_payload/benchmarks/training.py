@@ -9,7 +9,7 @@ from collections import Counter
 import torch
 from torch import nn
 
-from ..harness import ELEMENT_BYTES, Rank
+from .harness import ELEMENT_BYTES, Rank
 
 MICRO_BATCHES = 2
 _LAYERS = 4

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 import torch.distributed as dist
 
-from ..harness import Operation, Rank, receiving
+from .harness import Operation, Rank, receiving
 
 
 def operation(rank: Rank, size_bytes: int, *, to: int | None = None, source: int | None = None) -> Operation:

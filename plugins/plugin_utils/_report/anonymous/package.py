@@ -10,10 +10,11 @@ from pathlib import Path
 
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json, without_collecting
+from ....module_utils._core.report import Report
 from ....module_utils._node.files import atomic_file, write_atomically
+from ..evidence_files import file_name
 from ..folder import new_folder, write_report
-from ..stored import load_report, reading, report_path
-from ..vendor import file_name
+from ..stored import load_json, reading, report_path
 from .rewrite import anonymized
 
 
@@ -42,7 +43,7 @@ def write_package(stored: Path, reports: Path | None = None) -> Package:
     """Nothing is copied: every file is made from the anonymized report. Unless given, `reports` is the run's own."""
     path = report_path(stored)
     with reading(path):
-        copy = anonymized(load_report(path))
+        copy = anonymized(load_json(path))
         name = f"{file_name(copy.report['run']['id'])}-anonymized"
     in_run_folder = path.parent.name.startswith("preflight-") or path.with_name("report.html").exists()
     beside = path.parent.parent if in_run_folder else path.parent
@@ -65,9 +66,9 @@ def write_package(stored: Path, reports: Path | None = None) -> Package:
 
 
 def _write_folder(folder: Path, report: Json) -> None:
-    written = {**report, "output_errors": list(report["output_errors"])}
-    write_report(folder, written, report["run"]["settings"].get("exports", ()))
-    if written["output_errors"] != report["output_errors"]:  # a new error may name a path of this machine
+    written = Report.load(report)
+    write_report(folder, written, written.run.shared.exports)
+    if written.output_errors != report["output_errors"]:  # a new error may name a path of this machine
         write_atomically(folder / "report.json", json.dumps(report).encode(), 0o644)
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ....module_utils._core.records import Json, Measurement, from_json
+from ....module_utils._core.records import Json
+from ....module_utils._core.report import Report
 from ....module_utils._core.secrecy import without_secrets
 from ....module_utils._core.text import natural
 from ..document import build_report
-from ..stored import records_of
 from .addresses import IPV4, Addresses
 from .names import Names, names_for
 from .survey import HOST_FIELD, SERIAL_FIELD, SWITCH_FIELD, VERSION_FIELD, meaning_of, survey_of
@@ -116,8 +116,8 @@ def _spell_out_waivers(report: Json) -> None:
 
 def _word_findings_anew(copy: Json) -> None:
     """In a sentence, only the judge can tell a host called 400 or cable from the figure or the word."""
-    measurements = [from_json(Measurement, item) for item in copy["measurements"]]
-    anew = _findings_by_subject(build_report(copy["run"], records_of(copy), measurements))
+    report = Report.load(copy)
+    anew = _findings_by_subject(build_report(report.run, report.records, report.measurements).to_json())
     for subject, findings in _findings_by_subject(copy).items():
         if len(anew[subject]) == len(findings):
             for item, worded in zip(findings, anew[subject]):

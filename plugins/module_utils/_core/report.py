@@ -1,0 +1,226 @@
+"""A run's report, and its form in `report.json`, which docs/report.schema.json describes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Optional
+
+from .records import Finding, HostRecord, Json, Measurement, Rail, RenderedProfile, Startup, from_json
+from .settings import RunSettings, Settings, run_settings, whole_settings
+
+SCHEMA = 1
+VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
+# By test, what its figures are held against: for each rail, for each variant, or between `hosts`.
+References = dict[str, dict[str, Optional[float]]]
+_ONLY_WHERE_SET = ("planned_bytes", "environment", "figures")
+_STORED_OF_A_PROFILE = ("name", "transport", "plugin", "alltoall", "unset", "prepend", "library", "gpu_limits")
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    started: str
+    duration_s: float
+    stopped: str | None  # why it ended early
+    settings: Json  # those that were given for the whole run
+    rejudged_from: str | None = None
+
+    @cached_property
+    def shared(self) -> RunSettings:
+        return run_settings(self.settings)
+
+    def settings_of(self, hosts: Mapping[str, HostRecord]) -> dict[str, Settings]:
+        return {name: whole_settings(self.settings, host.settings) for name, host in hosts.items()}
+
+    def to_json(self) -> Json:
+        stored = {name: getattr(self, name) for name in ("id", "started", "duration_s", "stopped", "settings")}
+        stored.update(level=self.shared.level, tests=self.shared.chosen_tests)
+        if self.rejudged_from:
+            stored["rejudged_from"] = self.rejudged_from
+        return stored
+
+
+@dataclass(frozen=True)
+class Change:
+    """A version or setting that differs from the baseline's."""
+
+    what: str
+    before: str
+    now: str
+    hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    id: str
+    started: str
+    figures_compared: int
+    changes: tuple[Change, ...]
+
+    @classmethod
+    def load(cls, data: Json) -> Baseline:
+        return from_json(cls, {**data, "changes": [from_json(Change, item) for item in data["changes"]]})
+
+    def to_json(self) -> Json:
+        return {**vars(self), "changes": [vars(item) for item in self.changes]}
+
+
+@dataclass(frozen=True)
+class Communicator:
+    """The communicator settings that were in effect on a host."""
+
+    applied: bool
+    reason: str | None  # why not
+    options: Mapping[str, Json]  # by test; where a variable overrides an option, it holds the variable's value
+    overridden: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class HostReport:
+    verdict: str
+    group: str | None
+    findings: list[Finding]
+    tests: list[str]  # those that covered it
+    not_applicable: Mapping[str, str]  # by test, the reason
+    tests_not_run: Mapping[str, str]
+    rails: list[Rail]
+    communicator: Communicator | None
+    record: HostRecord  # all that judging it again needs
+
+    @classmethod
+    def load(cls, name: str, data: Json) -> HostReport:
+        return cls(
+            verdict=data["verdict"],
+            group=data["group"],
+            findings=[from_json(Finding, {**item, "hosts": (name,)}) for item in data["findings"]],
+            tests=data["tests"],
+            not_applicable=data["not_applicable"],
+            tests_not_run=data["tests_not_run"],
+            rails=[from_json(Rail, rail) for rail in data["rails"]],
+            communicator=data["communicator"] and from_json(Communicator, data["communicator"]),
+            record=_load_record(data),
+        )
+
+    def to_json(self) -> Json:
+        record, profile = self.record, self.record.profile
+        overlays = profile.rail_env if profile else {}
+        return {
+            "verdict": self.verdict,
+            "group": self.group,
+            "findings": [_without_hosts(item) for item in self.findings],
+            "tests": self.tests,
+            "not_applicable": self.not_applicable,
+            "not_run": record.facts["not_run"] if record.facts else [],
+            "tests_not_run": self.tests_not_run,
+            "skipped_checks": record.settings.get("skip_checks", []),
+            "profile": profile and profile.name,
+            "env": profile.env if profile else {},
+            "env_file": profile and profile.env_file,
+            "conf_file": profile and profile.conf_file,
+            "rails": [{**vars(rail), "overlay": overlays.get(rail.label, {})} for rail in self.rails],
+            "torch": record.torch,
+            "communicator": self.communicator and vars(self.communicator),
+            "settings": record.settings,
+            "after": record.after,
+            "recorded": _recorded(record),
+            "facts": record.facts,
+        }
+
+
+def _without_hosts(item: Finding) -> Json:
+    return {key: value for key, value in vars(item).items() if key != "hosts"}
+
+
+def _recorded(record: HostRecord) -> Json:
+    """What a host's other keys do not hold of its record."""
+    recorded: Json = {"problems": [vars(item) for item in record.problems], "profile": {}}
+    if record.profile:
+        files = ("env_file", "conf_file") if record.profile.env_file else ()
+        recorded["profile"] = {name: getattr(record.profile, name) for name in (*_STORED_OF_A_PROFILE, *files)}
+    if record.startup:
+        recorded["startup"] = vars(record.startup)
+    return recorded
+
+
+def _load_record(host: Json) -> HostRecord:
+    recorded, profile = host["recorded"], None
+    if recorded["profile"]:
+        overlays = {rail["label"]: rail["overlay"] for rail in host["rails"]}
+        profile = from_json(RenderedProfile, {**recorded["profile"], "env": host["env"], "rail_env": overlays})
+    return HostRecord(
+        settings=host["settings"],
+        facts=host["facts"],
+        profile=profile,
+        torch=host["torch"],
+        after=host["after"],
+        problems=tuple(from_json(Finding, item) for item in recorded["problems"]),
+        startup=from_json(Startup, recorded["startup"]) if "startup" in recorded else None,
+    )
+
+
+def measurement_json(item: Measurement) -> Json:
+    stored = vars(item).copy()
+    for name in _ONLY_WHERE_SET:
+        if stored[name] is None:
+            del stored[name]
+    return stored
+
+
+@dataclass(frozen=True)
+class Report:
+    passed: bool
+    run: Run
+    selected_hosts: list[str] | None  # None without preflight_min_good
+    findings: list[Finding]  # those that are not about one host
+    baseline: Baseline | None
+    references: Mapping[str, References]  # by group
+    hosts: dict[str, HostReport]
+    measurements: list[Measurement]
+    output_errors: list[str] = field(default_factory=list)  # it grows while the outputs are written
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        counted = Counter(host.verdict for host in self.hosts.values())
+        return {verdict: counted[verdict] for verdict in VERDICTS}
+
+    @property
+    def records(self) -> dict[str, HostRecord]:
+        return {name: host.record for name, host in self.hosts.items()}
+
+    @classmethod
+    def load(cls, data: Json) -> Report:
+        return cls(
+            passed=data["passed"],
+            run=from_json(Run, data["run"]),
+            selected_hosts=data["selected_hosts"],
+            findings=[from_json(Finding, item) for item in data["findings"]],
+            baseline=data["baseline"] and Baseline.load(data["baseline"]),
+            references=data["references"],
+            hosts={name: HostReport.load(name, host) for name, host in data["hosts"].items()},
+            measurements=[from_json(Measurement, item) for item in data["measurements"]],
+            output_errors=list(data["output_errors"]),
+        )
+
+    def head_json(self) -> Json:
+        """All but the hosts and the measurements, which are written one at a time."""
+        return {
+            "schema": SCHEMA,
+            "passed": self.passed,
+            "counts": self.counts,
+            "run": self.run.to_json(),
+            "selected_hosts": self.selected_hosts,
+            "findings": [vars(item) for item in self.findings],
+            "baseline": self.baseline and self.baseline.to_json(),
+            "references": self.references,
+            "output_errors": self.output_errors,
+        }
+
+    def to_json(self) -> Json:
+        return {
+            **self.head_json(),
+            "hosts": {name: host.to_json() for name, host in self.hosts.items()},
+            "measurements": [measurement_json(item) for item in self.measurements],
+        }

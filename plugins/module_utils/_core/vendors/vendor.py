@@ -1,0 +1,65 @@
+"""What can be known of a maker of NICs. Only `name` and `pci_id` are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Callable, NamedTuple
+
+
+class KernelLine(NamedTuple):
+    kind: str  # fault, warning or passing
+    speaker: str  # a word of every such line, such as the driver's name
+    pattern: str
+    recovers: bool = False  # as a device's last line, it makes the faults before it a warning
+
+
+class QosTool(NamedTuple):
+    command: tuple[str, ...]
+    traffic_classes: Callable[[str], dict[str, int]]  # `data` and `control`, from its output
+
+
+class Complaint(NamedTuple):
+    check: str
+    message: str
+    component: str
+
+
+@dataclass(frozen=True)
+class Software:
+    """What a vendor's own checks see of a host."""
+
+    device_ids: Collection[str | None]  # of the rails that are this vendor's
+    gpu_vendor: str | None
+    libraries: Mapping[str, Any]  # empty where the job runs in a container
+    env: Mapping[str, str]  # the rendered profile's
+    networks: Collection[str]  # those that NCCL has used
+
+
+Check = Callable[[Software], Iterator[Complaint]]
+
+
+@dataclass(frozen=True)
+class Vendor:
+    name: str
+    pci_id: str  # udev renames devices freely, so only this says who made one
+    profiles: Mapping[str, str] = field(default_factory=dict)  # by name, in the users' format; they match its NICs
+
+    # Counters. Pause and congestion marks are normal, and are left out.
+    link_errors: Mapping[str, int] = field(default_factory=dict)  # each with the growth at which it stops being chance
+    path_errors: tuple[str, ...] = ()  # packets were lost, or a peer did not answer, anywhere on the path
+    kernel_lines: tuple[KernelLine, ...] = ()
+    qos_tool: QosTool | None = None
+
+    # Libraries. The keys are those of the facts' `libraries`.
+    library_folders: tuple[str, ...] = ()
+    libraries: Mapping[str, str] = field(default_factory=dict)  # a file's pattern, whose folder is the fact
+    symbols: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)  # a file's pattern, and what it must hold
+    checks_before_traffic: tuple[Check, ...] = ()
+    checks_after_traffic: tuple[Check, ...] = ()
+
+    # Oddities
+    not_a_nic_mark: str | None = None  # in the product data of a function that only poses as a NIC
+    used_together: bool = False  # a GPU uses all the NICs beside it, and NCCL cannot be held to one
+    without_rdma_write: tuple[str, ...] = ()  # device ids
+    perftest_options: Mapping[str, str | None] = field(default_factory=dict)  # None removes one

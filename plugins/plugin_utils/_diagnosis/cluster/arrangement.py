@@ -1,0 +1,62 @@
+"""From the hosts' facts to node groups and their rails. This is all that rendering a profile needs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ....module_utils._core.facts import Facts
+from ....module_utils._core.proximity import with_nearest_gpus
+from ....module_utils._core.rails import host_rails
+from ....module_utils._core.records import Finding, HostRecord, Rail
+from ....module_utils._core.settings import Settings
+from ....module_utils._core.text import natural
+from ..inspection import unread_hardware
+from .bundles import bundle
+from .grouping import group_by_hardware
+from .rail_lineup import line_up
+
+
+@dataclass
+class Arrangement:
+    """All but `group_of` and `unread` hold only the hosts whose hardware could be read."""
+
+    group_of: dict[str, str] = field(default_factory=dict)  # empty where nothing tells
+    members: dict[str, list[str]] = field(default_factory=dict)  # by group
+    facts: dict[str, Facts] = field(default_factory=dict)
+    discovered: dict[str, list[Rail]] = field(default_factory=dict)  # by each host alone
+    nics: dict[str, list[Rail]] = field(default_factory=dict)  # lined up with its group's
+    rails: dict[str, list[Rail]] = field(default_factory=dict)  # those NICs, bundled where a GPU uses them together
+    unread: list[Finding] = field(default_factory=list)
+
+
+def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -> Arrangement:
+    result = Arrangement()
+    names = sorted(hosts, key=natural)
+    for name in names:
+        facts = hosts[name].facts
+        unread = unread_hardware(name, facts) if facts else []
+        result.unread += unread
+        if facts and not unread:
+            result.facts[name] = facts
+            result.discovered[name] = host_rails(facts, settings[name].rails)
+    ungrouped = {name: facts for name, facts in result.facts.items() if not settings[name].group}
+    automatic = group_by_hardware(ungrouped, result.discovered)
+    by_group = defaultdict(list)
+    for name in names:
+        result.group_of[name] = settings[name].group or automatic.get(name, "")
+        by_group[result.group_of[name]].append(name)
+    for group, everyone in by_group.items():
+        readable = [name for name in everyone if name in result.facts]
+        if readable:
+            result.members[group] = readable
+            _add_rails(result, readable, named={name for name in readable if settings[name].rails})
+    return result
+
+
+def _add_rails(result: Arrangement, names: list[str], named: set[str]) -> None:
+    lined_up = line_up(result.facts, {name: result.discovered[name] for name in names}, named)
+    nics = {name: with_nearest_gpus(result.facts[name], lined_up[name]) for name in names}
+    result.nics.update(nics)
+    result.rails.update(bundle(result.facts, nics))

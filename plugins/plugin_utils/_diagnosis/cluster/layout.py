@@ -1,0 +1,90 @@
+"""Inspect each node group, and say which of its hosts take part in the traffic."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ....module_utils._core.checks import finding, verdict_of
+from ....module_utils._core.rails import has_rdma_write
+from ....module_utils._core.records import Finding, Group, HostRecord, Json, Member, Rail
+from ....module_utils._core.settings import Settings
+from ....module_utils._core.text import listing
+from ..inspection import Inspected, inspect_afterwards, inspect_group
+from ..inspection.waivers import excused
+from ..votes import most_common
+from .arrangement import Arrangement, arrange
+
+
+@dataclass(frozen=True)
+class Layout:
+    groups: dict[str, Group]  # their members are the hosts that passed inspection
+    group_of: dict[str, str]
+    rails: dict[str, list[Rail]]
+    findings: list[Finding]
+
+
+def lay_out(
+    hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings], arranged: Arrangement | None = None
+) -> Layout:
+    """`arranged` spares a caller that has it already from working it out again."""
+    arranged = arranged or arrange(hosts, settings)
+    sizes = Counter(arranged.group_of.values())
+    groups, findings = {}, list(arranged.unread)
+    for group, names in arranged.members.items():
+        inspected = [_subject(name, hosts[name], settings[name], arranged) for name in names]
+        before_traffic = inspect_group(inspected) + _extra_ports(inspected, arranged.discovered)
+        findings += before_traffic + inspect_afterwards(inspected)
+        out = {name for item in before_traffic if verdict_of(item) for name in item.hosts}
+        taking_part = [host for host in inspected if host.name not in out]
+        alone = sizes[group] == 1 and not sizes[""]  # a host that could not be read may belong here
+        groups[group] = _group(group, taking_part, arranged.rails, alone=alone)
+    return Layout(groups, arranged.group_of, arranged.rails, findings)
+
+
+def _subject(name: str, record: HostRecord, settings: Settings, arranged: Arrangement) -> Inspected:
+    facts, nics = arranged.facts[name], arranged.nics[name]
+    return Inspected(name, facts, settings, nics, record.profile, record.torch, record.after or {})
+
+
+def _extra_ports(hosts: list[Inspected], own: Mapping[str, list[Rail]]) -> list[Finding]:
+    extra = {
+        host.name: {nic.name for nic in own[host.name]} - {rail.name for rail in host.rails}
+        for host in hosts
+        if len(own[host.name]) > len(host.rails)
+    }
+    ports = listing(name for names in extra.values() for name in names)
+    message = f"Not tested, because the rest of the group has no such rail: {ports} on {listing(extra)}."
+    settings = {host.name: host.settings for host in hosts}
+    return excused(finding("rail.uneven", extra, message), settings) if extra else []
+
+
+def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *, alone: bool) -> Group:
+    members = tuple(
+        Member(
+            name=host.name,
+            ranks=host.settings.ranks_per_host or len(host.facts["gpus"]) or 1,
+            rails=tuple(rails[host.name]),
+            switch=host.settings.switch,
+            perftest=bool(host.facts["libraries"].get("perftest")),
+            rdma_write=all(has_rdma_write(port) for __, port in host.ports),
+        )
+        for host in hosts
+    )
+    gpus = any(host.facts["gpus"] for host in hosts)
+    profiles = [host.profile for host in hosts if host.profile]
+    transports = {profile.transport for profile in profiles}
+    declared = [host.settings.expect["rail_gbps"] for host in hosts if "rail_gbps" in host.settings.expect]
+    alltoall: Json = next((profile.alltoall for profile in profiles if profile.alltoall), {})
+    return Group(
+        name=name,
+        members=members,
+        gpus=gpus,
+        rdma=gpus and "Socket" not in transports,
+        rail_gbps=most_common(declared) if declared else None,
+        gpu_limits=max((profile.gpu_limits for profile in profiles), key=len, default={}),
+        alone=alone,
+        alltoall_hosts=alltoall.get("hosts"),
+        alltoall_reason=alltoall.get("reason", ""),
+    )

@@ -1,0 +1,135 @@
+"""Match one host's NICs with the same rails on the other hosts of its group."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Optional
+
+from ....module_utils._core.facts import Facts
+from ....module_utils._core.rails import every_nic, model_of
+from ....module_utils._core.records import Rail
+from ....module_utils._core.text import natural
+from ..votes import most_common
+
+
+class _Slot(NamedTuple):
+    """Where most hosts have one rail's NIC."""
+
+    label: str
+    pci: str
+
+
+_Matches = list[Optional[Rail]]  # one for each slot
+
+
+def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], named: set[str]) -> dict[str, list[Rail]]:
+    """Give every host of a group the same rails under the same labels; what a host lacks is marked absent."""
+    everyones = list(rails.values())
+    slots = max(_usual_slots(everyones), _shared_slots(everyones), key=len)
+    hosts_with_rdma = sum(1 for own in everyones if any(nic.device for nic in own))
+    rdma = 2 * hosts_with_rdma >= len(rails)
+    result = {}
+    for host, own in rails.items():
+        is_usual = [(nic.name, nic.pci or "") for nic in _candidates(own, rdma=rdma)] == slots
+        fits = len(own) == len(slots) and (is_usual or host in named)
+        matched = own if fits else _match(facts[host], own, slots, rdma=rdma)
+        result[host] = [_labelled(nic, slot) for nic, slot in zip(matched, slots)]
+    return result
+
+
+def _labelled(nic: Rail, slot: _Slot) -> Rail:
+    return nic if nic.label == slot.label else replace(nic, label=slot.label)
+
+
+def _usual_slots(hosts: Sequence[Sequence[Rail]]) -> list[_Slot]:
+    """By position, on the hosts that have the usual number of rails."""
+    count = most_common(map(len, hosts))
+    complete = [own for own in hosts if len(own) == count]
+    slots: list[_Slot] = []
+    for index in range(count):
+        label = most_common(own[index].name for own in complete)
+        if label in dict(slots):
+            label = f"{label}#{index}"
+        slots.append(_Slot(label, most_common(own[index].pci or "" for own in complete)))
+    return slots
+
+
+def _shared_slots(hosts: Sequence[Sequence[Rail]]) -> list[_Slot]:
+    """Those that half of the hosts have. Where most hosts lack a different rail each, this finds them all."""
+    sightings = defaultdict(list)
+    for own in hosts:
+        for nic in own:
+            sightings[nic.pci or nic.name].append((len(own), nic.name, nic.pci or ""))
+    slots = []
+    for address in sorted(sightings, key=natural):
+        if 2 * len(sightings[address]) >= len(hosts):
+            __, name, pci = max(sightings[address])  # as on the host with the most rails
+            slots.append(_Slot(name, pci))
+    # Two kinds of host, with their NICs in different places, are not one kind that lacks half of them.
+    median_count = sorted(map(len, hosts))[len(hosts) // 2]
+    is_one_kind = 2 * median_count > len(slots)
+    labels_differ = len(dict(slots)) == len(slots)
+    return slots if is_one_kind and labels_differ else []
+
+
+def _candidates(nics: Sequence[Rail], *, rdma: bool) -> list[Rail]:
+    """A NIC whose RDMA driver is gone still has its interface, which is no stand-in for it."""
+    return [nic for nic in nics if nic.device or not rdma]
+
+
+def _match(facts: Facts, discovered: Sequence[Rail], slots: Sequence[_Slot], *, rdma: bool) -> list[Rail]:
+    """For a host whose rails are not the usual ones."""
+    nics, own = _candidates(every_nic(facts), rdma=rdma), _candidates(discovered, rdma=rdma)
+    # By address first, because the kernel numbers the remaining NICs anew when one is gone.
+    matches = _then_by_name(_by_address(nics, slots), nics, slots)
+    found = [nic for nic in matches if nic]
+    holds_a_rail_of_its_own = not {nic.name for nic in own}.isdisjoint(nic.name for nic in found)
+    if len(found) == len(slots) and holds_a_rail_of_its_own:
+        return found
+    # A host with other names and addresses goes by position.
+    if len(own) == len(slots):
+        return own
+    # Ports that are down or slower count too. But with most rails in their usual places, a spare port must not be
+    # taken for the one that is gone.
+    of_its_models = _of_the_same_models(facts, nics, own)
+    if len(of_its_models) == len(slots) and 2 * len(found) <= len(slots):
+        return of_its_models
+    return _with_gaps_filled(matches, own, slots)
+
+
+def _by_address(nics: Sequence[Rail], slots: Sequence[_Slot]) -> _Matches:
+    matches: _Matches = []
+    for slot in slots:
+        there = [nic for nic in nics if slot.pci and nic.pci == slot.pci and nic not in matches]
+        of_that_name = [nic for nic in there if nic.name == slot.label]
+        matches.append(next(iter(of_that_name + there), None))
+    return matches
+
+
+def _then_by_name(matches: _Matches, nics: Sequence[Rail], slots: Sequence[_Slot]) -> _Matches:
+    matches = list(matches)
+    for index, slot in enumerate(slots):
+        if matches[index] is None:
+            matches[index] = next((nic for nic in nics if nic.name == slot.label and nic not in matches), None)
+    return matches
+
+
+def _of_the_same_models(facts: Facts, nics: Sequence[Rail], own: Sequence[Rail]) -> list[Rail]:
+    models = {model_of(facts, nic) for nic in own if nic.device}
+    return [nic for nic in nics if model_of(facts, nic) in models]
+
+
+def _with_gaps_filled(matches: _Matches, own: Sequence[Rail], slots: Sequence[_Slot]) -> list[Rail]:
+    """With the host's rails that matched no slot, and then with NICs that are marked absent."""
+    spares = [nic for nic in own if nic not in matches]
+    filled = []
+    for nic, slot in zip(matches, slots):
+        if nic:
+            filled.append(nic)
+        elif spares:
+            filled.append(spares.pop(0))
+        else:
+            filled.append(Rail(slot.label, slot.label, present=False, up=False, pci=slot.pci or None))
+    return filled

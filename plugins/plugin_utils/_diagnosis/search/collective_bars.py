@@ -1,0 +1,158 @@
+"""How fast a test of several hosts must be."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ....module_utils._core.records import Group
+from ....module_utils._core.settings import RunSettings
+from ....module_utils._core.spec import MESSAGES, Rails, Spec
+from ....module_utils._core.text import MIB
+from .outcomes import Outcome
+from .references import reference_speed
+
+FROM_THE_RAILS = 0  # in place of a number of hosts
+_LEEWAY_FOR_IDLE_RAILS = 0.5
+_LEEWAY_FOR_GLOO = 2 / 3
+_LEAST_SHARE_WITHIN_HOSTS = 1 / 4
+
+
+class Bar(NamedTuple):
+    """The least speed that passes, and the speed that it derives from, on so many hosts."""
+
+    least: float
+    reference: float
+    hosts: int
+
+
+@dataclass(frozen=True)
+class RailSpeeds:
+    measured: Sequence[float] = ()
+    in_doubt: Sequence[float] = ()  # what each should carry, where all seemed slow
+
+
+def honest_share(hosts: int, other_hosts: int) -> float:
+    """The least share of another set's bus bandwidth that a healthy set of a different size reaches."""
+    return 0.5 / (1 + abs(math.log2(hosts / other_hosts)) / 2)
+
+
+class CollectiveBars:
+    def __init__(
+        self, spec: Spec, group: Group, settings: RunSettings, outcomes: Sequence[Outcome], rails: RailSpeeds
+    ) -> None:
+        self._spec, self._group, self._settings, self._outcomes, self._rails = spec, group, settings, outcomes, rails
+        self._ranks = {member.ranks for member in group.members}
+
+    @cached_property
+    def by_count(self) -> dict[int, list[Outcome]]:
+        """By their number of hosts."""
+        found = defaultdict(list)
+        for item in self._outcomes:
+            found[len(item.hosts)].append(item)
+        return dict(found)
+
+    @cached_property
+    def references(self) -> dict[int, float]:
+        """What healthy sets reach, by their number of hosts."""
+        found = {}
+        for count, outcomes in self.by_count.items():
+            speed = reference_speed(outcomes, self._settings.slow_ratio)
+            if speed:
+                found[count] = speed
+        return found
+
+    @property
+    def ratio(self) -> float:
+        """Of the speed on as many other hosts."""
+        if self._group.gpus or self._spec.steady_on_cpus:
+            return self._settings.collective_ratio
+        return self._settings.collective_ratio * _LEEWAY_FOR_GLOO
+
+    @property
+    def _rails_in_use(self) -> int:
+        """Each rank takes one, and gloo takes one at a time."""
+        return min(self._ranks) if self._group.gpus else 1
+
+    @cached_property
+    def all_rails(self) -> float:
+        return sum(sorted(self._rails.measured)[: self._rails_in_use])
+
+    @cached_property
+    def rails_allow(self) -> float | None:
+        if not self.all_rails or self._spec.rails is None:
+            return None
+        if self._spec.rails is Rails.PER_RANK:
+            return self.all_rails / max(self._ranks)
+        if self._group.gpus and 1 in self.references:  # the links within a host may be the narrower ones
+            return min(self.all_rails, self.references[1])
+        return self.all_rails
+
+    def bar(self, count: int) -> Bar:
+        """For a set of so many hosts."""
+        if count == 1:
+            return self._bar_within_a_host()
+        same = self.references.get(count, 0.0)
+        return max([Bar(self.ratio * same, same, count), *self._bars_from_other_sizes(count)])
+
+    def _bar_within_a_host(self) -> Bar:
+        same = self.references.get(1, 0.0)
+        # Without GPUs this measures only how busy the CPUs are.
+        is_comparable = self._group.gpus and len(self._ranks) == 1
+        return Bar(self.ratio * same if is_comparable else 0.0, same, 1)
+
+    def _bars_from_other_sizes(self, count: int) -> Iterator[Bar]:
+        if self._spec.rails is None or self._is_bound_by_latency():
+            return
+        leeway = 1.0 if self._spec.fills_the_rails else _LEEWAY_FOR_IDLE_RAILS
+        for other, speed in self.references.items():
+            if other not in (1, count):
+                yield Bar(leeway * honest_share(count, other) * speed, speed, other)
+        if self.rails_allow:
+            yield Bar(leeway * honest_share(count, 1) * self.rails_allow, self.rails_allow, FROM_THE_RAILS)
+
+    def _is_bound_by_latency(self) -> bool:
+        """Small messages are, and latency grows with the number of hosts."""
+        largest_bytes = self._settings.sizes_bytes(self._spec, gpus=self._group.gpus)[-1]
+        return largest_bytes < MESSAGES.on(gpus=self._group.gpus)[0] * MIB
+
+    @property
+    def speed_that_raises_doubt(self) -> float:
+        """A slow host drags a large set down by too little to fail it, but it shows in a pair."""
+        if not self._spec.fills_the_rails:
+            return 0.0
+        return self._settings.slow_ratio * (self.rails_allow or 0.0)
+
+    def lags_the_rails(self, count: int) -> bool:
+        """Whether even the best sets of so many hosts do."""
+        if not self._spec.fills_the_rails or count not in self.references:
+            return False
+        return self.references[count] < self._settings.collective_ratio * (self.rails_allow or 0.0)
+
+    def is_slow_within_hosts(self) -> bool:
+        """Peers cannot show it, and it lowers what is expected across hosts."""
+        if not self._spec.fills_the_rails or self._rails_in_use == 1 or 1 not in self.references:
+            return False
+        return self.references[1] < _LEAST_SHARE_WITHIN_HOSTS * self.all_rails
+
+    @property
+    def best_across_hosts(self) -> float | None:
+        return max((speed for count, speed in self.references.items() if count > 1), default=None)
+
+    @property
+    def ports_allow(self) -> float:
+        if not self._spec.fills_the_rails:
+            return 0.0
+        all_ports = sum(sorted(self._rails.in_doubt)[: self._rails_in_use])
+        if self._rails_in_use > 1 and 1 in self.references:
+            return min(all_ports, self.references[1])
+        return all_ports
+
+    def is_far_below_the_ports(self) -> bool:
+        """Two hosts' all-reduce is known to fill their ports, so it decides where all rails seemed slow."""
+        best = self.best_across_hosts
+        return best is not None and best < self._settings.rail_fail_ratio * self.ports_allow

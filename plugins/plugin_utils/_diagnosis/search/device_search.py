@@ -1,0 +1,145 @@
+"""One device test on every GPU of a group. A device needs no partner, so its own repeated failure convicts it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ....module_utils._core.records import Group, Measurement
+from ....module_utils._core.settings import RunSettings
+from ....module_utils._core.spec import Spec
+from ..votes import majority
+from .references import near_the_top
+from .rounds import Lane, Round
+
+SLOW_TRIALS_TO_CONVICT = 3
+FAILURES_TO_CONVICT = 2
+Series = list[Measurement]  # of one device and variant, oldest first
+
+
+@dataclass(frozen=True)
+class _Tally:
+    tried: set[str]
+    failures: dict[str, list[Measurement]]
+    recovered: set[str]
+    series: list[Series]
+
+
+class DeviceSearch:
+    def __init__(
+        self, spec: Spec, group: Group, settings: RunSettings, hosts: Sequence[str], measured: Iterable[Measurement]
+    ) -> None:
+        """`measured` is this test's, oldest first."""
+        self.spec, self.hosts, self._group, self._settings = spec, hosts, group, settings
+        self.lane = Lane(spec.name, settings.sizes_bytes(spec, gpus=group.gpus))
+        self._tally = _tally(measured, set(hosts))
+
+    def speed(self, item: Measurement) -> float:
+        return self.spec.figure.speed(item) or 0.0
+
+    @property
+    def failures(self) -> dict[str, list[Measurement]]:
+        """Each host's, since it last finished."""
+        return self._tally.failures
+
+    @cached_property
+    def references(self) -> dict[str | None, float]:
+        """By variant. A CPU has none, because its speed is only its load."""
+        if not self._group.gpus:
+            return {}
+        bests = defaultdict(list)
+        for series in self._tally.series:
+            bests[series[0].variant].append(max(map(self.speed, series)))
+        ratio = self._settings.device_ratio
+        return {variant: near_the_top(own, own, ratio) for variant, own in bests.items()}
+
+    @cached_property
+    def _floors(self) -> dict[str | None, float]:
+        floors = {}
+        for variant, speed in self.references.items():
+            if self.spec.judges(variant):
+                floors[variant] = speed * min(self._settings.device_ratio, self.spec.variant(variant).most_ratio)
+        return floors
+
+    def _is_slow(self, item: Measurement) -> bool:
+        return self.speed(item) < self._floors.get(item.variant, 0)
+
+    @cached_property
+    def _slow_at_first(self) -> list[Series]:
+        return [series for series in self._tally.series if self._is_slow(series[0])]
+
+    @cached_property
+    def slow(self) -> list[Series]:
+        """Those that were slow every time."""
+        return [series for series in self._slow_at_first if all(map(self._is_slow, series))]
+
+    @cached_property
+    def digests(self) -> dict[int, str | None]:
+        """What most devices computed, by size: a slow GPU multiplies smaller matrices."""
+        seen = defaultdict(list)
+        for series in self._tally.series:
+            latest = {item.size_bytes: item.detail or "" for item in series}
+            for size_bytes, digest in latest.items():
+                seen[size_bytes].append(digest)
+        return {size_bytes: majority(own) for size_bytes, own in seen.items()}
+
+    def differs(self, item: Measurement) -> bool:
+        return (item.detail or "") != self.digests[item.size_bytes]
+
+    @cached_property
+    def differing(self) -> list[Series]:
+        return [series for series in self._tally.series if any(map(self.differs, series))]
+
+    @cached_property
+    def _blamed(self) -> set[str]:
+        return {*self.failures, *(host_of(series) for series in self.slow + self.differing)}
+
+    @cached_property
+    def survivors(self) -> list[str]:
+        return [host for host in self.hosts if host not in self._blamed]
+
+    def passed(self) -> set[str]:
+        return {host_of(series) for series in self._tally.series} - self._blamed
+
+    def passed_when_repeated(self) -> set[str]:
+        dipped = {host_of(series) for series in self._slow_at_first}
+        return (dipped | self._tally.recovered) & self.passed()
+
+    def not_tried_alone(self) -> set[str]:
+        return set(self.hosts) - self._tally.tried
+
+    def plan(self, round_: Round) -> None:
+        in_doubt = {host_of(series) for series in self.slow if len(series) < SLOW_TRIALS_TO_CONVICT}
+        in_doubt |= {host_of(series) for series in self.differing if len(series) < FAILURES_TO_CONVICT}
+        for host in self.hosts:
+            if host not in self._tally.tried:
+                round_.add(self.lane, (host,), "survey")
+            elif host in self.failures:
+                if len(self.failures[host]) < FAILURES_TO_CONVICT:
+                    round_.add(self.lane, (host,), "recheck")
+            elif host in in_doubt:
+                round_.add(self.lane, (host,), "recheck")
+
+
+def host_of(series: Series) -> str:
+    return series[0].hosts[0]
+
+
+def _tally(measured: Iterable[Measurement], present: set[str]) -> _Tally:
+    tried, recovered = set(), set()
+    failures: dict[str, list[Measurement]] = {}
+    series = defaultdict(list)
+    for item in measured:
+        host = item.hosts[0]
+        if host not in present or item.status == "lost":
+            continue
+        tried.add(host)
+        if item.failed:
+            failures.setdefault(host, []).append(item)
+        elif failures.pop(host, None):
+            recovered.add(host)
+        if item.status == "ok":
+            series[host, item.component, item.variant].append(item)
+    return _Tally(tried, failures, recovered, list(series.values()))

@@ -1,0 +1,129 @@
+"""Measurements gathered into the trials that made them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Optional
+
+from ....module_utils._core.records import Measurement
+from ....module_utils._core.spec import Kind, Spec
+from ....module_utils._core.text import MIB
+
+_NEAR_THE_LARGEST = 0.75  # a collective's sizes are rounded to suit the number of ranks
+
+
+class Outcome(NamedTuple):
+    """What one trial showed of one variant."""
+
+    hosts: frozenset[str]
+    round: int
+    purpose: str
+    failure: Measurement | None
+    timed: tuple[Measurement, ...]  # both directions of a rail, or a collective's largest size; empty if unjudged
+    speeds: tuple[float, ...]
+    loss: float  # the share that was sent again, in the worse direction
+
+    def partner(self, host: str) -> str:
+        one, other = self.hosts
+        return other if one == host else one
+
+    def reaches(self, speed: float) -> bool:
+        return self.failure is None and (not self.speeds or min(self.speeds) >= speed)
+
+
+ByRail = dict[Optional[str], list[Outcome]]  # oldest first; None stands for a test that uses all rails
+
+
+def least_timed_bytes(*, gpus: bool) -> float:
+    """Smaller messages time the CPUs' scheduling, and not the fabric."""
+    return 0.9 * (32 * MIB if gpus else MIB)
+
+
+def is_established(failures: Sequence[Outcome]) -> bool:
+    """Whether a repeated failure is beyond chance. Dips in speed are common, so they need one more."""
+    all_hard = all(item.failure for item in failures)
+    return len(failures) >= (2 if all_hard else 3)
+
+
+class Results:
+    """One test's measurements. They only grow, so a round's outcomes are worked out once."""
+
+    def __init__(self, spec: Spec, *, gpus: bool) -> None:
+        self.spec, self._gpus = spec, gpus
+        self.count = 0
+        self._rounds: dict[int, list[Measurement]] = defaultdict(list)
+        self._variants: set[str | None] = set()
+        self._largest_bytes = 0
+        self._known: dict[tuple[int, int, int, str | None], ByRail] = {}
+
+    def add(self, item: Measurement) -> None:
+        self.count += 1
+        self._rounds[item.round].append(item)
+        self._largest_bytes = max(self._largest_bytes, item.nominal_bytes)
+        if item.status == "ok":
+            self._variants.add(item.variant)
+
+    def in_order(self) -> Iterable[Measurement]:
+        for number in sorted(self._rounds):
+            yield from self._rounds[number]
+
+    def judged_variants(self) -> list[str | None]:
+        """Each is searched by itself. A test that has none is searched once."""
+        judged = [variant for variant in self._variants if self.spec.judges(variant)]
+        return sorted(judged, key=lambda variant: variant or "") or [None]
+
+    def outcomes(self, variant: str | None) -> ByRail:
+        found: ByRail = defaultdict(list)
+        for number in sorted(self._rounds):
+            key = (number, len(self._rounds[number]), self._largest_bytes, variant)
+            if key not in self._known:
+                self._known[key] = self._of_round(self._rounds[number], variant)
+            for rail, outcomes in self._known[key].items():
+                found[rail] += outcomes
+        return found
+
+    def _of_round(self, measurements: Iterable[Measurement], variant: str | None) -> ByRail:
+        trials = defaultdict(list)
+        for item in measurements:
+            trials[item.rail, frozenset(item.hosts)].append(item)
+        found: ByRail = defaultdict(list)
+        for (rail, hosts), records in trials.items():
+            outcome = self._outcome(hosts, records, variant)
+            if outcome:
+                found[rail].append(outcome)
+        return found
+
+    def _outcome(self, hosts: frozenset[str], records: Sequence[Measurement], variant: str | None) -> Outcome | None:
+        """None for a trial that proves nothing: one that lost a host, or lacks a figure."""
+        failure = next((item for item in records if item.failed), None)
+        if failure and failure.status == "lost":
+            return None
+        timed, speeds, loss = [], [], 0.0
+        if self._speed_counts(records, variant):
+            for item in records:
+                speed = self.spec.figure.speed(item)
+                if speed is not None and item.variant == variant and self._is_of_the_judged_size(item):
+                    timed.append(item)
+                    speeds.append(speed)
+                    loss = max(loss, item.retransmitted or 0.0)
+            if not failure and not self._has_every_direction(timed):
+                return None
+        return Outcome(hosts, records[0].round, records[0].purpose, failure, tuple(timed), tuple(speeds), loss)
+
+    def _speed_counts(self, records: Sequence[Measurement], variant: str | None) -> bool:
+        if not self.spec.judges(variant) or all(item.variant != variant for item in records):
+            return False
+        if self.spec.kind is Kind.RAIL:
+            return True
+        if any(item.status == "skipped" for item in records):
+            return False
+        is_bandwidth = self.spec.rails is not None
+        return not is_bandwidth or self._largest_bytes > least_timed_bytes(gpus=self._gpus)
+
+    def _is_of_the_judged_size(self, item: Measurement) -> bool:
+        """A rail has only one size, and perftest chooses its own."""
+        return self.spec.kind is Kind.RAIL or item.nominal_bytes > _NEAR_THE_LARGEST * self._largest_bytes
+
+    def _has_every_direction(self, timed: Sequence[Measurement]) -> bool:
+        return len({item.hosts for item in timed}) == (2 if self.spec.needs_two_hosts else 1)

@@ -1,0 +1,167 @@
+"""What a group's measurements show so far, and what to measure next. Any leader can resume from them alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from ....module_utils._core.records import Group, Measurement, Member, Trial, without_collecting
+from ....module_utils._core.report import References
+from ....module_utils._core.settings import RunSettings
+from ....module_utils._core.spec import Kind, Spec
+from .collective_bars import RailSpeeds
+from .collective_search import CollectiveSearch
+from .device_search import DeviceSearch
+from .outcomes import Outcome, Results, is_established
+from .rail_search import RailSearch
+from .rounds import Round
+
+NO_RDMA = "its rails are not RDMA devices"
+NO_RDMA_WRITE = "its NICs cannot do RDMA writes"
+
+
+def why_no_perftest(member: Member) -> str | None:
+    if not member.rails or not all(rail.device for rail in member.rails):
+        return NO_RDMA
+    if not member.rdma_write:
+        return NO_RDMA_WRITE
+    return None if member.perftest else "ib_write_bw is missing; install the perftest package"
+
+
+class Investigation:
+    """A search for each test and variant. Each takes the hosts that the earlier ones have left."""
+
+    def __init__(self, group: Group, settings: RunSettings) -> None:
+        self.group, self._settings = group, settings
+        self.hosts: list[str] = []
+        self.devices: list[DeviceSearch] = []
+        self.rails: list[RailSearch] = []
+        self.collectives: list[CollectiveSearch] = []
+        self._results = {spec.name: Results(spec, gpus=group.gpus) for spec in settings.specs}
+        self._taken_in = 0
+        self._device_searches: dict[str, tuple[int, DeviceSearch]] = {}  # each with the number of its measurements
+
+    @without_collecting()
+    def update(self, present: Collection[str], measurements: Sequence[Measurement]) -> Investigation:
+        """`measurements` is all so far, and begins with those of the call before."""
+        for item in measurements[self._taken_in :]:
+            # What ran under another environment says nothing of the job's own.
+            if item.test in self._results and item.environment is None:
+                self._results[item.test].add(item)
+        self._taken_in = len(measurements)
+        self.hosts = [member.name for member in self.group.members if member.name in present]
+        self.devices, self.rails, self.collectives = [], [], []
+        left = self.hosts
+        for results in self._results.values():
+            if results.spec.kind is Kind.DEVICE:
+                left = self._search_devices(results, left)
+            elif results.spec.kind is Kind.RAIL:
+                left = self._search_rails(results, left)
+            else:
+                left = self._search_sets(results, left)
+        return self
+
+    def _search_devices(self, results: Results, hosts: list[str]) -> list[str]:
+        count, search = self._device_searches.get(results.spec.name, (0, None))
+        if search is None or count != results.count or search.hosts != hosts:
+            search = DeviceSearch(results.spec, self.group, self._settings, hosts, results.in_order())
+            self._device_searches[results.spec.name] = (results.count, search)
+        self.devices.append(search)
+        return search.survivors
+
+    def _search_rails(self, results: Results, hosts: list[str]) -> list[str]:
+        unable = self._unable_to_run(results.spec)
+        for variant in results.judged_variants():
+            able = [host for host in hosts if host not in unable]
+            self.rails.append(RailSearch(results.spec, self.group, self._settings, able, results.outcomes(variant)))
+            blamed = self.rails[-1].blamed()
+            hosts = [host for host in hosts if host not in blamed]
+        return hosts
+
+    def _unable_to_run(self, spec: Spec) -> set[str]:
+        if not spec.by_perftest:
+            return set()
+        return {member.name for member in self.group.members if why_no_perftest(member)}
+
+    def _search_sets(self, results: Results, hosts: list[str]) -> list[str]:
+        rails = self.job_rails.speeds() if self.job_rails else RailSpeeds()
+        for variant in results.judged_variants():
+            outcomes = results.outcomes(variant).get(None, [])
+            self.collectives.append(CollectiveSearch(results.spec, self.group, self._settings, hosts, outcomes, rails))
+            hosts = self.collectives[-1].evidence.survivors
+        return hosts
+
+    @property
+    def job_rails(self) -> RailSearch | None:
+        """The search that takes the job's own way over the rails."""
+        return next((search for search in self.rails if not search.spec.by_perftest), None)
+
+    @property
+    def perftest_rails(self) -> RailSearch | None:
+        return next((search for search in self.rails if search.spec.by_perftest), None)
+
+    def passed(self) -> dict[str, set[str]]:
+        """By test, the hosts that have passed every variant. `good` rests on this, not on the absence of findings."""
+        passed: dict[str, set[str]] = {}
+        searches: list[DeviceSearch | RailSearch | CollectiveSearch] = [*self.devices, *self.rails, *self.collectives]
+        for search in searches:
+            hosts = search.passed()
+            passed[search.spec.name] = passed.get(search.spec.name, hosts) & hosts
+        return passed
+
+    def references(self) -> References:
+        found: References = {search.spec.name: {"hosts": search.bars.rails_allow} for search in self.collectives}
+        for devices in self.devices:
+            value_at = devices.spec.figure.value_at
+            found[devices.spec.name] = {name or "": value_at(speed) for name, speed in devices.references.items()}
+        for rails in self.rails:
+            found.setdefault(rails.spec.name, {label: rails.expected(rail) for label, rail in rails.rails.items()})
+        return found
+
+    @without_collecting()
+    def next_round(self) -> list[Trial]:
+        """Empty once there is nothing more to learn."""
+        round_ = Round(self.group)
+        for devices in self.devices:
+            if not round_.trials:
+                devices.plan(round_)
+        self._follow_device_surveys(round_)
+        for rails in self.rails:
+            if not round_.trials:
+                rails.plan(round_)
+        for search in self.collectives:
+            if not round_.trials:
+                self._return_to_rails(search, round_)
+            if not round_.trials:
+                search.plan(round_)
+        return round_.trials
+
+    def _follow_device_surveys(self, round_: Round) -> None:
+        """All that a host does by itself is one round."""
+        surveys = [trial for trial in round_.trials if not trial.is_retry]
+        if not surveys:
+            return
+        searches: list[DeviceSearch | CollectiveSearch] = [*self.devices, *self.collectives]
+        for search in searches:
+            due = search.not_tried_alone()
+            for trial in surveys:
+                if trial.test != search.spec.name and trial.hosts[0] in due:
+                    round_.follow_up(search.lane, trial.hosts[0])
+
+    def _return_to_rails(self, search: CollectiveSearch, round_: Round) -> None:
+        """Where a collective has found a culprit, see whether one rail is the cause, so that the part can be named."""
+        if not self.job_rails:
+            return
+        failures = list(_decisive_failures(search))
+        for rail in self.job_rails.rails.values():
+            for failure in failures:
+                seen = rail.evidence.trials[min(failure.hosts)]
+                if not any(item.hosts == failure.hosts and item.round > failure.round for item in seen):
+                    round_.add(rail.search.lane, failure.hosts, "recheck")
+
+
+def _decisive_failures(search: CollectiveSearch) -> Iterator[Outcome]:
+    for proof in search.evidence.pairs.convicted.values():
+        yield proof[-1]
+    for failures in search.evidence.pairs.paths.values():
+        if is_established(failures):
+            yield failures[0]

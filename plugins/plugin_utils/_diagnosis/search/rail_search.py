@@ -1,0 +1,213 @@
+"""The search for bad NICs on all of a group's rails."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ....module_utils._core.records import Group
+from ....module_utils._core.settings import RunSettings
+from ....module_utils._core.spec import Spec
+from .collective_bars import RailSpeeds
+from .outcomes import ByRail
+from .pair_evidence import PairEvidence
+from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
+from .references import usual_loss
+from .rounds import Lane, Round
+
+# Each such round lasts until a deadline. Stopping here bounds the time that any number of dead NICs can cost.
+MOST_ROUNDS_WITH_TIMEOUTS = 11
+HOSTS_TO_TELL_A_RAIL_FROM_ITS_NICS = 4
+# Up to this many hosts, two slow ones can sit in every first-round pair of every rail.
+_TOO_FEW_TO_AGREE = 5
+_RAILS_THAT_AGREE = 4  # each starts with other pairs, so that this many cannot all have missed the fast ones
+_MOST_ROUNDS_WITHOUT_A_SIGN = 5  # enough for every pair of six hosts
+_TIMES_THE_USUAL_LOSS = 4
+_ONE_TCP_STREAM_GB_PER_S = 10 / 8  # it is bound by the CPU, not by a fast port
+
+
+class Sibling(NamedTuple):
+    """The fastest other rail with ports of the same rate."""
+
+    speed: float
+    label: str
+
+
+@dataclass(frozen=True)
+class RailState:
+    search: PairSearch
+    limit_gb_per_s: float | None  # the port rate, or what the user declared
+    sibling: Sibling | None
+    out_of_time: bool
+
+    @property
+    def evidence(self) -> PairEvidence:
+        return self.search.evidence
+
+
+class RailSearch:
+    """For one variant of a test of kind RAIL."""
+
+    def __init__(self, spec: Spec, group: Group, settings: RunSettings, hosts: Sequence[str], outcomes: ByRail) -> None:
+        self.spec, self.group, self.settings, self.hosts = spec, group, settings, hosts
+        self._outcomes = {label: outcomes.get(label, []) for label in group.labels}
+
+    @cached_property
+    def usual_loss(self) -> float:
+        return usual_loss(self._outcomes.values())
+
+    @cached_property
+    def _evidence(self) -> dict[str, PairEvidence]:
+        most_loss = max(self.settings.loss_ratio, _TIMES_THE_USUAL_LOSS * self.usual_loss)
+        ratio, switches = self.settings.slow_ratio, self.group.switches
+        return {
+            label: PairEvidence(self.hosts, outcomes, ratio=ratio, switches=switches, most_loss=most_loss)
+            for label, outcomes in self._outcomes.items()
+        }
+
+    @cached_property
+    def _port_gbps(self) -> dict[str, float]:
+        return {
+            label: statistics.median_high(member.rails[index].rate_gbps or 0 for member in self.group.members)
+            for index, label in enumerate(self.group.labels)
+        }
+
+    @cached_property
+    def rails(self) -> dict[str, RailState]:
+        sizes_bytes = self.settings.sizes_bytes(self.spec, gpus=self.group.gpus)
+        rails = {}
+        for index, label in enumerate(self.group.labels):
+            lane = Lane(self.spec.name, sizes_bytes, label)
+            rounds_with_failures = {item.round for item in self._outcomes[label] if item.failure}
+            rails[label] = RailState(
+                search=PairSearch(lane, self._evidence[label], offset=index % len(self.group.members)),
+                limit_gb_per_s=self._limit_gbps(index, label) / 8 or None,
+                sibling=self._sibling(label),
+                out_of_time=len(rounds_with_failures) >= MOST_ROUNDS_WITH_TIMEOUTS,
+            )
+        return rails
+
+    def _limit_gbps(self, index: int, label: str) -> float:
+        if self.group.rail_gbps:
+            nics = max(1, len(self.group.members[0].rails[index].devices))
+            return self.group.rail_gbps * nics
+        return self._port_gbps[label]
+
+    def _sibling(self, label: str) -> Sibling | None:
+        alike = []
+        for other, evidence in self._evidence.items():
+            if other != label and self._port_gbps[other] == self._port_gbps[label] and evidence.reference:
+                alike.append(Sibling(evidence.reference, other))
+        return max(alike, default=None)
+
+    # What is held against a whole rail
+
+    @property
+    def _can_fill_its_limit(self) -> bool:
+        return self.group.rdma or self.spec.by_perftest or bool(self.group.rail_gbps)
+
+    def attainable(self, rail: RailState) -> float:
+        """Without a known limit, this is 0."""
+        limit = rail.limit_gb_per_s or 0.0
+        return limit if self._can_fill_its_limit else min(limit, _ONE_TCP_STREAM_GB_PER_S)
+
+    def lags_sibling(self, rail: RailState) -> bool:
+        speed = rail.evidence.reference
+        return bool(speed and rail.sibling and speed < self.settings.slow_ratio * rail.sibling.speed)
+
+    def is_far_below_its_rate(self, rail: RailState) -> bool:
+        speed = rail.evidence.reference
+        return speed is not None and speed < self.settings.rail_fail_ratio * self.attainable(rail)
+
+    def _is_left_to_allreduce(self, rail: RailState) -> bool:
+        """Nobody knows what share of a port a send between two GPUs reaches, so only another rail is a yardstick."""
+        return self.group.gpus and not self.spec.by_perftest and not self.lags_sibling(rail)
+
+    def failed_as_a_whole(self, rail: RailState) -> bool:
+        if self.lags_sibling(rail):
+            # Slow NICs in every pair must not pass for a rail that is only somewhat slow.
+            too_few = len(rail.search.healthy) < HOSTS_TO_TELL_A_RAIL_FROM_ITS_NICS
+            if too_few or rail.limit_gb_per_s is None:
+                return True
+        return self.is_far_below_its_rate(rail) and not self._is_left_to_allreduce(rail)
+
+    def expected(self, rail: RailState) -> float | None:
+        """What a healthy NIC reaches. Where the whole rail is slow, that is not what its peers reach."""
+        if rail.sibling and self.lags_sibling(rail):
+            return rail.sibling.speed
+        if self.failed_as_a_whole(rail):
+            return rail.limit_gb_per_s
+        return rail.evidence.reference
+
+    def speeds(self) -> RailSpeeds:
+        """For the collectives to be held against."""
+        rails = self.rails.values()
+        measured = [rail.evidence.reference for rail in rails if rail.evidence.reference]
+        if any(self.is_far_below_its_rate(rail) and not self.failed_as_a_whole(rail) for rail in rails):
+            return RailSpeeds(measured, in_doubt=[self.attainable(rail) for rail in rails])
+        return RailSpeeds(measured)
+
+    def passed(self) -> set[str]:
+        cleared = [rail.evidence.cleared for rail in self.rails.values()]
+        return set.intersection(*cleared) if cleared else set()
+
+    def blamed(self) -> set[str]:
+        blamed: set[str] = set()
+        for rail in self.rails.values():
+            blamed.update(self.hosts if self.failed_as_a_whole(rail) else rail.evidence.blamed)
+        return blamed
+
+    # What to measure next
+
+    def plan(self, round_: Round) -> None:
+        rails = [rail for rail in self.rails.values() if not rail.out_of_time]
+        for rail in rails:
+            rail.search.search(round_)
+        waiting = {host for rail in rails for host in rail.evidence.open}
+        for rail in rails:
+            rail.search.confirm(round_, waiting)
+        for rail in _with_room(rails, round_):
+            if self._reference_in_doubt(rail):
+                rail.search.look_for_faster_pair(round_)
+        for rail in _with_room(rails, round_):
+            rail.search.cross_switches(round_)
+        if self._surveys_paths():
+            busy = {trial.rail for trial in round_.trials}
+            for rail in rails:
+                if rail.search.lane.rail not in busy:
+                    rail.search.survey_paths(round_)
+
+    def _surveys_paths(self) -> bool:
+        """Every path once is enough, and the test that takes the job's own way is the one to do it."""
+        return self.settings.level == "full" and self.settings.rail_test in (self.spec, None)
+
+    def _reference_in_doubt(self, rail: RailState) -> bool:
+        """Whether every pair so far may have held a slow end."""
+        speed = rail.evidence.reference
+        if speed is None:
+            return False
+        if self.lags_sibling(rail) or self.usual_loss > self.settings.loss_ratio:
+            return True
+        if rail.limit_gb_per_s and self._can_fill_its_limit:
+            if self._is_left_to_allreduce(rail) and self._have_looked_enough(rail):
+                return False
+            return speed < self.settings.rail_warn_ratio * rail.limit_gb_per_s
+        return 2 < len(self.hosts) <= (_TOO_FEW_TO_AGREE if rail.sibling else EXHAUSTIVE_HOSTS)
+
+    def _have_looked_enough(self, rail: RailState) -> bool:
+        """For a faster pair, on a rail that is below its port's rate as a healthy one may be."""
+        if self.settings.level == "full" or rail.evidence.blamed:
+            return False
+        if len(self.rails) >= _RAILS_THAT_AGREE:
+            return True
+        rounds = {item.round for seen in rail.evidence.trials.values() for item in seen}
+        return len(rounds) >= _MOST_ROUNDS_WITHOUT_A_SIGN
+
+
+def _with_room(rails: Sequence[RailState], round_: Round) -> list[RailState]:
+    """A rail on which something has failed keeps its round for that search."""
+    busy = {trial.rail for trial in round_.trials}
+    return [rail for rail in rails if not rail.evidence.failing or rail.search.lane.rail not in busy]

@@ -1,0 +1,63 @@
+"""Findings from one test on sets of hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ....module_utils._core.checks import finding
+from ....module_utils._core.records import Finding, Group, Member
+from ....module_utils._core.text import counted, figure, listing
+from ..search.collective_bars import FROM_THE_RAILS
+from ..search.collective_search import CollectiveSearch
+from .pair_findings import pair_findings, passed_when_repeated
+from .wording import statuses, symptom, times
+
+
+def collective_findings(search: CollectiveSearch, group: Group, members: Mapping[str, Member]) -> Iterator[Finding]:
+    found = (
+        *_hosts_that_fail_alone(search),
+        *_slow_within_every_host(search),
+        *pair_findings(search.pairs, members, search.bars.bar(2).reference),
+        *_sets_that_no_host_explains(search),
+        *passed_when_repeated(search.spec.name, search.evidence.transient, None),
+    )
+    known_limit = group.alltoall_reason if search.spec.connects_every_pair else None
+    for item in found:
+        if known_limit and item.component == search.spec.name and item.severity == "fail":
+            yield replace(item, remedy=f"{known_limit} {item.remedy}")
+        else:
+            yield item
+
+
+def _hosts_that_fail_alone(search: CollectiveSearch) -> Iterator[Finding]:
+    test, failing = search.spec.name, search.evidence.failing_alone
+    if len(failing) == len(search.hosts) > 1:
+        message = f"{test} within every host {symptom(failing[search.hosts[0]], None)}."
+        yield finding("collective.group", search.hosts, message, test)
+        return
+    for host, failures in failing.items():
+        if len(failures) == 1:
+            check = "collective.group"
+        elif "wrong" in statuses(failures):
+            check = "values.wrong"
+        else:
+            check = "collective.host"
+        message = f"{test} within {host} {symptom(failures, search.bars.references.get(1))}, {times(len(failures))}."
+        yield finding(check, host, message, test)
+
+
+def _slow_within_every_host(search: CollectiveSearch) -> Iterator[Finding]:
+    if search.bars.is_slow_within_hosts():
+        test, within, rails = search.spec.name, figure(search.bars.references[1]), figure(search.bars.all_rails)
+        message = f"{test} within a host reaches {within} GB/s; its rails together carry {rails}."
+        yield finding("collective.within_hosts", search.hosts, message, test)
+
+
+def _sets_that_no_host_explains(search: CollectiveSearch) -> Iterator[Finding]:
+    for hosts in search.evidence.failing_sets:
+        failures, bar = search.evidence.failing[hosts], search.bars.bar(len(hosts))
+        message = f"{search.spec.name} on {listing(hosts)} {symptom(failures, bar.reference)}"
+        if "slow" in statuses(failures):
+            message += " that the rails allow" if bar.hosts == FROM_THE_RAILS else f" on {counted(bar.hosts, 'host')}"
+        yield finding("collective.group", hosts, f"{message}. No single host explains it.", search.spec.name)

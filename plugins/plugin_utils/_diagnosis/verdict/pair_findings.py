@@ -1,0 +1,167 @@
+"""Findings from the pairs of one lane: guilty hosts, broken paths, failed switches, and what stays open."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ....module_utils._core import nccl_errors
+from ....module_utils._core.checks import finding
+from ....module_utils._core.records import Finding, Member, Rail
+from ....module_utils._core.text import bit_rate, counted, listing
+from ..search.outcomes import Outcome
+from ..search.pair_evidence import Pair, PairEvidence
+from ..search.pair_search import PairSearch
+from .wording import LOSS_WORTH_NAMING, statuses, symptom, times
+
+_MOST_PATHS_NAMED = 4
+
+
+def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: float | None) -> Iterator[Finding]:
+    lane, evidence = search.lane, search.evidence
+    for host, proof in evidence.convicted.items():
+        nic = members[host].rail(lane.rail) if lane.rail else None
+        if nic and _is_lossy_although_fast(proof, evidence):
+            yield _lossy_nic(host, nic, proof)
+        else:
+            yield _conviction(host, nic, lane.name, proof, reference)
+    yield from _failed_switches(search, reference)
+    yield from _broken_paths(search, reference)
+    if evidence.unresolved:
+        yield _unresolved(search, reference)
+
+
+def passed_when_repeated(lane: str, dips: Sequence[Outcome], reference: float | None) -> Iterator[Finding]:
+    if dips:
+        first = f"a trial of {listing(dips[0].hosts)} {symptom(dips[:1], reference)}"
+        message = f"On {lane}, {first}, and passed when repeated."
+        if len(dips) > 1:
+            message += f" So did {counted(len(dips) - 1, 'other')}."
+        yield finding("trial.transient", (host for item in dips for host in item.hosts), message, lane)
+
+
+def _is_lossy_although_fast(proof: Sequence[Outcome], evidence: PairEvidence) -> bool:
+    always_lossy = all(item.loss > evidence.most_loss for item in proof)
+    return always_lossy and any(item.reaches(evidence.threshold) for item in proof)
+
+
+def _failed_switches(search: PairSearch, reference: float | None) -> Iterator[Finding]:
+    evidence = search.evidence
+    for name, failures in sorted(evidence.failed_switches.items()):
+        hosts = [host for host in evidence.hosts if evidence.switches.get(host) == name]
+        message = f"On {search.lane.name}, traffic between switch {name} and others {symptom(failures, reference)}"
+        message += f" ({counted(len(failures), 'trial')})."
+        if name in evidence.cut_off and len(evidence.crossings) == 2:
+            message += " With only two switches, the fault may be at either end of the link."
+        yield finding("switch.failed", hosts, message, name)
+
+
+def _broken_paths(search: PairSearch, reference: float | None) -> Iterator[Finding]:
+    lane, paths = search.lane, search.evidence.paths
+    for pairs in _connected(paths):
+        failures = [item for pair in pairs for item in paths[pair]]
+        ends = "; ".join(sorted(listing(pair) for pair in pairs)[:_MOST_PATHS_NAMED])
+        if len(pairs) > _MOST_PATHS_NAMED:
+            ends += "; and more"
+        message = f"On {lane.name}, traffic between {ends} {symptom(failures, reference)}, {times(len(failures))}."
+        check = "rail.path" if lane.rail else "collective.group"
+        yield finding(check, frozenset().union(*pairs), f"{message} Each end passes with others.", lane.name)
+
+
+def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome], reference: float | None) -> Finding:
+    check = _kind_of_fault(proof, on_a_rail=nic is not None)
+    partners = listing(item.partner(host) for item in proof)
+    subject = f"Transfers on {nic.name}" if nic else lane
+    message = f"{subject} with {partners} {symptom(proof, reference)}; they pass with others."
+    timed = [item for item in proof if not item.failure]
+    if check == "rail.misrouted":
+        message = f"{host}: {message}"
+    elif check == "rail.mtu":
+        message += " Small messages get through, which points to the MTU."
+    elif check == "rail.slow" and nic and timed:
+        message = _slow_nic(host, nic, timed, reference, partners)
+    return finding(check, host, message, nic.name if nic else lane)
+
+
+def _kind_of_fault(proof: Sequence[Outcome], *, on_a_rail: bool) -> str:
+    seen = statuses(proof)
+    phases = {item.failure.phase for item in proof if item.failure}
+    if "wrong" in seen:
+        return "values.wrong"
+    if seen == {"crashed"} or phases == {"device"}:
+        return "worker.failed"
+    if not on_a_rail:
+        return "collective.host"
+    if "invalid" in seen:
+        return "rail.misrouted"
+    if all(map(_failed_before_the_wire, proof)):
+        return "nccl.failed"
+    if "slow" in seen or phases == {"measure"}:  # a deadline that ends a transfer which had begun is a matter of speed
+        return "rail.slow"
+    if phases == {"large message"}:
+        return "rail.mtu"
+    return "rail.dead"
+
+
+def _failed_before_the_wire(item: Outcome) -> bool:
+    """NCCL's start uses no RDMA link, so an error of its own in that phase is not about one."""
+    if item.failure is None or item.failure.error is None:
+        return False
+    cause = nccl_errors.cause_of(item.failure.error)
+    return cause.local if cause else item.failure.phase == "init" and nccl_errors.SAYS in item.failure.error
+
+
+def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float | None, partners: str) -> str:
+    sends, receives = (
+        statistics.median(
+            record.busbw_gb_per_s or 0 for item in proof for record in item.timed if record.hosts[end] == host
+        )
+        for end in (0, 1)
+    )
+    peers = reference or 0
+    against = f"its peers reach {bit_rate(peers)} (measured against {partners})"
+    loss = statistics.median(item.loss for item in proof)
+    against += f", and {loss:.1%} of the packets were sent again" if loss >= LOSS_WORTH_NAMING else ""
+    normal = (min(sends, receives) + 3 * peers) / 4  # far nearer to the peers than to the slow direction
+    if receives > normal:
+        return f"{nic.name} sends at {bit_rate(sends)}; {against}. Receiving is normal."
+    if sends > normal:
+        return f"{nic.name} receives at {bit_rate(receives)}; {against}. Sending is normal."
+    return f"{nic.name} sends at {bit_rate(sends)} and receives at {bit_rate(receives)}; {against}."
+
+
+def _lossy_nic(host: str, nic: Rail, proof: Sequence[Outcome]) -> Finding:
+    sent, received = (
+        statistics.median(
+            record.retransmitted or 0 for item in proof for record in item.timed if record.hosts[end] == host
+        )
+        for end in (0, 1)
+    )
+    message = f"{nic.name} loses packets: {sent:.1%} of those from it and {received:.1%} of those to it were sent again"
+    partners = listing(item.partner(host) for item in proof)
+    return finding("rail.lossy", host, f"{message} (measured against {partners}, which pass with others).", nic.name)
+
+
+def _unresolved(search: PairSearch, reference: float | None) -> Finding:
+    lane, evidence = search.lane, search.evidence
+    failures = [item for host in evidence.unresolved for item in evidence.trials[host]]
+    message = f"On {lane.name}, every trial of {listing(evidence.unresolved)} {symptom(failures, reference)}."
+    if not lane.rail:
+        check = "collective.group"
+    elif "invalid" in statuses(failures):
+        check = "rail.misrouted"
+    elif not evidence.cleared and len(evidence.hosts) > 2:
+        check, message = "rail.failed", f"{message} No two hosts pass on this rail."
+    else:
+        check, message = "rail.unresolved", f"{message} It takes two healthy partners to say whose fault that is."
+    return finding(check, evidence.unresolved, message, lane.name)
+
+
+def _connected(pairs: Iterable[Pair]) -> list[list[Pair]]:
+    """Paths that share an end most likely share a cause, and are one finding."""
+    groups: list[list[Pair]] = []
+    for pair in pairs:
+        touching = [group for group in groups if any(pair & other for other in group)]
+        groups = [group for group in groups if group not in touching]
+        groups.append([pair, *(other for group in touching for other in group)])
+    return groups

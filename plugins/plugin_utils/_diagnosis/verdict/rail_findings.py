@@ -1,0 +1,97 @@
+"""Findings from the tests of single rails."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ....module_utils._core import nccl_errors
+from ....module_utils._core.checks import CHECKS, finding
+from ....module_utils._core.records import Finding, Member
+from ....module_utils._core.text import bit_rate, byte_rate, counted
+from ..search.collective_bars import CollectiveBars
+from ..search.planner import Investigation
+from ..search.rail_search import HOSTS_TO_TELL_A_RAIL_FROM_ITS_NICS, RailSearch, RailState
+from .pair_findings import pair_findings, passed_when_repeated
+
+
+def rail_findings(investigation: Investigation, members: Mapping[str, Member]) -> Iterator[Finding]:
+    allreduce = next((search.bars for search in investigation.collectives if search.spec.fills_the_rails), None)
+    sound_gpus = {host for search in investigation.devices for host in search.passed()}
+    for search in investigation.rails:
+        for item in _of_search(search, members, allreduce):
+            if search.spec.by_perftest:
+                yield replace(item, message=f"{item.message} Measured by ib_write_bw, from the host's memory.")
+            else:
+                yield _with_the_gpus_part(item, members, investigation.perftest_rails, sound_gpus)
+
+
+def _of_search(
+    search: RailSearch, members: Mapping[str, Member], allreduce: CollectiveBars | None
+) -> Iterator[Finding]:
+    for label, rail in search.rails.items():
+        yield from pair_findings(rail.search, members, rail.evidence.reference)
+        yield from _whole_rail(search, rail, allreduce)
+        yield from passed_when_repeated(label, rail.evidence.transient, rail.evidence.reference)
+    if search.usual_loss > search.settings.loss_ratio:
+        message = f"Even the best pairs send {search.usual_loss:.1%} of their packets again."
+        yield finding("rail.retransmits", search.hosts, message, "rails")
+
+
+def _whole_rail(search: RailSearch, rail: RailState, allreduce: CollectiveBars | None) -> Iterator[Finding]:
+    label, speed = rail.search.lane.name, rail.evidence.reference
+    hosts = [host for host in rail.evidence.hosts if host not in rail.evidence.convicted]
+    if speed is None or not hosts:
+        return
+    message = _against_its_yardsticks(search, rail, speed)
+    failed = search.failed_as_a_whole(rail)
+    if not failed and search.is_far_below_its_rate(rail):
+        failed = bool(allreduce and allreduce.is_far_below_the_ports())
+        message += _second_opinion(allreduce)
+    if failed:
+        if len(hosts) < HOSTS_TO_TELL_A_RAIL_FROM_ITS_NICS:
+            message += f". With {counted(len(hosts), 'host')}, slow NICs look the same as a slow rail"
+        yield finding("rail.unresolved" if len(hosts) == 2 else "rail.failed", hosts, f"{message}.", label)
+    elif search.lags_sibling(rail) or speed < search.settings.rail_warn_ratio * search.attainable(rail):
+        yield finding("rail.below_rate", hosts, f"{message}.", label)
+
+
+def _against_its_yardsticks(search: RailSearch, rail: RailState, speed: float) -> str:
+    message = f"The best pairs on {rail.search.lane.name} reach {bit_rate(speed)}"
+    if limit := rail.limit_gb_per_s:
+        whose = "rail_gbps" if search.group.rail_gbps else "the port rate"
+        message += f", {speed / limit:.0%} of {whose} ({bit_rate(limit)})"
+    if rail.sibling and search.lags_sibling(rail):
+        message += f"; {rail.sibling.label} reaches {bit_rate(rail.sibling.speed)}"
+    return message
+
+
+def _second_opinion(allreduce: CollectiveBars | None) -> str:
+    if not allreduce or allreduce.best_across_hosts is None:
+        return ". No rail is faster, and no all-reduce between hosts was timed to tell whether that is a fault"
+    best, allowed = byte_rate(allreduce.best_across_hosts), byte_rate(allreduce.ports_allow)
+    return f". No rail is faster; the best all-reduce between hosts reaches {best} of a possible {allowed}"
+
+
+def _with_the_gpus_part(
+    item: Finding, members: Mapping[str, Member], perftest: RailSearch | None, sound_gpus: set[str]
+) -> Finding:
+    """A sick GPU looks like a bad NIC, unless perftest, which uses no GPU, tells them apart."""
+    is_explained = item.check == "nccl.failed" or nccl_errors.cause_of(item.message)
+    if CHECKS[item.check].shared or is_explained:
+        return item
+    host = item.hosts[0]
+    nic = next((nic for nic in members[host].rails if nic.name == item.component), None)
+    if not nic or not nic.gpu:
+        return item
+    if perftest and host in perftest.rails[nic.label].evidence.cleared:
+        return replace(
+            item,
+            message=f"{item.message} ib_write_bw passes on it, so the fault lies between it and GPU {nic.gpu}.",
+            remedy="Check ACS, peer memory and the PCIe links between this GPU and this NIC, then test again.",
+        )
+    if host in sound_gpus:
+        where = "which passed its own tests; the fault may also lie"
+    else:
+        where = "so the fault may also lie in it or"
+    return replace(item, message=f"{item.message} The data came from GPU {nic.gpu}, {where} on the PCIe path to it.")

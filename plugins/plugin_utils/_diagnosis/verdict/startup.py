@@ -1,0 +1,95 @@
+"""From what the runners found before their first trial to the hosts that cannot take part."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from ....module_utils._core.checks import finding
+from ....module_utils._core.limits import memlock_complaint
+from ....module_utils._core.records import Finding, Startup
+from ....module_utils._core.text import counted, listing
+from ....module_utils._core.torch_builds import mismatch
+from ..versions import odd_ones_out
+
+# The torch build or the container is at fault, not the GPU.
+_WRONG_DRIVER = re.compile(r"driver .*(?:too old|insufficient)|Found no NVIDIA driver|no kernel image")
+
+
+def startup_findings(startups: Mapping[str, Startup]) -> list[Finding]:
+    """For the hosts of one group. The leader keeps those that are named out of the traffic."""
+    unfit = {host: item for host, startup in startups.items() if (item := own_trouble(host, startup))}
+    if len(unfit) == len(startups) > 1:
+        # GPUs that fail on every host of a group point to the driver or the torch build, not to hardware.
+        return [finding("setup.python", host, item.message, item.component) for host, item in unfit.items()]
+    fit = {host: startup for host, startup in startups.items() if host not in unfit}
+    return [*unfit.values(), *_with_another_nccl(fit)]
+
+
+def own_trouble(host: str, startup: Startup) -> Finding | None:
+    """The first, since the later ones follow from it."""
+    for rule in (_runner, _container, _torch, _hidden_gpus, _failing_gpus, _unseen_gpus):
+        for item in rule(host, startup):
+            return item
+    return None
+
+
+def _runner(host: str, startup: Startup) -> Iterator[Finding]:
+    if startup.crash:
+        yield finding("setup.launch", host, f"The runner failed: {startup.crash}.")
+
+
+def _container(host: str, startup: Startup) -> Iterator[Finding]:
+    """Inspection saw the host's limits and verbs library; a container has its own."""
+    if startup.memlock_bytes is not None and (complaint := memlock_complaint({"memlock_bytes": startup.memlock_bytes})):
+        yield finding("setup.launch", host, f"In the container: {complaint}", "memlock")
+    if startup.unseen_devices:
+        message = f"The container's verbs library does not see {listing(startup.unseen_devices)}."
+        yield finding("setup.launch", host, message, "verbs")
+
+
+def _torch(host: str, startup: Startup) -> Iterator[Finding]:
+    """GPUs that torch cannot use are never a reason to measure the CPUs instead."""
+    if startup.import_error:
+        yield finding("setup.python", host, f"{startup.python} cannot import torch: {startup.import_error}.")
+    if startup.torch is None:
+        return
+    if problem := mismatch(startup.gpu_vendor, startup.torch):
+        yield finding("setup.python", host, f"In {startup.python}, {problem}.")
+    if startup.torch["backend"] not in startup.torch["backends"]:
+        yield finding("setup.python", host, f"In {startup.python}, torch lacks the {startup.torch['backend']} backend.")
+
+
+def _hidden_gpus(host: str, startup: Startup) -> Iterator[Finding]:
+    on_bus = len(startup.gpus_on_bus)
+    for name, mask in startup.masks.items():
+        allowed = len(mask.replace(",", " ").split())
+        if len(startup.gpus_seen) < on_bus and allowed < on_bus:
+            yield finding("setup.gpus", host, f"{name}={mask} hides some of its {counted(on_bus, 'GPU')}.", "gpus")
+
+
+def _failing_gpus(host: str, startup: Startup) -> Iterator[Finding]:
+    for component, reason in startup.gpu_errors.items():
+        check = "setup.python" if _WRONG_DRIVER.search(reason) else "gpu.unusable"
+        yield finding(check, host, f"Torch cannot use {component}: {reason}.", component)
+
+
+def _unseen_gpus(host: str, startup: Startup) -> Iterator[Finding]:
+    on_bus, seen = startup.gpus_on_bus, startup.gpus_seen
+    if len(seen) < len(on_bus):
+        unseen = [address for address in on_bus if address not in seen]
+        message = f"Torch sees {len(seen)} of {counted(len(on_bus), 'GPU')}"
+        message += f", not {listing(unseen)}." if all(seen) else "."
+        yield finding("gpu.unusable", host, message, unseen[0] if len(unseen) == 1 else "gpus")
+
+
+def _with_another_nccl(startups: Mapping[str, Startup]) -> Iterator[Finding]:
+    """Such a host would fail every trial that it joins, or hang it."""
+    versions = {}
+    for host, startup in startups.items():
+        if startup.torch and (version := startup.torch.get("nccl")):
+            versions[host] = version
+    usual, odd = odd_ones_out(versions)
+    if usual:
+        for host in odd:
+            yield finding("drift.nccl", host, f"Its torch loads NCCL {versions[host]}; its peers load {usual}.", "NCCL")

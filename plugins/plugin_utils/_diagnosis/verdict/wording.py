@@ -1,0 +1,53 @@
+"""Evidence put into words."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ....module_utils._core.records import Measurement
+from ....module_utils._core.suite import SPECS
+from ..search.outcomes import Outcome
+
+LOSS_WORTH_NAMING = 0.001
+_STATUS = {
+    "timeout": "timed out",
+    "error": "failed",
+    "crashed": "lost a worker",
+    "wrong": "gave wrong values",
+    "invalid": "left by another NIC",
+}
+
+
+def failure_text(failures: Sequence[Measurement]) -> str:
+    (status, phase), __ = Counter((item.status, item.phase) for item in failures).most_common(1)[0]
+    error = next((item.error for item in failures if (item.status, item.phase) == (status, phase) and item.error), None)
+    return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
+
+
+def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
+    """How trials went wrong, to follow their subject: 'timed out in phase init', 'ran at 96 Gb/s, against 388'."""
+    hard = [item.failure for item in failures if item.failure]
+    if hard:
+        return failure_text(hard)
+    timed = failures[0].timed[0]
+    figure = SPECS[timed.test].figure
+    speed = statistics.median(min(item.speeds) for item in failures)
+    loss = statistics.median(item.loss for item in failures)
+    said = f"ran at {figure.text(speed)}"
+    if timed.variant:
+        said += f" ({timed.variant})"
+    if reference:
+        said += f", against {figure.text(reference)}"
+    if loss >= LOSS_WORTH_NAMING:
+        said += f", with {loss:.1%} of the packets sent again"
+    return said
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def statuses(failures: Iterable[Outcome]) -> set[str]:
+    return {item.failure.status if item.failure else "slow" for item in failures}

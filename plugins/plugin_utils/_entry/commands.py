@@ -1,0 +1,30 @@
+"""The payload's commands. Each imports only what it needs, because `follow` is started every few seconds."""
+
+from __future__ import annotations
+
+import sys
+
+
+def main() -> None:
+    command, argument = [*sys.argv[1:], "", ""][:2]
+    if command == "follow":
+        from .._payload.coordination.event_log import follow
+
+        follow(argument)
+    elif command == "work":
+        from .._payload.host.worker import serve
+
+        serve(int(argument))
+    elif command == "start":
+        from .._payload.host.bootstrap import start
+
+        start()
+    elif command == "run":
+        from .._payload.host.runner import run
+
+        run(lock_fd=int(argument))
+    else:
+        sys.path.insert(0, f"{sys.argv[0]}/libraries")
+        from .._direct.main import launch
+
+        launch(sys.argv[1:])

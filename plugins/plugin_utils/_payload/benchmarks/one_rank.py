@@ -1,0 +1,89 @@
+"""One rank's part in a trial, inside a worker."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import socket
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Callable
+
+import torch
+import torch.distributed as dist
+
+from ....module_utils._core.records import Json
+from ....module_utils._core.suite import SPECS
+from ....module_utils._node.affinity import bind_near
+from . import devices
+from .devices import NEVER
+from .harness import ELEMENT_BYTES, Rank, measure_collective, verify
+from .line import Line, Order
+
+_LARGE_BYTES_PER_RANK = 32 * 1024  # several jumbo frames
+
+
+def benchmark(test: str) -> Callable[[Rank, Sequence[int]], list[Json]]:
+    """Its module gives `measure`, for one rank's samples, or else a collective's `operation`."""
+    module = importlib.import_module(f"{__package__}.{test}")
+    return getattr(module, "measure", None) or partial(measure_collective, module.operation)
+
+
+def run(order: Order, line: Line) -> list[Json]:
+    os.environ.update(order.env)
+    bind_near(Path("/"), order.pci)
+    device = devices.open_device(order.device)
+    rank = Rank(order.rank, sum(order.ranks_by_host), device, line, order.ranks_by_host, order.options)
+    together = SPECS[order.test].makes_communicator
+    store = _host_store(order.address, rank.size) if together and rank.rank == 0 else None
+    line.send(store_port=store.port if store else None)
+    first_rank = line.receive()
+    if together:
+        rank.begin("init")
+        _connect(rank, store or dist.TCPStore(first_rank["address"], first_rank["port"], rank.size, False, NEVER))
+        line.wait_for("quiet")
+        rank.begin_first_operation()
+        rank.agree_on_most(0)  # every host is quiet
+    rank.begin("measure")
+    samples = benchmark(order.test)(rank, order.sizes_bytes)
+    if together:
+        rank.begin("measure")
+        # Nobody closes a connection that another still reads. The tensor must outlive the group: in torch 2.7,
+        # gloo's thread needs the GIL to free one, and the group's destructor holds the GIL while it waits for that.
+        farewell = torch.zeros(1, device=device)
+        dist.all_reduce(farewell)
+        farewell.item()
+        dist.destroy_process_group()
+    devices.release(device)
+    return samples
+
+
+def _connect(rank: Rank, store: dist.TCPStore) -> None:
+    dist.init_process_group(
+        devices.backend_for(rank.device),
+        store=store,
+        rank=rank.rank,
+        world_size=rank.size,
+        timeout=NEVER,
+        pg_options=devices.group_options(rank.device, rank.options["communicator"]),
+        device_id=rank.device if rank.device.type == "cuda" else None,  # connects now, within this phase's deadline
+    )
+    # A path with too small an MTU passes the first and hangs on the second.
+    for phase, size_bytes in (("small message", ELEMENT_BYTES), ("large message", _LARGE_BYTES_PER_RANK * rank.size)):
+        rank.begin(phase)
+        ones = torch.ones(size_bytes // ELEMENT_BYTES, device=rank.device)
+        dist.all_reduce(ones)
+        verify(ones, torch.full_like(ones, rank.size))
+
+
+def _host_store(address: str, ranks: int) -> dist.TCPStore:
+    # Given no socket, the store would listen on every address.
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    listener = socket.create_server((address, 0), family=family, backlog=max(128, ranks))
+    port = listener.getsockname()[1]
+    store = partial(dist.TCPStore, address, port, ranks, True, NEVER, False, master_listen_fd=listener.detach())
+    try:
+        return store()
+    except NotImplementedError:  # in torch 2.7, only the older kind of store takes a socket
+        return store(use_libuv=False)

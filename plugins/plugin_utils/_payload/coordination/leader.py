@@ -1,0 +1,133 @@
+"""One runner of each node group leads: it hands out rounds, waits for each to end, and plans the next."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+
+from ....module_utils._core.job import Brief
+from ....module_utils._core.records import Measurement, Trial
+from ....module_utils._core.settings import RunSettings
+from ....module_utils._core.suite import SPECS
+from ....module_utils._core.text import counted, listing
+from ..._diagnosis.search.planner import Investigation
+from ..._diagnosis.search.rounds import chains
+from ..._diagnosis.verdict.startup import startup_findings
+from .channel import listen
+from .roster import Record, Roster
+from .trial_control import conduct
+
+
+class Leader:
+    def __init__(self, brief: Brief, settings: RunSettings, *, secret: str, host: str, record: Record) -> None:
+        self.all_launched = False  # once it is set, a runner that has not joined is not waited for
+        self.may_be_cut_off = True  # unless other groups can show that its own link works
+        self._host, self._settings, self._record = host, settings, record
+        self._group = brief.group
+        self._investigation = Investigation(brief.group, settings)
+        self._ranks = {member.name: member.ranks for member in self._group.members}
+        self._measurements = list(brief.measurements)
+        self._roster = Roster(brief.expected, secret=secret, timeout_s=settings.host_timeout_s, record=record)
+        self._numbers = itertools.count()
+        self._dropped: set[str] = set()
+
+    async def listen(self, address: str, port: int) -> int:
+        return (await listen(self._roster.welcome, address, port))[1]
+
+    async def lead(self) -> None:
+        roster = self._roster
+        while roster.starting() or not (self.all_launched or roster.joined.keys() == roster.expected):
+            await asyncio.sleep(0.05)
+        self._leave_out_unfit()
+        number = max((item.round for item in self._measurements), default=0)
+        while not self._is_cut_off():
+            self._tell_of_lost()
+            present = set(roster.ready)
+            # In a thread, because planning for thousands of hosts must not hold up the heartbeats.
+            trials = await asyncio.to_thread(self._plan, present)
+            if trials:
+                number += 1
+                await self._run_round(number, trials)
+            elif present == roster.ready:
+                await self._wrap_up()
+                self._tell_of_lost()
+                self._record({"event": "done"})
+                return
+        self._record({"event": "cut_off"})
+
+    def dismiss(self) -> None:
+        """Runners end when their connection does."""
+        for channel in self._roster.joined.values():
+            channel.close()
+
+    def _plan(self, present: set[str]) -> list[Trial]:
+        return self._investigation.update(present, self._measurements).next_round()
+
+    def _is_cut_off(self) -> bool:
+        """Losing everybody else says more about the leader than about them."""
+        others = self._roster.joined.keys() - self._dropped - {self._host}
+        return self.may_be_cut_off and len(others) > 1 and others <= self._roster.lost.keys()
+
+    def _leave_out_unfit(self) -> None:
+        """By the rules from which the judge will give their verdicts."""
+        for item in startup_findings(self._roster.startups):
+            (host,) = item.hosts
+            self._roster.ready.discard(host)
+            self._drop("left_out", host, item.check)
+
+    def _tell_of_lost(self) -> None:
+        for host in self._roster.lost.keys() - self._dropped:
+            self._drop("lost", host, self._roster.lost[host])
+
+    def _drop(self, event: str, host: str, why: str) -> None:
+        self._record({"event": event, "host": host, "why": why})
+        self._dropped.add(host)
+
+    async def _wrap_up(self) -> None:
+        number, hosts = next(self._numbers), set(self._roster.ready)
+        inbox = self._roster.open_inbox(number, hosts)
+        for host in hosts:
+            self._roster.joined[host].send("wrap_up", number=number)
+        while hosts:
+            host, message = await inbox.get()
+            hosts.discard(host)
+            if message.get("after"):
+                self._record({"event": "after", "host": host, "after": message["after"]})
+
+    async def _run_round(self, number: int, trials: Sequence[Trial]) -> None:
+        self._record({"event": "round", "number": number, "text": _describe(trials)})
+        running = [self._run_in_turn(number, chain) for chain in chains(trials)]
+        new = [item for measurements in await asyncio.gather(*running) for item in measurements]
+        self._measurements += new
+        self._record({"event": "measured", "measurements": [vars(item) for item in new]})
+
+    async def _run_in_turn(self, number: int, chain: Sequence[Trial]) -> list[Measurement]:
+        """A failure ends the chain: what hangs in one test would use up the deadline of each."""
+        measured: list[Measurement] = []
+        for trial in chain:
+            ranks = {host: 1 if trial.rail else self._ranks[host] for host in trial.hosts}
+            blank = Measurement(
+                trial.test,
+                trial.hosts,
+                trial.rail,
+                ranks=sum(ranks.values()),
+                group=self._group.name,
+                round=number,
+                purpose=trial.purpose,
+                environment=trial.environment,
+            )
+            measured += await conduct(self._roster, next(self._numbers), trial, ranks, blank)
+            if any(item.failed for item in measured):
+                break
+        return measured
+
+
+def _describe(trials: Sequence[Trial]) -> str:
+    purposes = Counter(trial.purpose for trial in trials)
+    lanes = listing(trial.rail or trial.test for trial in trials)
+    lanes = f"{trials[0].test} over {lanes}" if SPECS[trials[0].test].by_perftest else lanes
+    hosts = {host for trial in trials for host in trial.hosts}
+    on = listing(hosts) if len(hosts) <= 4 else counted(len(hosts), "host")
+    return f"{lanes} on {on} ({', '.join(f'{count} {purpose}' for purpose, count in purposes.items())})"

@@ -1,0 +1,80 @@
+"""What a host can see of the traffic besides its speed: NCCL's log, byte and error counters, and the kernel log."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import cast
+
+from ....module_utils._core import nccl_errors
+from ....module_utils._core.facts import Afterwards, NcclLog
+from ....module_utils._core.job import Job
+from ....module_utils._core.nccl_log import LogDigest, channels_per_peer
+from ....module_utils._core.records import Rail
+from ....module_utils._node import interfaces, rdma, sysfs
+from ....module_utils._node.inspection import inspect_again
+from .pool import WorkerError, nccl_log
+
+_ROOT = Path("/")
+_COUNTER_LAG_S = 2.0  # some drivers refresh their counters once a second
+
+
+def _log_of(worker: int) -> str:
+    return sysfs.text(Path(nccl_log(worker))) or ""
+
+
+class TrafficEvidence:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._digest = LogDigest()
+        self.failed_trials = 0
+
+    def read_log(self, worker: int, *, between_hosts: bool) -> None:
+        """At the end of a trial. A worker's log is about one trial, because it serves NCCL only once."""
+        self._digest.read(_log_of(worker), between_hosts=between_hosts)
+
+    def explain(self, error: WorkerError, workers: Sequence[int]) -> str | None:
+        """The error, with NCCL's reason for it. The rank that fails first is not always the one that logs why."""
+        if error.status not in ("error", "timeout"):
+            return error.error
+        logs = [_log_of(worker) for worker in sorted(workers, key=lambda worker: worker != error.worker)]
+        return nccl_errors.with_reason_from_log(
+            error.error, "\n".join(logs), plugin_wanted=bool(self._job.profile.plugin)
+        )
+
+    def goes_by_rdma(self, rail: Rail) -> bool:
+        return bool(self._job.hardware.gpus and rail.device and self._job.profile.transport != "Socket")
+
+    def bytes_sent(self, rail: Rail) -> int | None:
+        if self._job.hardware.gpus and self._job.profile.transport == "Libfabric":
+            return None  # libfabric chooses its own NICs
+        if rail.device and self.goes_by_rdma(rail):
+            return rdma.bytes_sent(_ROOT, rail.device, rail.port)
+        return interfaces.bytes_sent(_ROOT, rail.netdev) if rail.netdev else None
+
+    async def check_path(self, rail: Rail, worker: int, at_least_bytes: int | None) -> None:
+        """Routes, or a fallback in NCCL, can carry a trial over a healthy NIC in place of the one under test."""
+        log, own = _log_of(worker), LogDigest()
+        own.read(log, between_hosts=True)
+        counts = [count for count in (channels_per_peer(log), self._digest.rail_channels) if count]
+        self._digest.rail_channels = min(counts, default=None)
+        if "Socket" in own.networks and self.goes_by_rdma(rail):
+            raise WorkerError("error", "init", nccl_errors.FELL_BACK)
+        # With Data Direct, NCCL lists the same NIC under a second name.
+        others = set(own.nics) - {rail.device, f"{rail.device}_dma"}
+        if others and self._job.profile.transport == "IB":
+            raise WorkerError("invalid", "measure", f"NCCL used {min(others)} in place of {rail.name}")
+        deadline = time.monotonic() + _COUNTER_LAG_S
+        while at_least_bytes and (sent := self.bytes_sent(rail)) is not None and sent < at_least_bytes:
+            if time.monotonic() > deadline:
+                raise WorkerError("invalid", "measure", f"the byte counter of {rail.name} did not move")
+            await asyncio.sleep(0.1)
+
+    def after(self, timeout_s: float) -> Afterwards:
+        time.sleep(_COUNTER_LAG_S / 2 if self._job.hardware.counted_ports else 0)
+        ports, since_s = self._job.hardware.counted_ports, self._job.hardware.kernel_log_since_s
+        read = inspect_again(_ROOT, ports=ports, since_s=since_s, timeout_s=timeout_s)
+        return {**read, "nccl": cast(NcclLog, asdict(self._digest)), "failed_trials": self.failed_trials}

@@ -1,0 +1,197 @@
+"""One host's part in its group's trials: it starts the ranks, holds them to their deadlines, and reports."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+from contextlib import closing
+from typing import NamedTuple
+
+from ....module_utils._core import communicator
+from ....module_utils._core.facts import Torch
+from ....module_utils._core.job import Job
+from ....module_utils._core.records import Json, Rail, Trial, from_json
+from ....module_utils._core.settings import PHASES, Settings
+from ....module_utils._core.spec import Kind, Spec
+from ....module_utils._core.suite import SPECS
+from ..benchmarks.line import Order
+from ..coordination.channel import Channel
+from .local_ranks import LocalRanks
+from .perftest import RailPerftest
+from .pool import Pool, Worker, WorkerError
+from .traffic_evidence import TrafficEvidence
+
+_PERFTEST_TIMEOUT_S = 20.0
+
+
+class _Endpoint(NamedTuple):
+    address: str
+    ports: list[int]  # one for each process that waits there
+
+
+class HostTrials:
+    def __init__(self, job: Job, settings: Settings, pool: Pool, channel: Channel, torch: Torch | None) -> None:
+        self._job, self._settings, self._pool, self._channel, self._torch = job, settings, pool, channel, torch
+        self._gpus = torch["gpus"] if torch else []
+        self._member = job.member
+        self._evidence = TrafficEvidence(job)
+        self._endpoints: dict[int, asyncio.Future[list[_Endpoint]]] = {}
+        self._verdicts: dict[int, asyncio.Future[bool]] = {}
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+
+    def handle(self, message: Json) -> None:
+        number = message["number"]
+        if message["kind"] == "prepare":
+            loop = asyncio.get_running_loop()
+            self._endpoints[number], self._verdicts[number] = loop.create_future(), loop.create_future()
+            self._tasks[number] = asyncio.create_task(self._take_part(number, message))
+        elif message["kind"] == "wrap_up":
+            self._tasks[number] = asyncio.create_task(self._wrap_up(number))
+        elif message["kind"] == "go":
+            endpoints = [
+                _Endpoint(str(ipaddress.ip_address(address)), [int(port or 0) for port in ports])
+                for address, *ports in message["endpoints"]
+            ]
+            self._endpoints[number].set_result(endpoints)
+        elif message["ok"]:
+            self._verdicts[number].set_result(True)
+        else:
+            self._evidence.failed_trials += 1
+            self._tasks[number].cancel()
+            self._channel.send("ended", number=number)
+
+    async def _wrap_up(self, number: int) -> None:
+        after = None
+        try:
+            after = await asyncio.to_thread(self._evidence.after, self._settings.probe_timeout_s)
+        finally:
+            self._channel.send("after", number=number, after=after)
+
+    async def _take_part(self, number: int, order: Json) -> None:
+        try:
+            trial = from_json(Trial, order["trial"])
+            if SPECS[trial.test].by_perftest:
+                await self._report(number, await self._perftest(number, trial))
+            else:
+                await self._run(number, trial, [int(count) for count in order["ranks_by_host"]])
+        except WorkerError as error:
+            said = error.error and f"{self._member.name}: {error.error}"
+            self._channel.send(
+                "result", number=number, status=error.status, phase=error.phase, error=said, component=error.component
+            )
+        except Exception as error:  # the leader must hear of it, or it would wait for ever
+            self._channel.send("result", number=number, status="error", phase="device", error=repr(error))
+
+    async def _meet(self, number: int, *ports: int | None) -> list[_Endpoint]:
+        """Say where this host waits, and learn where the trial's first two hosts do."""
+        self._channel.send("prepared", number=number, endpoint=(self._job.hardware.address, *ports))
+        return await self._endpoints[number]
+
+    async def _report(self, number: int, samples: list[Json]) -> None:
+        """Returns once the trial has gone well on every host."""
+        self._channel.send("result", number=number, status="ok", samples=samples)
+        await self._verdicts[number]
+
+    async def _perftest(self, number: int, trial: Trial) -> list[Json]:
+        rail, position = self._member.rail(trial.rail or ""), trial.hosts.index(self._member.name)
+        timeout_s = self._settings.transfer_timeout_s or _PERFTEST_TIMEOUT_S
+        with closing(RailPerftest(rail, self._job, timeout_s)) as perftest:
+            endpoints = await self._meet(number, *await perftest.serve())
+            return await perftest.measure(position, *endpoints[1 - position])
+
+    async def _run(self, number: int, trial: Trial, ranks_by_host: list[int]) -> None:
+        rail = self._member.rail(trial.rail) if trial.rail else None
+        if SPECS[trial.test].kind is Kind.DEVICE:
+            ranks_by_host = [len(self._devices(SPECS[trial.test], rail))]
+        ranks = LocalRanks(self._pool, self._deadlines_s(trial, sum(ranks_by_host)))
+        went_well = False
+        try:
+            await self._start(ranks, trial, rail, ranks_by_host)
+            (address, (port,)), *__ = await self._meet(number, await ranks.prepared())
+            before = self._evidence.bytes_sent(rail) if rail else None
+            samples = await ranks.measure(address, port)
+            if rail:
+                at_least = None if before is None else before + samples[0]["size_bytes"]
+                await self._evidence.check_path(rail, ranks.workers[0].number, at_least)
+            await self._report(number, samples)
+            went_well = True
+        except WorkerError as error:
+            error.error = self._evidence.explain(error, [worker.number for worker in ranks.workers])
+            raise
+        finally:
+            for worker in ranks.workers:
+                if trial.environment is None:
+                    self._evidence.read_log(worker.number, between_hosts=len(trial.hosts) > 1)
+                if went_well and self._may_serve_again(trial):
+                    self._pool.give_back(worker)
+                else:  # an error on any rank spoils them all
+                    self._pool.retire(worker)
+
+    def _uses_nccl(self, trial: Trial) -> bool:
+        return bool(self._gpus) and SPECS[trial.test].makes_communicator
+
+    def _may_serve_again(self, trial: Trial) -> bool:
+        return trial.environment is None and not self._uses_nccl(trial)
+
+    def _deadlines_s(self, trial: Trial, ranks: int) -> dict[str, float]:
+        return {
+            phase: self._settings.phase_timeout_s(
+                phase, gpus=bool(self._gpus), ranks=ranks, size_bytes=max(trial.sizes_bytes), retry=trial.is_retry
+            )
+            for phase in PHASES
+        }
+
+    async def _start(self, ranks: LocalRanks, trial: Trial, rail: Rail | None, ranks_by_host: list[int]) -> None:
+        spec = SPECS[trial.test]
+        overlay = dict(self._job.profile.rail_env[rail.label]) if rail else {}
+        first_rank = sum(ranks_by_host[: trial.hosts.index(self._member.name)])
+        devices = self._devices(spec, rail)
+        for local_rank, device in enumerate(devices):
+            gpu = None if device is None else self._gpus[device]
+            order = Order(
+                test=spec.name,
+                sizes_bytes=trial.sizes_bytes,
+                device=device,
+                pci=gpu,
+                env=overlay,
+                rank=first_rank + local_rank,
+                ranks_by_host=tuple(ranks_by_host),
+                address=self._job.hardware.address,
+                options=self._options(spec, rail),
+            )
+            component = (gpu or "cpu") if spec.kind is Kind.DEVICE else None
+            ranks.add(await self._worker_for(trial, device, overlay), order, component)
+        if self._uses_nccl(trial):
+            await self._pool.keep_spares(device for device in devices if device is not None)
+
+    async def _worker_for(self, trial: Trial, device: int | None, overlay: dict[str, str]) -> Worker:
+        if trial.environment is not None:
+            # The leader only names it: nothing that another host sends is used as an environment.
+            environment = self._job.environments.get(trial.environment)
+            if environment is None:
+                raise WorkerError("error", "device", f"it was given no environment named '{trial.environment}'")
+            return await self._pool.take_under(trial.environment, {**environment, **overlay})
+        if device is None:
+            return await self._pool.take(None, overlay)
+        # A retry must not get the buffers that the first try left in torch's caches.
+        return await self._pool.take(device, {}, unused=trial.is_retry)
+
+    def _options(self, spec: Spec, rail: Rail | None) -> Json:
+        settings = self._settings
+        applied = self._torch and not communicator.why_not_applied(self._torch)
+        return {
+            **settings.gradsync,
+            "mesh": settings.mesh,
+            "mesh_axes": settings.mesh_axes,
+            "communicator": communicator.options_for(spec, settings.communicator) if applied else {},
+            "may_shrink": bool(self._gpus) and not settings.has_chosen_sizes(spec),
+            "sockets": rail is not None and not self._evidence.goes_by_rdma(rail),
+        }
+
+    def _devices(self, spec: Spec, rail: Rail | None) -> list[int | None]:
+        """One for each local rank."""
+        if not self._gpus:
+            return [None] * (1 if rail or spec.kind is Kind.DEVICE else self._member.ranks)
+        if rail:
+            return [self._gpus.index(rail.gpu) if rail.gpu in self._gpus else 0]
+        return list(range(len(self._gpus) if spec.kind is Kind.DEVICE else self._member.ranks))
