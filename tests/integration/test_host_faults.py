@@ -36,7 +36,7 @@ def leader_of(lab):
 def test_a_lost_host_is_named_and_the_others_finish(new_lab, assert_nothing_left, who, loss):
     lab = new_lab(4)
     run = start(lab)
-    run.wait_for("round 3")
+    run.wait_for("round 2")
     leader = leader_of(lab)
     victim = {"leader": leader, "first": "h1", "follower": next(name for name in lab.names if name != leader)}[who]
     LOSSES[loss](lab, victim)
@@ -70,7 +70,7 @@ def test_ctrl_c_leaves_a_report_and_no_process(new_lab, assert_nothing_left):
     lab = new_lab(3)
     lab.fabric.drop("h2", "rail0")
     run = start(lab)
-    run.wait_for("round 4")
+    run.wait_for("round 3")
     os.killpg(run.process.pid, signal.SIGINT)
     result = run.finish()
     assert result.code != 0
@@ -85,7 +85,7 @@ def test_a_killed_controller_leaves_no_process_and_no_pass(new_lab, assert_nothi
     lab = new_lab(3)
     lab.fabric.drop_large("h2", "rail0")
     run = start(lab, preflight_transfer_timeout_s=600)
-    run.wait_for("round 3")
+    run.wait_for("round 2")
     run.process.kill()
     assert_nothing_left(lab)
     result = run.finish()
@@ -97,7 +97,7 @@ def test_a_second_run_finds_the_hosts_busy(new_lab, tmp_path):
     lab = new_lab(2)
     lab.fabric.drop_large("h1", "rail0")  # holds the first run in its first round
     first = start(lab, preflight_transfer_timeout_s=300)
-    first.wait_for("round 3")
+    first.wait_for("round 2")
     second = preflight(lab, cwd=tmp_path)
     lab.fabric.mend()
     assert second.code != 0

@@ -13,7 +13,7 @@ def test_a_healthy_cluster_passes(new_lab, assert_nothing_left):
     assert (result.folder / "good_hosts.txt").read_text().split() == lab.names
     assert (result.folder / "bad_hosts.txt").read_text() == ""
     assert result.folder.resolve().name.startswith("preflight-8N-")
-    assert "preflight: group cpu, round 3: rail0 and rail1 on 8 hosts" in result.output
+    assert "preflight: group cpu, round 2: rail0 and rail1 on 8 hosts" in result.output
     assert result.output.rstrip().endswith(f"8 of 8 hosts good.\nReport: {result.folder.resolve() / 'report.html'}")
 
     measurements = result.report["measurements"]

@@ -133,7 +133,7 @@ def test_a_dip_that_does_not_repeat_is_a_warning(new_lab):
     lab = new_lab(4)
     lab.fabric.slow("h2", "rail0", 0.2)
     run = start(lab)
-    run.wait_for("round 4")
+    run.wait_for("round 3")
     lab.fabric.slow("h2", "rail0", 1)
     result = run.finish()
     assert (result.code, result.not_good()) == (0, {})

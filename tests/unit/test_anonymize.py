@@ -43,7 +43,7 @@ def at_a_site(name, number, host):
     for port in facts["rdma"]:
         port["firmware"] = "218.0.219.13" if number == 1 else "235.2.40.0"
     settings = {"group": "g", "switch": f"oakleaf-{number % 2}", "python": "/home/alice/venv/bin/python"}
-    profile = {**host.profile, "env_file": f"/scratch/alice/nccl-{facts['hostname']}.env"}
+    profile = replace(host.profile, env_file=f"/scratch/alice/nccl-{facts['hostname']}.env")
     after = {"counters": {}, "not_run": [], "nccl": {"warnings": [harmful(WARNING)] if number == 3 else []}}
     return replace(host, facts=facts, settings=settings, profile=profile, after=after)
 

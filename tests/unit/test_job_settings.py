@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.parallelism import mesh_for
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord, RenderedProfile
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.job_settings import (
@@ -70,7 +70,9 @@ def test_tensor_parallel_groups_that_cross_hosts_warn(mesh, warned):
 
 
 def host(backend="nccl", nccl="2.27.5", **env):
-    return HostRecord({}, {"nccl_settings": []}, {"env": env, "unset": []}, {"backend": backend, "nccl": nccl})
+    return HostRecord(
+        {}, {"nccl_settings": []}, RenderedProfile("p", None, env, {}), {"backend": backend, "nccl": nccl}
+    )
 
 
 def test_gradsync_takes_a_cluster_size_of_two_unless_the_user_chose_one():

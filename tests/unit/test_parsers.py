@@ -7,7 +7,8 @@ import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import LogDigest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.perftest import average_gb_per_s
-from ansible_collections.gpufleet.preflight.plugins.module_utils._node import amd, kernel_log, nicctl, nvidia
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.vendors import pensando
+from ansible_collections.gpufleet.preflight.plugins.module_utils._node import amd, kernel_log, nvidia
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.gpus import read_gpus
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.interfaces import read_interfaces
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.rdma import read_rdma
@@ -58,7 +59,7 @@ def test_nvlink_status(output):
 @given(garbled("DSCP : 26 ==> priority : 3\nPFC no-drop priorities : 3\n"))
 def test_nicctl(output):
     with suppress(PreflightError):
-        assert nicctl.parse_traffic_classes(output)["data"] > 0
+        assert pensando.parse_traffic_classes(output)["data"] > 0
 
 
 @given(garbled("NVRM: Xid (PCI:0000:19:00): 13, Graphics SM Warp Exception"))

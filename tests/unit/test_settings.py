@@ -2,7 +2,7 @@ import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import (
     checked_values,
-    run_settings,
+    shared_values,
 )
 
 
@@ -58,6 +58,6 @@ def test_a_mistake_is_named(name, value, words):
 
 def test_hosts_must_agree_on_what_holds_for_the_run():
     checked = {"a": {"settings": {"level": "full", "group": "x"}}, "b": {"settings": {"level": "full"}}}
-    assert run_settings(checked) == {"level": "full"}
+    assert shared_values(checked) == {"level": "full"}
     with pytest.raises(PreflightError, match="preflight_level holds for the whole run"):
-        run_settings({**checked, "c": {"settings": {}}})
+        shared_values({**checked, "c": {"settings": {}}})

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import COLLECTIVES, TESTS
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import TESTS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import (
     judge_group,
     verdicts_from,
@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verd
 
 from simulation import Fabric, make_group, simulate
 
+COLLECTIVES = ("allreduce", "alltoall", "allgather", "reducescatter", "broadcast")
 FULL = {"level": "full", "tests": ()}
 
 

@@ -125,7 +125,7 @@ def test_the_version_is_that_of_the_nccl_that_gets_the_calls(tmp_path, preloaded
         subprocess.run(build, input=source, text=True, check=True)
     script = f"""
 import ctypes
-from PLUGINS.plugin_utils._payload.nccl_library import loaded_version
+from PLUGINS.plugin_utils._payload.benchmarks.nccl_library import loaded_version
 ctypes.CDLL("{tmp_path}/torchs/libnccl.so.2")
 print(loaded_version())"""
     assert in_a_process(script, LD_PRELOAD=f"{tmp_path}/sites/libnccl.so.2" if preloaded else "") == version

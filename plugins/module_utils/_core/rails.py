@@ -17,7 +17,9 @@ from .vendors.known import vendor_of
 
 # Made by container runtimes, hypervisors and VPNs, or a BMC's USB link: they lead to no peer.
 LEADS_NOWHERE = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
-_network = lru_cache(maxsize=256)(ipaddress.ip_network)
+_IPV4 = "0000:0000:0000:0000:0000:ffff:"  # how sysfs begins such a GID
+_IPV4_LINK_LOCAL = f"{_IPV4}a9fe"
+_rail = lru_cache(maxsize=1024)(Rail)  # most hosts have the same
 
 
 def every_nic(facts: Facts) -> list[Rail]:
@@ -29,7 +31,7 @@ def every_nic(facts: Facts) -> list[Rail]:
     for port in ports:
         name = port["device"] if port_count[port["device"]] == 1 else f"{port['device']}:{port['port']}"
         nics.append(
-            Rail(
+            _rail(
                 label=name,
                 name=name,
                 up=port["state"] == "ACTIVE",
@@ -46,7 +48,7 @@ def every_nic(facts: Facts) -> list[Rail]:
 
 def _plain(interface: Interface) -> Rail:
     addressed = bool(interface["addresses"])
-    return Rail(
+    return _rail(
         label=interface["name"],
         name=interface["name"],
         up=interface["up"] and addressed,
@@ -58,7 +60,10 @@ def _plain(interface: Interface) -> Rail:
 
 
 def port_of(facts: Facts, rail: Rail) -> RdmaPort | None:
-    return next((port for port in facts["rdma"] if port["device"] == rail.device and port["port"] == rail.port), None)
+    for port in facts["rdma"] if rail.device else ():
+        if port["device"] == rail.device and port["port"] == rail.port:
+            return port
+    return None
 
 
 def ports_of(facts: Facts, rails: Sequence[Rail]) -> list[RdmaPort]:
@@ -103,10 +108,11 @@ def _compute_ports(facts: Facts, nics: list[Rail]) -> list[Rail]:
 
 def _without_storage(facts: Facts, kind: list[Rail], nics: list[Rail]) -> list[Rail]:
     """Where every GPU has a port of this model beside it, the ports that lie elsewhere are not for GPUs."""
-    models = {model_of(facts, nic) for nic in kind}
+    models = {model_of(facts, nic) for nic in kind[:1]}
     # A port that is down or slow still shows how the host is built.
     beside = beside_gpus(facts, [nic for nic in nics if model_of(facts, nic) in models]) or []
-    return [nic for nic in kind if nic in beside] or kind
+    names = {nic.name for nic in beside}
+    return [nic for nic in kind if nic.name in names] or kind
 
 
 def _without_front_end(facts: Facts, kind: list[Rail]) -> list[Rail]:
@@ -138,16 +144,23 @@ def _compute_interfaces(facts: Facts, nics: list[Rail]) -> list[Rail]:
 
 def routable_gid(port: RdmaPort) -> int | None:
     """The index of the RoCE v2 GID to use: IPv4 where there is one, and never link-local."""
-    usable = [
-        (version, entry["netdev"] != port["netdev"], entry["index"])
-        for entry in port["gids"]
-        if entry["type"] == "RoCE v2" and (version := _routable_version(entry["gid"]))
-    ]
-    return min(usable)[2] if usable else None
+    best = None
+    for entry in port["gids"]:
+        if entry["type"] == "RoCE v2" and (version := _routable_version(entry["gid"])):
+            candidate = (version, entry["netdev"] != port["netdev"], entry["index"])
+            if best is None or candidate < best:
+                best = candidate
+    return best[2] if best else None
+
+
+def _routable_version(gid: str) -> int | None:
+    if gid.startswith(_IPV4):
+        return None if gid.startswith(_IPV4_LINK_LOCAL) else 4
+    return _routable_ipv6(gid)
 
 
 @lru_cache(maxsize=2**16)  # every check asks again, for each port of each host
-def _routable_version(gid: str) -> int | None:
+def _routable_ipv6(gid: str) -> int | None:
     address = gid_address(gid)
     return None if address.is_link_local else address.version
 
@@ -164,10 +177,20 @@ def subnet(facts: Facts, port: RdmaPort) -> str | None:
     gid = next((entry["gid"] for entry in port["gids"] if entry["index"] == index), None)
     if gid is None:
         return None
-    address = gid_address(gid)
-    if address.version == 6:
+    if not gid.startswith(_IPV4):
         return f"{gid[:19]}::/64"
-    own = (route["network"] for route in facts["routes"] if route["interface"] == port["netdev"])
-    covering = [network for network in map(_network, own) if network.prefixlen and address in network]
-    narrowest = max(covering, key=lambda network: network.prefixlen, default=None)
-    return str(narrowest or f"{str(address).rpartition('.')[0]}.0/24")
+    octets = bytes.fromhex(gid[len(_IPV4) :].replace(":", ""))
+    address, narrowest, its_length = int.from_bytes(octets, "big"), None, 0
+    for route in facts["routes"]:
+        if route["interface"] == port["netdev"]:
+            first, last, length = _span(route["network"])
+            if first <= address <= last and length > its_length:
+                narrowest, its_length = route["network"], length
+    return narrowest or f"{octets[0]}.{octets[1]}.{octets[2]}.0/24"
+
+
+@lru_cache(maxsize=1024)
+def _span(network: str) -> tuple[int, int, int]:
+    """Its first and last address, and the length of its prefix."""
+    parsed = ipaddress.ip_network(network)
+    return int(parsed.network_address), int(parsed.broadcast_address), parsed.prefixlen

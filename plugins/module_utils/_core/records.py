@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import gc
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .facts import Afterwards, Facts, Torch
 
@@ -29,9 +30,42 @@ def without_collecting() -> Iterator[None]:
 
 def from_json(kind: type[T], data: Mapping[str, Any]) -> T:
     """Rebuild a flat record. JSON has no tuples, and a later release may have added fields."""
-    known = kind.__dataclass_fields__  # type: ignore[attr-defined]
-    values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items() if key in known}
-    return kind(**values)
+    blank = _blank(cast(Hashable, kind))
+    if blank is None or not blank.required <= data.keys() <= blank.values.keys():
+        known = _names(cast(Hashable, kind))
+        return kind(**{key: tuple(item) if type(item) is list else item for key, item in data.items() if key in known})
+    # A frozen record's constructor takes several times as long, and a run has a million of them.
+    record = object.__new__(kind)
+    values = vars(record)
+    values.update(blank.values)
+    values.update(data)
+    for key in blank.tuples:
+        if values[key] is not None:
+            values[key] = tuple(values[key])
+    return record
+
+
+class _Blank(NamedTuple):
+    values: Json
+    required: set[str]
+    tuples: list[str]
+
+
+@cache
+def _names(kind: Any) -> set[str]:
+    return {item.name for item in fields(kind)}
+
+
+@cache
+def _blank(kind: Any) -> _Blank | None:
+    """None for a record whose defaults must be made anew each time."""
+    if any(item.default_factory is not MISSING for item in fields(kind)):
+        return None
+    return _Blank(
+        values={item.name: item.default for item in fields(kind)},
+        required={item.name for item in fields(kind) if item.default is MISSING},
+        tuples=[item.name for item in fields(kind) if str(item.type).startswith("tuple")],
+    )
 
 
 def to_text(value: Any) -> str:
@@ -95,7 +129,10 @@ class Member:
         return from_json(cls, {**data, "rails": [from_json(Rail, rail) for rail in data["rails"]]})
 
     def rail(self, label: str) -> Rail:
-        return next(rail for rail in self.rails if rail.label == label)
+        for rail in self.rails:
+            if rail.label == label:
+                return rail
+        raise KeyError(label)
 
 
 @dataclass(frozen=True)

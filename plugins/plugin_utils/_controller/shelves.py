@@ -4,37 +4,56 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import threading
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, Callable, Generic, TypeVar
 
 from ...module_utils._core.records import to_text
-from ...module_utils._node.files import write_atomically
 
 T = TypeVar("T")
+
+
+@cache
+def _digest(about: tuple[str | int, ...]) -> str:
+    """Names of hosts and groups may hold any character."""
+    return hashlib.sha256(json.dumps(about).encode()).hexdigest()[:24]
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 class _Files(Generic[T]):
     """Each is about something, such as a host, a group and an attempt, or just the run."""
 
     def __init__(self, folder: Path, kind: str, load: Callable[[Any], T] = lambda value: value) -> None:
-        self._folder, self._kind, self._load = folder, kind, load
+        self._prefix, self._load = str(folder / kind), load
 
     def path(self, *about: str | int) -> Path:
-        """Names of hosts and groups are hashed, because they may hold any character."""
-        return self._folder / f"{self._kind}-{hashlib.sha256(repr(about).encode()).hexdigest()[:24]}"
+        return Path(self._name(about))
+
+    def _name(self, about: tuple[str | int, ...]) -> str:
+        return f"{self._prefix}-{_digest(about)}"
 
 
 class Shelf(_Files[T]):
     def put(self, *about: str | int, value: T) -> None:
-        write_atomically(self.path(*about), to_text(value).encode())
+        name = self._name(about)
+        draft = f"{name}.{os.getpid()}.{threading.get_ident()}"  # so that readers see all or nothing
+        with open(draft, "wb", opener=_private) as stream:
+            stream.write(to_text(value).encode())
+        os.replace(draft, name)
 
     def has(self, *about: str | int) -> bool:
-        return self.path(*about).exists()
+        return os.path.exists(self._name(about))
 
     def take(self, *about: str | int) -> T:
         """One that an earlier step is sure to have put."""
-        return self._load(json.loads(self.path(*about).read_bytes()))
+        with open(self._name(about), "rb", buffering=0) as stream:
+            return self._load(json.loads(stream.read()))
 
     def get(self, *about: str | int) -> T | None:
         try:

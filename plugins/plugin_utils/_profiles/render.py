@@ -87,9 +87,10 @@ def render(
 def _value(profile: Profile, name: str, setting: Setting, context: Mapping[str, Any]) -> str | None:
     """None where it does not apply to this host."""
     try:
-        if not _condition(setting.when)(context):
+        if setting.when != "true" and not _condition(setting.when)(context):
             return None
-        return values.variable(name, _template(setting.value).render(context))
+        is_plain = "{" not in setting.value and "\n" not in setting.value
+        return values.variable(name, setting.value if is_plain else _template(setting.value).render(context))
     except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
         raise PreflightError(f"profile '{profile.name}', setting {name}: {error}.") from None
 

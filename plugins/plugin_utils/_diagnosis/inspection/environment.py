@@ -7,7 +7,7 @@ import ipaddress
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import RdmaPort
@@ -31,9 +31,15 @@ class _View:
         said = f"{name}={self.env[name]} (from {self.sources[name]})" if name in self.env else f"{name}, being unset,"
         return finding(check, self.host.name, f"{said} {why}", name)
 
-    @property
+    @cached_property
     def over_rdma(self) -> bool:
         return bool(self.host.ports and self.host.profile and self.host.profile.transport == "IB")
+
+    @cached_property
+    def chosen_ports(self) -> list[RdmaPort]:
+        spec = self.env.get("NCCL_IB_HCA", "")
+        ports = self.host.facts["rdma"] if self.over_rdma else []
+        return [port for port in ports if port["state"] == "ACTIVE" and _selects(spec, port["device"], port["port"])]
 
 
 def audit(hosts: Peers, *, alone: bool) -> Iterator[Finding]:
@@ -52,8 +58,10 @@ def audit(hosts: Peers, *, alone: bool) -> Iterator[Finding]:
         overrides = {name: value for name, value in profile.env.items() if name in host.settings.env}
         view = _view(host, [*kept, ("the profile", profile.env), ("preflight_env", overrides)], peer)
         yield from (item for check in _AUDITS for item in check(view))
+        if not own:
+            continue
         bare = _view(host, own, peer)
-        for item in (item for check in _AUDITS for item in check(bare)) if own else ():
+        for item in (item for check in _AUDITS for item in check(bare)):
             name = item.component or ""
             if item.severity == "fail" and name in bare.env and bare.env[name] != view.env.get(name):
                 message = f"{item.message} The profile overrides it, but a job that does not use the profile will fail."
@@ -65,6 +73,7 @@ def _view(host: Inspected, layers: list[tuple[str, Mapping[str, str]]], peer: st
     return _View(host, env, {name: source for source, layer in layers for name in layer}, peer)
 
 
+@lru_cache(maxsize=1024)
 def _selects(spec: str, name: str, port: int | None = None) -> bool:
     """NCCL's list syntax: `^` excludes, and without `=` each entry is a prefix."""
     exact = spec.removeprefix("^").startswith("=")
@@ -76,22 +85,19 @@ def _selects(spec: str, name: str, port: int | None = None) -> bool:
     return listed != spec.startswith("^")
 
 
+@lru_cache(maxsize=256)
 def _integer(text: str) -> int | None:
     match = _C_INTEGER.fullmatch(text)
     return int(text, 16 if "x" in text.lower() else 8 if match[1][0] == "0" else 10) if match else None
 
 
-def _chosen_ports(view: _View) -> list[RdmaPort]:
-    spec = view.env.get("NCCL_IB_HCA", "")
-    ports = view.host.facts["rdma"] if view.over_rdma else []
-    return [port for port in ports if port["state"] == "ACTIVE" and _selects(spec, port["device"], port["port"])]
-
-
 def _nic_list(view: _View) -> Iterator[Finding]:
-    facts, rails, chosen = view.host.facts, [port for __, port in view.host.ports], _chosen_ports(view)
+    facts, rails, chosen = view.host.facts, [port for __, port in view.host.ports], view.chosen_ports
     if not view.over_rdma:
         return
     routable = [port for port in rails if routable_gid(port) is not None]
+    if chosen == rails == routable:
+        return
     advice = "Use NCCL_IB_HCA==" + ",".join(f"{port['device']}:{port['port']}" for port in routable or rails) + "."
     extra = [port for port in chosen if port not in (routable or rails)]
     fabrics = {(port["link_layer"], subnet(facts, port)) for port in routable or rails if extra}
@@ -108,10 +114,10 @@ def _nic_list(view: _View) -> Iterator[Finding]:
 
 def _gid_index(view: _View) -> Iterator[Finding]:
     index = _integer(view.env.get("NCCL_IB_GID_INDEX", "-1"))
-    ports = [
-        port for port in _chosen_ports(view) if port["link_layer"] == "Ethernet" and routable_gid(port) is not None
-    ]
+    ports = [port for port in view.chosen_ports if port["link_layer"] == "Ethernet" and routable_gid(port) is not None]
     right = {routable_gid(port) for port in ports}
+    if right == {index}:
+        return
     for port in ports if index is not None and index >= 0 else ():
         entry = [entry for entry in port["gids"] if entry["index"] == index]
         if routable_gid({**port, "gids": entry}) is None:
@@ -205,15 +211,19 @@ def _fabric(view: _View) -> Iterator[Finding]:
         yield view.wrong(
             "env.ib_timeout", "NCCL_IB_TIMEOUT", "waits a quarter of an hour or more for a dead link. Use 20."
         )
-    own = {
-        network for __, port in host.ports if port["link_layer"] == "Ethernet" and (network := subnet(host.facts, port))
-    }
-    netdevs = {port["netdev"] for __, port in host.ports}
-    on_rails = {route["network"] for route in host.facts["routes"] if route["interface"] in netdevs}
     no_relay = _integer(env.get("NCCL_PXN_DISABLE", "1" if host.gpu_vendor == "amd" else "0"))
-    if len(own) > 1 and on_rails <= own and no_relay and host.gpu_vendor:
+    if no_relay and host.gpu_vendor and _rails_are_islands(host):
         why = "lets a NIC connect to another rail, but the rails' subnets have no routes to each other. Use 0."
         yield view.wrong("env.cross_rail", "NCCL_PXN_DISABLE", why)
+
+
+def _rails_are_islands(host: Inspected) -> bool:
+    """Whether they lie in several subnets, with no route to any other."""
+    ethernet = [port for __, port in host.ports if port["link_layer"] == "Ethernet"]
+    own = {network for port in ethernet if (network := subnet(host.facts, port))}
+    netdevs = {port["netdev"] for __, port in host.ports}
+    reached = {route["network"] for route in host.facts["routes"] if route["interface"] in netdevs}
+    return len(own) > 1 and reached <= own
 
 
 _AUDITS = (_nic_list, _gid_index, _socket_interface, _gloo_interface, _spelling, _fabric)

@@ -114,7 +114,10 @@ def judge_group(
     for host in investigation.hosts:
         if host in named:
             continue
-        result.not_applicable[host], result.not_run[host] = coverage.not_applicable(host), coverage.not_run(host)
+        if not_applicable := coverage.not_applicable(host):
+            result.not_applicable[host] = not_applicable
+        if not_run := coverage.not_run(host):
+            result.not_run[host] = not_run
         gap = f"Its tests did not finish{because}" if is_unfinished else coverage.gap(host, because)
         if gap:
             findings.append(finding("run.incomplete", host, gap))

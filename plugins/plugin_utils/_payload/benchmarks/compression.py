@@ -9,8 +9,8 @@ import torch
 import torch.distributed as dist
 
 from ....module_utils._core.records import Json
-from ..host.worker import WrongValuesError
 from .harness import Operation, Rank, repeated, verify
+from .line import WrongValuesError
 from .training import Training
 
 _MOMENTUM = 0.5

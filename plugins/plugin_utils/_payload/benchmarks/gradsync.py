@@ -15,9 +15,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ....module_utils._core.parallelism import strategies_for
 from ....module_utils._core.records import Json
-from ..host.worker import WrongValuesError
 from . import allreduce, compression, devices
 from .harness import Operation, Rank, repeated
+from .line import WrongValuesError
 from .training import Training, gradients
 
 # A function that sums a flat buffer over all ranks, and how many times its size a rank sends on average.
