@@ -12,7 +12,7 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-nccl test test-faults test-gpu test-nccl test-rdma lint sanity accuracy rounds bench scale truth false-alarms generate lab nccl-lab test-tools
+.PHONY: run demo demo-nccl test test-captures test-faults test-gpu test-nccl test-rdma lint sanity accuracy rounds bench scale truth false-alarms generate lab nccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -35,6 +35,10 @@ test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.
 
 test-nccl: nccl-lab .venv/test  # Real NCCL host code on a stand-in device.
 	$(LAB) -m pytest -m nccl $(ARGS)
+
+test-captures: .venv/test .venv/torch  # The readers, on a folder of real hosts' output.
+	@test -d "$(CAPTURES)" || { echo "Name the folder: make test-captures CAPTURES=FOLDER"; exit 2; }
+	CAPTURES="$(abspath $(CAPTURES))" $(BIN)/python -m pytest -m captures $(ARGS)
 
 test-gpu:  # Needs only a GPU, and a PYTHON that has torch.
 	PYTHONPATH=.:tests $(or $(PYTHON),python3) -m gpu

@@ -15,6 +15,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.job import Brief
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import without_nones
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller import lifecycle
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
@@ -57,7 +58,7 @@ def judging(hosts, folder):
         paused = time.monotonic()
         new = [item for trial in trials for item in fabric.measure(trial, number, group, switches)]
         started += time.monotonic() - paused
-        journal.measured.append("g", values=new)
+        journal.record("g", {"event": "measured", "measurements": [without_nones(item) for item in new]})
         measured += new
     report = lifecycle.report(journal)
     assert [name for name, host in report.hosts.items() if host.verdict != "good"] == names[::100]

@@ -1,5 +1,6 @@
 """What must hold of the payload on a GPU. All but NCCL's own part also runs on gloo, which keeps this file working."""
 
+from plugins.module_utils._core.records import Measurement, from_json
 from plugins.module_utils._core.suite import SPECS, TESTS
 
 from .rig import KILL, run_script, trial
@@ -17,7 +18,7 @@ def check_payload(folder, gpu):
     script += [trial("allreduce", 2, *range(1, 60), purpose=KILL), trial("allreduce", 4, 1, purpose="recheck")]
     events = run_script(folder, script, gpu=gpu, communicator=COMMUNICATOR, sizes_mb=(1,))  # so none shrinks
     assert [event for event in events if event["event"] in ("left_out", "lost")] == []
-    measured = [item for event in events for item in event.get("measurements", ())]
+    measured = [vars(from_json(Measurement, item)) for event in events for item in event.get("measurements", ())]
     assert {item["test"] for item in measured} == set(TESTS) - {"rdma"}
     odd = [(item["test"], item["status"], item["error"]) for item in measured if item["status"] != "ok"]
     assert [status for _, status, _ in odd] == ["skipped", "crashed"], odd

@@ -28,13 +28,14 @@ def test_strangers_at_the_leaders_port_change_no_verdict(new_lab):
 
 def test_a_host_that_cannot_hold_the_payload_says_why_and_the_others_pass(new_lab):
     lab = new_lab(8)
+    lab.cover("h1", "/tmp", "size=4k")
+    lab.cover("h6", "/tmp", "noexec")
     spoil = {
-        "h1": "mount -t tmpfs -o size=4k none /tmp; head -c 4096 /dev/zero > /tmp/full",
+        "h1": "head -c 4096 /dev/zero > /tmp/full",
         "h2": f"mkdir -m 700 {WORK}; mount -t tmpfs -o ro,mode=700 none {WORK}",
         "h3": f"mkdir -m 700 {WORK}; chown nobody {WORK}",
         "h4": f"mkdir -m 700 /tmp/roots; ln -s /tmp/roots {WORK}; chown -h nobody {WORK}",
         "h5": f"mkdir -m 777 {WORK}",
-        "h6": "mount -t tmpfs -o noexec none /tmp",
     }
     for name, script in spoil.items():
         lab.hosts[name].run(script)

@@ -17,12 +17,10 @@ def equipped(lab):
 
 def show_verbs(lab, name, slots):
     """The real verbs library cannot open made-up devices."""
-    listed = "device node GUID\\n" + "".join(f"bnxt_re{slot} {slot:016x}\\n" for slot in slots)
-    lab.hosts[name].run(f"""
-        mountpoint -q /usr/local/bin || mount -t tmpfs none /usr/local/bin
-        echo '#!/bin/sh' > /usr/local/bin/ibv_devices; chmod +x /usr/local/bin/ibv_devices
-        printf '%s\\n' 'printf "{listed}"' >> /usr/local/bin/ibv_devices
-    """)
+    home = lab.folder / name
+    listed = "device node GUID\n" + "".join(f"bnxt_re{slot} {slot:016x}\n" for slot in slots)
+    Hardware(home / "tools").tool("ibv_devices", {"": listed})
+    (home / ".bashrc").write_text(f"export PATH={home}/tools/usr/bin:$PATH\n")
 
 
 def test_healthy_hosts_pass_with_nothing_declared(new_lab):

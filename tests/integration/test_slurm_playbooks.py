@@ -135,7 +135,11 @@ def test_the_payload_runs_in_the_jobs_sandbox(lab):
     (lab.shared / "image").mkdir()
     (lab.shared / "image/python").write_text(f'#!/bin/sh\nexec {USUAL["preflight_python"]} "$@"\n')
     (lab.shared / "image/python").chmod(0o755)
-    launcher = f"{shutil.which('bwrap')} --dev-bind / / --unshare-pid --proc /proc --ro-bind {lab.shared}/image /mnt"
-    result = in_allocation(lab, "h[5-6]", preflight_launcher=launcher, preflight_python="/mnt/python").finish()
+    inside = lab.shared / "inside"
+    inside.mkdir()
+    launcher = (
+        f"{shutil.which('bwrap')} --dev-bind / / --unshare-pid --proc /proc --ro-bind {lab.shared}/image {inside}"
+    )
+    result = in_allocation(lab, "h[5-6]", preflight_launcher=launcher, preflight_python=f"{inside}/python").finish()
     assert (result.code, result.not_good()) == (0, {})
     assert "allreduce" in result.report["hosts"]["h5"]["tests"]

@@ -5,27 +5,22 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
 from .fabric import Fabric, address
+from .mounts import ROOT, covering
 from .namespaces import SEARCH_PATH, Namespaces, check_machine
 
-ROOT = Path(__file__).resolve().parents[2]
 WHEELS = ROOT / ".wheels"  # the Makefile fills it
 
 _DAEMONS = ("sshd", "slurmd")
 _HOST_SETUP = """
 hostname {name}
-cd {home}
-for kept in {kept}; do mkdir -p ".$kept"; mount --bind "$kept" ".$kept"; done
-mount --rbind tmp /tmp
-mount -t tmpfs none /run
-mount -t tmpfs none /dev/shm
+{own_folders}
 mount -t sysfs none /sys
-mount --bind ../hosts /etc/hosts
+mount --bind {home}/../hosts /etc/hosts
 mkdir /run/sshd
 cd /
 """
@@ -72,8 +67,9 @@ class Lab:
         home = self.folder / name
         (home / "tmp").mkdir(parents=True)
         (home / "tmp").chmod(0o1777)
-        kept = [path for path in (ROOT, Path(sys.base_prefix), Path(sys.prefix)) if path.is_relative_to("/tmp")]
-        host = Namespaces(name, _HOST_SETUP.format(name=name, home=home, kept=shlex.join(map(str, kept))))
+        mounts = {"/tmp": f"--bind {home}/tmp", "/run": "-t tmpfs none", "/dev/shm": "-t tmpfs none"}
+        own_folders = "".join(covering(folder, f"mount {how} {folder}", stash=home) for folder, how in mounts.items())
+        host = Namespaces(name, _HOST_SETUP.format(name=name, home=home, own_folders=own_folders))
         stack.callback(host.close)
         self.fabric.plug_in(host)
         self._write_sshd_config(home, home)
@@ -102,6 +98,11 @@ class Lab:
             "ansible_python_interpreter": os.environ.get("LAB_HOST_PYTHON", "auto"),
         }
         self.inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": connection}}, indent=1))
+
+    def cover(self, name, folder, options):
+        """Mount a tmpfs over one host's folder."""
+        mount = f"mount -t tmpfs -o {options} none {folder}"
+        self.hosts[name].run(covering(folder, mount, stash=self.folder / name))
 
     def our_processes(self):
         """What a preflight run has left on the hosts: everything but their daemons and PID 1."""

@@ -1,12 +1,14 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import importlib
 import re
 import sys
 import time
 from pathlib import Path
 
 import pytest
+import yaml
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import TESTS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.vendors.known import VENDORS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.zipapp import build_payload
@@ -116,6 +118,15 @@ def test_what_is_known_of_a_vendor_lies_in_its_file():
 def test_the_diagnosis_does_no_input_or_output():
     used = {name for path in PLUGINS.glob("*/_diagnosis/**/*.py") for name in imports(path)}
     assert used.isdisjoint({"os", "io", "pathlib", "socket", "subprocess", "time", "random", "sys"})
+
+
+@pytest.mark.parametrize("path", sorted(PLUGINS.glob("action/*.py")), ids=lambda path: path.stem)
+def test_an_actions_options_are_those_of_its_documentation(path):
+    action = importlib.import_module(f"ansible_collections.gpufleet.preflight.plugins.action.{path.stem}").ActionModule
+    assert f"module: {path.stem}\n" in action.documentation
+    assert all("type" in option for option in action.argument_spec().values())
+    checks = yaml.safe_load(action.documentation)["attributes"]["check_mode"]["support"]
+    assert checks == "none" or getattr(action, "_supports_check_mode", True)
 
 
 def test_generated_files_are_up_to_date():

@@ -25,6 +25,8 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         if was_on:
+            gc.freeze()  # together, these two make all that is new old, without walking it
+            gc.unfreeze()
             gc.enable()
 
 
@@ -66,6 +68,11 @@ def _blank(kind: Any) -> _Blank | None:
         required={item.name for item in fields(kind) if item.default is MISSING},
         tuples=[item.name for item in fields(kind) if str(item.type).startswith("tuple")],
     )
+
+
+def without_nones(record: Any) -> Json:
+    """For a record whose optional fields all default to None, and are mostly that."""
+    return {key: value for key, value in vars(record).items() if value is not None}
 
 
 def to_text(value: Any) -> str:

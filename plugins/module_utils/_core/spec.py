@@ -49,8 +49,9 @@ class Figure:
     in_words: Callable[[float], str] | None = None  # where the unit depends on the number
 
     def value(self, item: Measurement) -> float | None:
-        value: float | None = item.figures.get(self.name) if item.figures else None
-        return getattr(item, self.name, None) if value is None else value
+        if item.figures and self.name in item.figures:
+            return item.figures[self.name]
+        return getattr(item, self.name, None)
 
     def speed(self, item: Measurement) -> float | None:
         value = self.value(item)

@@ -26,6 +26,7 @@ from ...module_utils._core.records import (
     from_json,
 )
 from ...module_utils._core.settings import RunSettings, Settings, run_settings, whole_settings
+from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.startup import own_trouble
 from .shelves import Log, Shelf
 
@@ -71,6 +72,10 @@ class Ending:
     trouble: str
 
 
+def _load_inspections(data: Json) -> Inspections:
+    return {group: [from_json(Finding, item) for item in findings] for group, findings in data.items()}
+
+
 class Journal:
     def __init__(self, folder: str | Path) -> None:
         self.folder = at = Path(folder)
@@ -78,6 +83,7 @@ class Journal:
         self.opened = Shelf[OpenRun](at, "run", partial(from_json, OpenRun))
         self.stopped = Shelf[str](at, "stopped")  # why
         self.group_names = Shelf[list[str]](at, "groups")
+        self.inspected = Shelf[Inspections](at, "inspected", _load_inspections)  # empty once a profile has changed
         self.attempts = Shelf[int](at, "attempt")
         self.progress = Log[str](at, "progress")
         self.shown = Shelf[int](at, "shown")  # lines of progress

@@ -30,6 +30,7 @@ from .journal import Assignment, Journal, OpenRun
 from .validation import shared_values
 
 
+@without_collecting()
 def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int) -> Journal:
     """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
     active = {host: result for host, result in checked.items() if result}
@@ -86,6 +87,7 @@ def plan(journal: Journal) -> list[str]:
             hosts[name] = replace(hosts[name], profile=profile)
             journal.profile.put(name, value=profile)
     layout = lay_out(hosts, settings, arranged)
+    journal.inspected.put(value=layout.inspected)
     groups = [group for group in layout.groups.values() if group.members]
     sizes = Counter(layout.group_of.values())
     journal.group_names.put(value=[group.name for group in groups])
@@ -125,7 +127,10 @@ def profile_for_torch(journal: Journal, host: str, torch: Torch) -> RenderedProf
         return None
     settings, before = journal.settings(host), journal.profile.take(host)
     now = render(settings.profile, journal.facts.take(host), journal.rails.take(host), settings.env, torch_rocm=rocm)
-    return None if (now.env, now.plugin) == (before.env, before.plugin) else now
+    if (now.env, now.plugin) == (before.env, before.plugin):
+        return None
+    journal.inspected.put(value={})
+    return now
 
 
 @without_collecting()
@@ -137,7 +142,7 @@ def report(journal: Journal) -> Report:
     except PreflightError as error:  # it has gone since the run began, which must not lose the run
         trouble.append(str(error))
     run = _so_far(journal, stopped=journal.stopped.get())
-    document = build_report(run, journal.hosts(), journal.measurements(), baseline)
+    document = build_report(run, journal.hosts(), journal.measurements(), baseline, journal.inspected.get())
     document.output_errors.extend(trouble)
     write_report(journal.report_folder, document, journal.shared.exports)
     return document

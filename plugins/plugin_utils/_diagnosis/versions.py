@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from ...module_utils._core.facts import Facts, Torch
-from ...module_utils._core.rails import ports_of
 from ...module_utils._core.records import Rail
 from ...module_utils._core.text import listing
 from .votes import majority
@@ -24,7 +23,9 @@ def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str,
     for gpu in facts["gpu_health"] or ():
         if "firmware" in gpu:
             yield "GPU firmware", gpu["pci"], gpu["firmware"]
-    ports = [(rail, port) for rail in rails for port in ports_of(facts, [rail])]
+    by_name = {(port["device"], port["port"]): port for port in facts["rdma"]}
+    devices = [(rail, (device, rail.port)) for rail in rails for device in rail.devices]
+    ports = [(rail, by_name[name]) for rail, name in devices if name in by_name]
     for rail, port in ports:
         if port["firmware"]:
             yield "NIC firmware", rail.name, port["firmware"]
@@ -38,7 +39,10 @@ def all_versions(facts: Facts, rails: Sequence[Rail], torch: Torch | None) -> di
     for what, __, version in versions_of(facts, rails):
         found[what].add(version)
     software = {"torch": torch["version"], "NCCL": torch.get("nccl")} if torch else {}
-    return {**{what: listing(seen) for what, seen in found.items()}, **{k: v for k, v in software.items() if v}}
+    return {
+        **{what: listing(seen) if len(seen) > 1 else seen.pop() for what, seen in found.items()},
+        **{k: v for k, v in software.items() if v},
+    }
 
 
 def odd_ones_out(versions: Mapping[K, str]) -> tuple[str | None, list[K]]:

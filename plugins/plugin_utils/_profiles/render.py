@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 import jinja2
+import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from ...module_utils._core import values
@@ -25,6 +27,7 @@ from .catalogue import Profile, Setting, built_in, gpu_limits, load_profile
 _JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, autoescape=False)
 _template = cache(_JINJA.from_string)
 _condition = cache(partial(_JINJA.compile_expression, undefined_to_none=False))
+_values: dict[tuple[str, ...], str | None] = {}  # by setting and the variables that it uses, as most hosts agree
 # NCCL reads its config file too late for other libraries' variables, and for the loader's.
 _CONF_PREFIXES = ("NCCL_", "RCCL_")
 # Holds NCCL to one NIC, with no way round it over NVLink, shared memory or a sibling GPU.
@@ -84,13 +87,21 @@ def render(
     )
 
 
+@cache
+def _variables_of(setting: Setting) -> list[str]:
+    trees = _JINJA.parse(setting.value), _JINJA.parse(f"{{{{ {setting.when} }}}}")
+    return sorted({name for tree in trees for name in jinja2.meta.find_undeclared_variables(tree)})
+
+
 def _value(profile: Profile, name: str, setting: Setting, context: Mapping[str, Any]) -> str | None:
     """None where it does not apply to this host."""
     try:
-        if setting.when != "true" and not _condition(setting.when)(context):
-            return None
-        is_plain = "{" not in setting.value and "\n" not in setting.value
-        return values.variable(name, setting.value if is_plain else _template(setting.value).render(context))
+        used = [context.get(variable) for variable in _variables_of(setting)]
+        key = (name, setting.when, setting.value, hashlib.sha256(repr(used).encode()).hexdigest())
+        if key not in _values:
+            applies = _condition(setting.when)(context)
+            _values[key] = values.variable(name, _template(setting.value).render(context)) if applies else None
+        return _values[key]
     except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
         raise PreflightError(f"profile '{profile.name}', setting {name}: {error}.") from None
 

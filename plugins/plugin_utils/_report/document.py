@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from ...module_utils._core.checks import CHECKS, finding, verdict_of
 from ...module_utils._core.records import Finding, HostRecord, Measurement
 from ...module_utils._core.report import HostReport, Report, Run
+from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.job_settings import communicator_in_effect
 from .._diagnosis.verdict.judge import Judgement, judge
 from .._diagnosis.verdict.snapshot import Snapshot
@@ -17,9 +18,13 @@ _WORST_FIRST = ("fail", "warn", "info")
 
 
 def build_report(
-    run: Run, hosts: Mapping[str, HostRecord], measurements: Sequence[Measurement], baseline: Snapshot | None = None
+    run: Run,
+    hosts: Mapping[str, HostRecord],
+    measurements: Sequence[Measurement],
+    baseline: Snapshot | None = None,
+    inspected: Inspections | None = None,
 ) -> Report:
-    judged, mask = judge(run, hosts, measurements, baseline), Mask(hosts.values())
+    judged, mask = judge(run, hosts, measurements, baseline, inspected), Mask(hosts.values())
     findings = [mask.record(item) for item in judged.findings]
     findings.sort(key=lambda item: _WORST_FIRST.index(item.severity))
     own = _by_host(findings, judged)

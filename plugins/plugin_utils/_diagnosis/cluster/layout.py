@@ -16,6 +16,8 @@ from ..inspection.waivers import excused
 from ..votes import most_common
 from .arrangement import Arrangement, arrange
 
+Inspections = Mapping[str, list[Finding]]  # by group, what was found before any traffic
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -23,24 +25,29 @@ class Layout:
     group_of: dict[str, str]
     rails: dict[str, list[Rail]]
     findings: list[Finding]
+    inspected: Inspections
 
 
 def lay_out(
-    hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings], arranged: Arrangement | None = None
+    hosts: Mapping[str, HostRecord],
+    settings: Mapping[str, Settings],
+    arranged: Arrangement | None = None,
+    known: Inspections | None = None,
 ) -> Layout:
-    """`arranged` spares a caller that has it already from working it out again."""
+    """The last two only save time, where they have been worked out from the same facts, settings and profiles."""
     arranged = arranged or arrange(hosts, settings)
     sizes = Counter(arranged.group_of.values())
-    groups, findings = {}, list(arranged.unread)
+    groups, findings, inspections = {}, list(arranged.unread), dict(known or {})
     for group, names in arranged.members.items():
         inspected = [_subject(name, hosts[name], settings[name], arranged) for name in names]
-        before_traffic = inspect_group(inspected) + _extra_ports(inspected, arranged.discovered)
-        findings += before_traffic + inspect_afterwards(inspected)
-        out = {name for item in before_traffic if verdict_of(item) for name in item.hosts}
+        if group not in inspections:
+            inspections[group] = inspect_group(inspected) + _extra_ports(inspected, arranged.discovered)
+        findings += inspections[group] + inspect_afterwards(inspected)
+        out = {name for item in inspections[group] if verdict_of(item) for name in item.hosts}
         taking_part = [host for host in inspected if host.name not in out]
         alone = sizes[group] == 1 and not sizes[""]  # a host that could not be read may belong here
         groups[group] = _group(group, taking_part, arranged.rails, alone=alone)
-    return Layout(groups, arranged.group_of, arranged.rails, findings)
+    return Layout(groups, arranged.group_of, arranged.rails, findings, inspections)
 
 
 def _subject(name: str, record: HostRecord, settings: Settings, arranged: Arrangement) -> Inspected:

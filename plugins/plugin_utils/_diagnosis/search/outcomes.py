@@ -51,14 +51,12 @@ class Results:
 
     def __init__(self, spec: Spec, *, gpus: bool) -> None:
         self.spec, self._gpus = spec, gpus
-        self.count = 0
         self._rounds: dict[int, list[Measurement]] = defaultdict(list)
         self._variants: set[str | None] = set()
         self._largest_bytes = 0
         self._known: dict[tuple[int, int, int, str | None], ByRail] = {}
 
     def add(self, item: Measurement) -> None:
-        self.count += 1
         self._rounds[item.round].append(item)
         self._largest_bytes = max(self._largest_bytes, item.nominal_bytes)
         if item.status == "ok":

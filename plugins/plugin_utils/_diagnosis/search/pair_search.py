@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 
 from .outcomes import is_established
 from .pair_evidence import PairEvidence
@@ -49,9 +50,13 @@ class PairSearch:
     def __init__(self, lane: Lane, evidence: PairEvidence, *, offset: int = 0) -> None:
         self.lane = lane
         self.evidence = evidence
-        self.healthy = [host for host in evidence.hosts if host in evidence.cleared and host not in evidence.convicted]
         self._offset = offset  # rails start at different pairings, and so cover more paths between them
         self._partners_to_try = len(evidence.hosts) if len(evidence.hosts) <= EXHAUSTIVE_HOSTS else SEARCH_PARTNERS
+
+    @cached_property
+    def healthy(self) -> list[str]:
+        cleared, convicted = self.evidence.cleared, self.evidence.convicted
+        return [host for host in self.evidence.hosts if host in cleared and host not in convicted]
 
     def awaits_idle_host(self, host: str) -> bool:
         against = self.evidence.against(host)
@@ -66,6 +71,8 @@ class PairSearch:
 
     def search(self, round_: Round) -> None:
         """Pair each uncleared host with a cleared one, and the rest with each other."""
+        if not self.evidence.open:
+            return
         partners, rest = _Partners(self, round_), []
         for host in self.evidence.open:
             if self.awaits_idle_host(host) or not round_.is_free(self.lane, host):
@@ -84,6 +91,8 @@ class PairSearch:
 
     def confirm(self, round_: Round, waiting: Collection[str]) -> None:
         """The trials that need a host to themselves. Hosts in `waiting` have such a trial due on some lane."""
+        if not self.evidence.open and not self.evidence.paths:
+            return
         partners = _Partners(self, round_, last=waiting)
         for host in self.evidence.open:
             if self.awaits_idle_host(host) and round_.is_free(self.lane, host, idle=True):
@@ -105,6 +114,8 @@ class PairSearch:
     def cross_switches(self, round_: Round) -> None:
         """Show that each switch reaches another. One pair at a time, as an uplink may be oversubscribed."""
         evidence = self.evidence
+        if not evidence.switches:
+            return
         hosts = defaultdict(list)
         for host in sorted(self.healthy, key=lambda host: len(evidence.trials[host])):
             if host in evidence.switches and round_.is_free(self.lane, host):

@@ -38,16 +38,22 @@ class Investigation:
         self.collectives: list[CollectiveSearch] = []
         self._results = {spec.name: Results(spec, gpus=group.gpus) for spec in settings.specs}
         self._taken_in = 0
-        self._device_searches: dict[str, tuple[int, DeviceSearch]] = {}  # each with the number of its measurements
+        # A search is kept while its test has no new measurement, and the same hosts.
+        self._kept_devices: dict[str, DeviceSearch] = {}
+        self._kept_rails: dict[tuple[str, str | None], RailSearch] = {}
 
     @without_collecting()
     def update(self, present: Collection[str], measurements: Sequence[Measurement]) -> Investigation:
         """`measurements` is all so far, and begins with those of the call before."""
-        for item in measurements[self._taken_in :]:
+        new = measurements[self._taken_in :]
+        for item in new:
             # What ran under another environment says nothing of the job's own.
             if item.test in self._results and item.environment is None:
                 self._results[item.test].add(item)
         self._taken_in = len(measurements)
+        stale = {item.test for item in new}
+        self._kept_devices = {test: kept for test, kept in self._kept_devices.items() if test not in stale}
+        self._kept_rails = {key: kept for key, kept in self._kept_rails.items() if key[0] not in stale}
         self.hosts = [member.name for member in self.group.members if member.name in present]
         self.devices, self.rails, self.collectives = [], [], []
         left = self.hosts
@@ -61,10 +67,10 @@ class Investigation:
         return self
 
     def _search_devices(self, results: Results, hosts: list[str]) -> list[str]:
-        count, search = self._device_searches.get(results.spec.name, (0, None))
-        if search is None or count != results.count or search.hosts != hosts:
+        search = self._kept_devices.get(results.spec.name)
+        if search is None or search.hosts != hosts:
             search = DeviceSearch(results.spec, self.group, self._settings, hosts, results.in_order())
-            self._device_searches[results.spec.name] = (results.count, search)
+            self._kept_devices[results.spec.name] = search
         self.devices.append(search)
         return search.survivors
 
@@ -72,8 +78,12 @@ class Investigation:
         unable = self._unable_to_run(results.spec)
         for variant in results.judged_variants():
             able = [host for host in hosts if host not in unable]
-            self.rails.append(RailSearch(results.spec, self.group, self._settings, able, results.outcomes(variant)))
-            blamed = self.rails[-1].blamed()
+            search = self._kept_rails.get((results.spec.name, variant))
+            if search is None or search.hosts != able:
+                search = RailSearch(results.spec, self.group, self._settings, able, results.outcomes(variant))
+                self._kept_rails[results.spec.name, variant] = search
+            self.rails.append(search)
+            blamed = search.blamed()
             hosts = [host for host in hosts if host not in blamed]
         return hosts
 

@@ -11,7 +11,7 @@ from ....module_utils._core.records import Finding, Group, HostRecord, Measureme
 from ....module_utils._core.report import VERDICTS, Baseline, References, Run
 from ....module_utils._core.settings import RunSettings, Settings
 from ....module_utils._core.text import natural
-from ..cluster.layout import Layout, lay_out
+from ..cluster.layout import Inspections, Layout, lay_out
 from ..inspection.waivers import excused
 from ..search.planner import Investigation
 from . import job_settings
@@ -44,10 +44,14 @@ class Judgement:
 
 
 def judge(
-    run: Run, hosts: Mapping[str, HostRecord], measurements: Sequence[Measurement], baseline: Snapshot | None = None
+    run: Run,
+    hosts: Mapping[str, HostRecord],
+    measurements: Sequence[Measurement],
+    baseline: Snapshot | None = None,
+    inspected: Inspections | None = None,
 ) -> Judgement:
     settings = run.settings_of(hosts)
-    layout = lay_out(hosts, settings)
+    layout = lay_out(hosts, settings, known=inspected)
     findings = [item for host in hosts.values() for item in host.problems]
     findings += _unfit_at_the_start(layout, hosts)
     dropped_out = {name for item in findings for name in item.hosts}

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ....module_utils._core.job import Brief
-from ....module_utils._core.records import Measurement, Trial
+from ....module_utils._core.records import Measurement, Trial, without_nones
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import counted, listing
@@ -101,7 +101,7 @@ class Leader:
         running = [self._run_in_turn(number, chain) for chain in chains(trials)]
         new = [item for measurements in await asyncio.gather(*running) for item in measurements]
         self._measurements += new
-        self._record({"event": "measured", "measurements": [vars(item) for item in new]})
+        self._record({"event": "measured", "measurements": [without_nones(item) for item in new]})
 
     async def _run_in_turn(self, number: int, chain: Sequence[Trial]) -> list[Measurement]:
         """A failure ends the chain: what hangs in one test would use up the deadline of each."""

@@ -1,8 +1,13 @@
-"""Real output of hardware and tools, where a folder of captures lies beside the checkout."""
+"""Real output of hardware and tools, from the folder that `make test-captures CAPTURES=FOLDER` names.
+
+The files are other projects', and not a part of this one. tests/unit/test_readers.py has their oddities in small.
+"""
 
 import gzip
 import json
+import os
 import tarfile
+from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import LogDigest
@@ -11,12 +16,11 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite imp
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node import amd, kernel_log, nvidia
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.rdma import read_rdma
 
-from lab.cluster import ROOT
 from lab.hardware import Hardware
 from unit.hosts import facts_of, findings_of, not_good, report_of
 
-CAPTURES = ROOT.parent / "shared/captures"
-pytestmark = pytest.mark.skipif(not CAPTURES.is_dir(), reason="there are no captures beside this checkout")
+CAPTURES = Path(os.environ.get("CAPTURES", ""))
+pytestmark = pytest.mark.captures
 
 
 def text(name):
