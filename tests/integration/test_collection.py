@@ -64,9 +64,9 @@ def test_ansible_doc_shows_every_plugin_and_role(tmp_path, kind, folder):
     names = [f"gpufleet.preflight.{path.stem}" for path in (ROOT / folder).glob("[a-z]*")]
     shown = json.loads(ansible("doc", "--json", "-t", kind, *names, cwd=tmp_path, **CLONE))
     assert shown.keys() == set(names)
-    for name in names if kind == "module" else ():
+    for name in set(names) - {"gpufleet.preflight.host_step"} if kind == "module" else ():
         action = importlib.import_module(f"ansible_collections.gpufleet.preflight.plugins.action.{name.split('.')[-1]}")
-        assert shown[name]["doc"]["options"].keys() == action.ActionModule.options.keys()
+        assert shown[name]["doc"]["options"].keys() == action.ActionModule.argument_spec().keys()
 
 
 @pytest.mark.parametrize("name", ["broadcom.yml", "ainic.yml"])

@@ -6,6 +6,8 @@ from dataclasses import asdict
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import LogDigest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.rails import host_rails
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.versions import all_versions
 
 from lab.hardware import Hardware
 from unit.hosts import facts_by_name, findings_of, machines, not_good, report_of, said
@@ -168,3 +170,27 @@ def test_a_harmful_warning_names_its_nic_and_peer_as_evidence_only(healthy):
     assert report["passed"]
     assert ("h1", "nccl.warning", "mlx5_4") in findings_of(report)
     assert "a peer that did not answer with h2" in said(report)
+
+
+def test_the_port_of_a_nic_counts_in_the_list(healthy):
+    assert (None, "env.hca", "NCCL_IB_HCA") in findings_of(report_of(healthy, env={"NCCL_IB_HCA": "=mlx5_0:2"}))
+
+
+def test_the_narrowest_route_wins_and_one_route_is_no_warning(healthy):
+    hosts = copy.deepcopy(healthy)
+    for number, facts in enumerate(hosts.values(), 1):
+        facts["management"]["address"] = f"10.0.0.{number}"
+        routes = (("lan1", "10.0.0.0/20", 0), ("lan0", "10.0.0.0/20", 5), ("lan0", "10.0.0.0/24", 9))
+        facts["routes"] = [dict(zip(("interface", "network", "metric"), route)) for route in routes]
+    assert {check for _, check, _ in findings_of(report_of(hosts))}.isdisjoint({"env.socket_interface", "host.routes"})
+
+
+def test_drift_names_the_part_that_differs(healthy):
+    hosts = copy.deepcopy(healthy)
+    next(port for port in hosts["h1"]["rdma"] if port["device"] == "mlx5_0")["firmware"] = "9.9"
+    hosts["h2"]["versions"]["kernel"] = "1.0"
+    hosts["h1"]["versions"]["kernel"] = hosts["h3"]["versions"]["kernel"] = "6.8"
+    words = said(report_of(hosts))
+    assert "mlx5_0's NIC firmware is 9.9" in words
+    assert "Its kernel is 1.0" in words
+    assert all_versions(hosts["h1"], host_rails(hosts["h1"]), None)["NIC firmware"] == "1.2.3 and 9.9"

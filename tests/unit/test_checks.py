@@ -233,3 +233,18 @@ def test_a_host_without_rdma_or_gpus_gets_none_of_their_checks(tmp_path):
     facts["limits"]["memlock_bytes"] = 65536
     report = report_of({"h1": facts})
     assert (report["passed"], said(report), report["hosts"]["h1"]["not_run"]) == (True, "", [])
+
+
+def test_acs_is_no_fault_where_a_nic_and_its_gpu_share_no_switch(tmp_path):
+    hardware = Hardware(tmp_path)
+    hardware.nic(0)
+    hardware.gpu(1)
+    acs_on(hardware, hardware.pci(0).parent.name)
+    assert "host.acs" not in {check for _, check, _ in findings_of(report_of({"h1": hardware}))}
+
+
+def test_too_few_rails_name_the_port_if_only_one_is_down(tmp_path):
+    hardware = Hardware(tmp_path)
+    for slot in range(3):
+        hardware.nic(slot, up=slot != 1)
+    assert ("h1", "expect.rails", "bnxt_re1") in findings_of(report_of({"h1": hardware}, expect="rails=3"))

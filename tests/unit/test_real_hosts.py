@@ -85,6 +85,7 @@ def test_efa_has_one_rail_for_each_gpu_at_the_summed_rate(tmp_path):
     rails = group.members[0].rails
     assert [(len(rail.devices), rail.rate_gbps) for rail in rails] == [(4, 400)] * 8
     assert len({rail.gpu for rail in rails}) == 8
+    assert [rail.label for rail in rails] == [f"efa_{slot}" for slot in range(8)]
 
     one_of_four_lost = Fabric().set_nic("h2", rails[1].label, 0.75)
     assert simulate(group, one_of_four_lost).failures == [("rail.slow", rails[1].name, "h2")]

@@ -47,6 +47,7 @@ def started(seen, errors):
     [
         ("0", 1, {}, "setup.gpus"),
         ("0,1", 1, {}, "gpu.unusable"),
+        ("all", 2, {"0000:01:00.0": "uncorrectable ECC error encountered"}, "gpu.unusable"),
         ("0,1", 0, {"gpus": "The NVIDIA driver on your system is too old (found version 11040)"}, "setup.python"),
         ("0,1", 2, {"0000:01:00.0": "uncorrectable ECC error encountered"}, "gpu.unusable"),
     ],

@@ -18,7 +18,7 @@ _LEAST_DIVISOR = 1e-30
 
 class Kind(Enum):
     DEVICE = "each device by itself"
-    RAIL = "one NIC on each of two hosts, one direction at a time"
+    RAIL = "one NIC on each of two hosts, one direction at a time; its figure is held against the port rate, in GB/s"
     HOP = "from host to host over all rails, one direction at a time"
     SET = "all ranks of a set of hosts together"
 
