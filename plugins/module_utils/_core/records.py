@@ -35,7 +35,9 @@ def from_json(kind: type[T], data: Mapping[str, Any]) -> T:
     blank = _blank(cast(Hashable, kind))
     if blank is None or not blank.required <= data.keys() <= blank.values.keys():
         known = _names(cast(Hashable, kind))
-        return kind(**{key: tuple(item) if type(item) is list else item for key, item in data.items() if key in known})
+        return kind(
+            **{key: tuple(item) if isinstance(item, list) else item for key, item in data.items() if key in known}
+        )
     # A frozen record's constructor takes several times as long, and a run has a million of them.
     record = object.__new__(kind)
     values = vars(record)

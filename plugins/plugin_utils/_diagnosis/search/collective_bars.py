@@ -92,7 +92,7 @@ class CollectiveBars:
             return min(self.all_rails, self.references[1])
         return self.all_rails
 
-    def bar(self, count: int) -> Bar:
+    def bar_for(self, count: int) -> Bar:
         """For a set of so many hosts."""
         if count == 1:
             return self._bar_within_a_host()

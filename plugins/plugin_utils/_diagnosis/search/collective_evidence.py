@@ -30,7 +30,7 @@ class CollectiveEvidence:
 
     @cached_property
     def _least(self) -> dict[int, float]:
-        return {count: self._bars.bar(count).least for count in self._bars.by_count}
+        return {count: self._bars.bar_for(count).least for count in self._bars.by_count}
 
     @cached_property
     def _tally(self) -> _Tally:
@@ -67,7 +67,7 @@ class CollectiveEvidence:
     @cached_property
     def pairs(self) -> PairEvidence:
         sound = [host for host in self._hosts if host not in self.failing_alone]
-        outcomes, floor = self._bars.by_count.get(2, []), self._bars.bar(2).least
+        outcomes, floor = self._bars.by_count.get(2, []), self._bars.bar_for(2).least
         return PairEvidence(sound, outcomes, ratio=self._bars.ratio, switches=self._switches, floor=floor)
 
     @cached_property

@@ -18,7 +18,7 @@ def collective_findings(search: CollectiveSearch, group: Group, members: Mapping
     found = (
         *_hosts_that_fail_alone(search),
         *_slow_within_every_host(search),
-        *pair_findings(search.pairs, members, search.bars.bar(2).reference),
+        *pair_findings(search.pairs, members, search.bars.bar_for(2).reference),
         *_sets_that_no_host_explains(search),
         *passed_when_repeated(search.spec.name, search.evidence.transient, None),
     )
@@ -56,8 +56,10 @@ def _slow_within_every_host(search: CollectiveSearch) -> Iterator[Finding]:
 
 def _sets_that_no_host_explains(search: CollectiveSearch) -> Iterator[Finding]:
     for hosts in search.evidence.failing_sets:
-        failures, bar = search.evidence.failing[hosts], search.bars.bar(len(hosts))
-        message = f"{search.spec.name} on {listing(hosts)} {symptom(failures, bar.reference)}"
+        failures, missed = search.evidence.failing[hosts], search.bars.bar_for(len(hosts))
+        message = f"{search.spec.name} on {listing(hosts)} {symptom(failures, missed.reference)}"
         if "slow" in statuses(failures):
-            message += " that the rails allow" if bar.hosts == FROM_THE_RAILS else f" on {counted(bar.hosts, 'host')}"
+            message += (
+                " that the rails allow" if missed.hosts == FROM_THE_RAILS else f" on {counted(missed.hosts, 'host')}"
+            )
         yield finding("collective.group", hosts, f"{message}. No single host explains it.", search.spec.name)
