@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -64,8 +65,7 @@ def row(pool, hosts, noise, *, healthy_nics=HEALTHY_NICS, share=None):
 
 
 def spread(distribution):
-    runs = sum(distribution.values())
-    return ", ".join(f"{number}: {100 * count / runs:.3g}%" for number, count in sorted(distribution.items()))
+    return f"{statistics.median_high(distribution.elements())} ({max(distribution)})"
 
 
 def main():
@@ -85,16 +85,16 @@ def main():
                     f"| {total['held']} of {total['healthy_hosts']:,} |",
                     flush=True,
                 )
-                rounds_table.append(f"| {hosts} | {noise:.0%} | {' | '.join(map(spread, rounds))} |")
                 in_three = sum(count for number, count in rounds[0].items() if number <= 3) / total["runs"]
+                rounds_table.append(f"| {hosts} | {noise:.0%} | {in_three:.1%} | {' | '.join(map(spread, rounds))} |")
                 targets = {
                     "99.9% named": named >= 0.999,
                     "1 in 10,000 convicted": total["convicted"] * 10_000 <= total["healthy"],
                     f"three rounds in 95% of runs ({in_three:.1%})": hosts < 64 or in_three >= 0.95,
                 }
                 missed += [f"{hosts} hosts, noise {noise:.0%}: {name}" for name, met in targets.items() if not met]
-        print("\n| Hosts | Noise | Search | Waiting for idle hosts | Repeating pairs that dipped | In all |")
-        print("|---|---|---|---|---|---|", *rounds_table, sep="\n")
+        print("\n| Hosts | Noise | Found in three | Search | Waiting | Repeats | In all |")
+        print("|---|---|---|---|---|---|---|", *rounds_table, sep="\n")
         print(
             "\n| A NIC's speed | " + " | ".join(f"Named at {noise:.0%} noise" for noise in NOISE) + " |\n|---|---|---|"
         )
