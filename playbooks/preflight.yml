@@ -9,3 +9,10 @@
   strategy: ansible.builtin.linear
   roles:
     - gpufleet.preflight.preflight
+  post_tasks:
+    - name: Refuse a run that tags left empty
+      gpufleet.preflight.run:
+        step: left_out
+      when: _preflight_run is undefined
+      run_once: true
+      tags: always

@@ -6,3 +6,11 @@
     - name: Judge a stored run again
       gpufleet.preflight.rejudge:
         report: "{{ preflight_report | default(omit) }}"
+      register: _preflight_rejudged
+  post_tasks:
+    - name: Refuse a run that tags left empty
+      gpufleet.preflight.run:
+        step: left_out
+      when: _preflight_rejudged is undefined
+      run_once: true
+      tags: always

@@ -1,13 +1,17 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from ansible import constants
+from ansible.errors import AnsibleError
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.report import Report
+from ..module_utils._core.text import printable
 from ..modules.run import DOCUMENTATION
+from ..plugin_utils import _command_line
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
 from ..plugin_utils._controller.journal import Journal
@@ -22,8 +26,9 @@ class ActionModule(Action):
     documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
-        if arguments["step"] in ("validate", "open"):
-            return self._validate() if arguments["step"] == "validate" else self._open()
+        before_a_run = {"validate": self._validate, "open": self._open, "left_out": self._left_out}
+        if arguments["step"] in before_a_run:
+            return before_a_run[arguments["step"]]()
         step = {"plan": self._plan, "judge": self._judge, "conclude": self._conclude}[arguments["step"]]
         return step(Journal(arguments["run"]))
 
@@ -40,18 +45,44 @@ class ActionModule(Action):
                 "The inventory is missing or has no hosts. "
                 "Give one with -i, such as -i inventories/local for this machine."
             )
+        inventory = self._task.get_variable_manager()._inventory
+        _command_line.check_sources(inventory)
+        _command_line.check_limit(inventory)
         active, hostvars = set(self.task_vars["ansible_play_batch"]), self.task_vars["hostvars"]
         checked = {
             str(host): plain(hostvars[host]["_preflight_settings"]) if host in active else None
             for host in self.task_vars["ansible_play_hosts_all"]
         }
-        scratch = constants.DEFAULT_LOCAL_TMP
-        journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getppid())
+        if self._task.check_mode:
+            lines = lifecycle.rehearse({host: result for host, result in checked.items() if result})
+            show_summary(("plain", printable(line)) for line in lines)
+            return {"measures": False, "builds_venv": False}
+        journal = lifecycle.open_run(
+            checked,
+            scratch=constants.DEFAULT_LOCAL_TMP,
+            controller_pid=os.getppid(),
+            groups_left_out={self._declared_group(host) for host in _command_line.hosts_outside_the_limit(inventory)},
+        )
         measures = bool(journal.shared.chosen_tests)
         if measures:
             journal.payload.write_bytes(build_payload())
         builds = any(result and journal.settings(host).needs_venv for host, result in checked.items())
         return {"preflight_journal": str(journal.folder), "measures": measures, "builds_venv": builds}
+
+    def _declared_group(self, host: str) -> str:
+        try:
+            return str(self.task_vars["hostvars"][host].get("preflight_group") or "").strip()
+        except AnsibleError:  # it may depend on facts that nobody gathered
+            return ""
+
+    def _left_out(self) -> Json:
+        playbook = Path(self._task.get_path().rpartition(":")[0]).stem
+        if _command_line.names_playbook(playbook):
+            raise PreflightError(
+                "--tags or --skip-tags left out all of this playbook, which has no tags. "
+                "To choose tests, set preflight_level or preflight_tests."
+            )
+        return {"skipped": True}
 
     def _plan(self, journal: Journal) -> Json:
         for line in lifecycle.plan(journal):
@@ -76,7 +107,7 @@ class ActionModule(Action):
 def _hosts_to_fail(report: Report) -> dict[str, str]:
     """With the reason. They set the exit code."""
     if report.passed:
-        return {}
+        return dict.fromkeys(report.hosts, report.unwritten) if report.unwritten else {}
     not_good = {name: f"{name} is {host.verdict}." for name, host in report.hosts.items() if host.verdict != "good"}
     if not_good and not report.run.shared.min_good:
         return not_good

@@ -14,7 +14,7 @@ extends_documentation_fragment:
 attributes:
   check_mode:
     support: partial
-    details: It still writes a report, of a run that sent no traffic.
+    details: V(open) checks the settings, says what would run, and opens no run for the later steps.
   diff_mode:
     support: none
 options:
@@ -25,9 +25,10 @@ options:
       - V(plan) forms the node groups, and renders the profiles.
       - V(judge) gives the verdicts, and writes the report.
       - V(conclude) fails the hosts that keep the run from passing, which sets the exit code.
+      - V(left_out) is for the collection's own playbooks. It fails one that C(--tags) has left with nothing to do.
     type: str
     required: true
-    choices: [validate, open, plan, judge, conclude]
+    choices: [validate, open, plan, judge, conclude, left_out]
   run:
     description: The value of RV(preflight_journal), for the steps after V(open).
     type: str
@@ -44,7 +45,7 @@ EXAMPLES = r"""
 RETURN = r"""
 preflight_journal:
   description: Identifies the run to its later steps.
-  returned: from V(open)
+  returned: from V(open), unless in check mode
   type: str
 passed:
   description: Whether the run passed.

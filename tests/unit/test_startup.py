@@ -79,6 +79,50 @@ def test_the_judge_convicts_from_stored_startup_facts_alone():
     }
 
 
-def test_an_unknown_launcher_is_refused_and_not_taken_for_one_host():
-    with pytest.raises(PreflightError, match="not supported"):
-        find_placement({"PMI_RANK": "3", "PMI_SIZE": "8"})
+STANDALONE = {
+    "TORCHELASTIC_RUN_ID": "x",
+    "MASTER_ADDR": "localhost",
+    "RANK": "0",
+    "WORLD_SIZE": "8",
+    "LOCAL_RANK": "0",
+    "LOCAL_WORLD_SIZE": "8",
+}
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"PMI_RANK": "3", "PMI_SIZE": "8"},
+        {"RANK": "3", "WORLD_SIZE": "8"},
+        {"RANK": "0", "WORLD_SIZE": "8"},
+        {"PMIX_RANK": "1"},
+        {"PALS_RANKID": "2"},
+        {"MV2_COMM_WORLD_SIZE": "2"},
+        {"FLUX_JOB_SIZE": "4"},
+        {"PET_NNODES": "2:4"},
+        {"AWS_BATCH_JOB_NUM_NODES": "2"},
+        {"JOB_COMPLETION_INDEX": "1"},
+    ],
+)
+def test_an_unknown_launcher_is_refused_and_not_taken_for_one_host(env):
+    with pytest.raises(PreflightError, match="not supported") as refusal:
+        find_placement(env)
+    assert any(f"{name}={value}" in str(refusal.value) for name, value in env.items())
+
+
+def test_a_torchrun_for_each_host_of_a_slurm_step_is_refused():
+    with pytest.raises(PreflightError, match="torchrun spans only this one"):
+        find_placement({**STANDALONE, "SLURM_JOB_ID": "1", "SLURM_STEP_NUM_NODES": "4"})
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"RANK": "0", "WORLD_SIZE": "1", "LORA_RANK": "16", "HISTSIZE": "1000", "NNODES": ""},
+        {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "1", "WORLD_SIZE": "8"},
+        {**STANDALONE, "SLURM_JOB_ID": "1", "SLURM_STEP_NUM_NODES": "1"},
+    ],
+)
+def test_one_host_is_placed_alone(env):
+    place = find_placement(env)
+    assert place.tasks == place.local_tasks

@@ -52,6 +52,9 @@ def test_a_schema_1_report_opens_whole(tmp_path):
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "has schema 2"),
         (lambda text: "[]", "is not a preflight report"),
         (lambda text: text.replace('"recorded"', '"other"'), "is damaged"),
+        (lambda text: text.replace('"duration_s": 41', '"duration_s": NaN'), "is damaged: it holds NaN"),
+        (lambda text: text.replace('"time_s": null', '"time_s": -Infinity'), "is damaged: it holds -Infinity"),
+        (lambda text: text.replace('"time_s": null', '"time_s": 1e999'), "is damaged: it holds 1e999"),
     ],
 )
 def test_a_report_that_cannot_be_trusted_is_refused_by_name(tmp_path, spoil, said):

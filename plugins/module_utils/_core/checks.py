@@ -62,6 +62,9 @@ CHECKS = {
     "setup.inspect": Check(
         "fail", "untested", "The host could not be inspected.",
         "The host needs Linux and Python 3.9 or later; see ansible_python_interpreter."),
+    "setup.duplicate": Check(
+        "fail", "untested", "The inventory has the same machine under another name too.",
+        "Keep one of the names in the inventory, or correct its ansible_host."),
     "setup.profile": Check(
         "fail", "untested", "The profile could not be rendered or written.",
         "Correct preflight_profile, preflight_rails or preflight_env_dir for this host."),
@@ -98,7 +101,7 @@ CHECKS = {
         "Look for the GPU in lspci and the kernel log. Power-cycle the host; reseat the GPU if it stays away.",
         skippable=True),
     "expect.gpu_model": Check(
-        "fail", "bad", "A GPU's model does not contain `preflight_expect.gpu_model`.",
+        "fail", "bad", "A GPU's model lacks a word of `preflight_expect.gpu_model`.",
         "Move the host to the right inventory group, or correct preflight_expect.", skippable=True),
     "expect.rails": Check(
         "fail", "bad", "The number of working rails is below `preflight_expect.rails`.",
@@ -247,6 +250,8 @@ CHECKS = {
     "rule.fail": _bad("A rule of `preflight_rules` applies; the component is its name.", "See the rule."),
     "rule.warn": _warn("The same, for a rule that warns.", "See the rule."),
     "rule.info": Check("info", None, "The same, for a rule that informs.", "See the rule.", skippable=True),
+    "waiver.unused": _shared(
+        "warn", None, "A waiver's `host` matches no host of the run.", "Correct the waiver, or remove it."),
     # NCCL's log
     "nccl.fallback": _bad(
         "On one host NCCL fell back to sockets under an RDMA profile.",

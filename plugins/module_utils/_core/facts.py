@@ -113,14 +113,58 @@ class NotRun(TypedDict):
     hung: bool
 
 
+class Limits(TypedDict):
+    """Each is a number, or `unlimited`."""
+
+    memlock_bytes: int | str
+    open_files: int | str
+
+
+class Versions(TypedDict, total=False):
+    kernel: str
+    machine: str
+    python: str
+    nvidia_driver: str | None
+    amdgpu_driver: str | None
+    rocm: str | None
+    torch_rocm: str | None
+
+
+class System(TypedDict, total=False):
+    instance: str | None  # the same for all sessions that share one boot of a kernel and one network stack
+    cpus: int
+    serial: str | None
+    product: str | None
+    free_bytes: dict[str, int]  # by folder
+    hostname_address: str | None
+    firewall: str | None
+    numa_balancing: int | None
+    time_s: float  # until it reaches the controller, which puts `clock_offset_s` in its place
+    clock_offset_s: float
+    uptime_s: float | None
+    # Only on a host with GPUs:
+    gpus_withheld: bool
+    virtual: bool
+    iommu: str | None
+    peer_memory: bool
+    dma_buf: bool
+    nvswitches: int
+    fabric_manager: bool | None
+
+
+class NcclSettings(TypedDict):
+    source: str
+    env: dict[str, str]
+
+
 class Facts(TypedDict):
     hostname: str
     gpus: list[Gpu]
     rdma: list[RdmaPort]
     interfaces: list[Interface]
     management: Management | None
-    limits: dict[str, int | str]
-    versions: dict[str, str | None]
+    limits: Limits
+    versions: Versions
     busy: list[str]
     gpu_health: list[GpuHealth] | None
     verbs: list[str] | None  # the devices that the verbs library finds
@@ -129,9 +173,9 @@ class Facts(TypedDict):
     kernel_log: list[Incident] | None
     traffic_classes: dict[str, int] | None  # `data` and `control`, from the NIC vendor's tool
     routes: list[Route]
-    system: dict[str, Any]
-    libraries: dict[str, Any]
-    nccl_settings: list[dict[str, Any]]  # each source's `env`, strongest first
+    system: System
+    libraries: dict[str, Any]  # `rdma_core`, `perftest`, and what each NIC vendor names
+    nccl_settings: list[NcclSettings]  # strongest first
     not_run: list[NotRun]
 
 

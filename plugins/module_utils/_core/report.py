@@ -27,6 +27,7 @@ class Run:
     stopped: str | None  # why it ended early
     settings: Json  # those that were given for the whole run
     rejudged_from: str | None = None
+    groups_left_out: tuple[str, ...] = ()  # the preflight_group of hosts that --limit left out; "" where they have none
 
     @cached_property
     def shared(self) -> RunSettings:
@@ -40,6 +41,8 @@ class Run:
         stored.update(level=self.shared.level, tests=self.shared.chosen_tests)
         if self.rejudged_from:
             stored["rejudged_from"] = self.rejudged_from
+        if self.groups_left_out:
+            stored["groups_left_out"] = self.groups_left_out
         return stored
 
 
@@ -180,11 +183,17 @@ class Report:
     hosts: dict[str, HostReport]
     measurements: list[Measurement]
     output_errors: list[str] = field(default_factory=list)  # it grows while the outputs are written
+    unwritten: str | None = None  # why report.json or the host lists could not be written
 
     @cached_property
     def counts(self) -> dict[str, int]:
         counted = Counter(host.verdict for host in self.hosts.values())
         return {verdict: counted[verdict] for verdict in VERDICTS}
+
+    @property
+    def lets_jobs_start(self) -> bool:
+        """They read the host lists, so a pass that was not written is none."""
+        return self.passed and not self.unwritten
 
     @property
     def records(self) -> dict[str, HostRecord]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .facts import Gpu, Torch
+from .facts import Gpu, Torch, Versions
 
 # The newest release tried on each platform. 2.8.0 is the last for Python 3.9.
 _RELEASES = {
@@ -45,7 +45,7 @@ class TorchBuild:
         return f"https://download.pytorch.org/whl/{self.platform}"
 
 
-def fitting_build(gpus: Sequence[Gpu], versions: Mapping[str, str | None]) -> TorchBuild:
+def fitting_build(gpus: Sequence[Gpu], versions: Versions) -> TorchBuild:
     platform = "cpu"
     if gpus and gpus[0]["vendor"] == "nvidia":
         platform = _cuda_platform(gpus[0], _numbers(versions.get("nvidia_driver")))

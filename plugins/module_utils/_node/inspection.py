@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Callable, cast
 
 from .._core.counters import growth
-from .._core.facts import Afterwards, Facts, Gpu, NotRun, RdmaPort
+from .._core.facts import Afterwards, Facts, Gpu, NotRun, RdmaPort, System
 from .._core.records import Json
 from .._core.vendors.known import QOS_PROBES, vendor_of
 from .._core.vendors.vendor import QosTool
@@ -53,6 +53,8 @@ def inspect_host(
         second["torch_rocm"] = lambda: torchs_rocm(python_command(launcher or (), python, "python3"), timeout_s)
     more, also_not_run = run_probes(second, timeout_s)
     jobs += [f"{user} is using a GPU" for gpu in more.get("gpu_health", ()) for user in gpu.get("users", ())]
+    system: System = more.get("system", {})
+    system["time_s"], system["uptime_s"] = time.time(), kernel_log.uptime_s(root)
     return Facts(
         hostname=socket.gethostname(),
         gpus=gpus,
@@ -69,7 +71,7 @@ def inspect_host(
         kernel_log=more.get("kernel_log"),
         traffic_classes=next((more[name] for name in QOS_PROBES if name in more), None),
         routes=read_routes(root),
-        system={**more.get("system", {}), "time_s": time.time(), "uptime_s": kernel_log.uptime_s(root)},
+        system=system,
         libraries=more.get("libraries", {}),
         nccl_settings=more.get("nccl_settings", []),
         not_run=not_run + also_not_run,

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from .._core.errors import PreflightError
+from .._core.facts import NcclSettings
 from .._core.records import Json
 from .._core.vendors.known import VENDORS
 from . import sysfs
@@ -53,11 +54,11 @@ def verbs_devices(tools: Tools) -> list[str]:
     return re.findall(r"^\s*(\S+)\s+[0-9a-f]{16}\s*$", done.stdout, re.MULTILINE)
 
 
-def read_nccl_settings(root: Path, *, amd: bool) -> list[Json]:
+def read_nccl_settings(root: Path, *, amd: bool) -> list[NcclSettings]:
     """In the order in which they take effect: the first that defines a variable wins."""
     name = "rccl" if amd else "nccl"
     inherited = {key: value for key, value in os.environ.items() if key.startswith(("NCCL_", "RCCL_", "GLOO_"))}
-    sources: list[Json] = [{"source": "the login environment", "env": inherited}]
+    sources: list[NcclSettings] = [{"source": "the login environment", "env": inherited}]
     for path in (inherited.get("NCCL_CONF_FILE") or os.path.expanduser(f"~/.{name}.conf"), f"/etc/{name}.conf"):
         # NCCL trims nothing, and knows no quotes.
         lines = re.findall(r"^([^#=\n][^=\n]*)=(.*)", sysfs.text(root / path.lstrip("/")) or "", re.MULTILINE)

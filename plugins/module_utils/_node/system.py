@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import platform
 import re
@@ -11,8 +12,7 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._core.facts import Gpu
-from .._core.records import Json
+from .._core.facts import Gpu, Limits, System, Versions
 from . import sysfs
 
 _PEER_MEMORY = (
@@ -23,10 +23,13 @@ _PEER_MEMORY = (
 )
 
 
-def read_limits() -> dict[str, int | str]:
-    limits = {"memlock_bytes": resource.RLIMIT_MEMLOCK, "open_files": resource.RLIMIT_NOFILE}
-    soft = {name: resource.getrlimit(limit)[0] for name, limit in limits.items()}
-    return {name: "unlimited" if value == resource.RLIM_INFINITY else value for name, value in soft.items()}
+def read_limits() -> Limits:
+    return Limits(memlock_bytes=_soft_limit(resource.RLIMIT_MEMLOCK), open_files=_soft_limit(resource.RLIMIT_NOFILE))
+
+
+def _soft_limit(kind: int) -> int | str:
+    value = resource.getrlimit(kind)[0]
+    return "unlimited" if value == resource.RLIM_INFINITY else value
 
 
 def available_memory_bytes() -> int:
@@ -34,7 +37,7 @@ def available_memory_bytes() -> int:
     return int(line[1]) * 1024 if line else 0
 
 
-def read_versions(root: Path) -> dict[str, str | None]:
+def read_versions(root: Path) -> Versions:
     return {
         "kernel": platform.release(),
         "machine": platform.machine(),
@@ -45,8 +48,9 @@ def read_versions(root: Path) -> dict[str, str | None]:
     }
 
 
-def read_system(root: Path, gpus: Sequence[Gpu]) -> Json:
-    system = {
+def read_system(root: Path, gpus: Sequence[Gpu]) -> System:
+    system: System = {
+        "instance": _instance(root),
         "cpus": len(os.sched_getaffinity(0)),
         "serial": sysfs.text(root / "sys/class/dmi/id/product_serial"),
         "product": sysfs.text(root / "sys/class/dmi/id/product_name"),
@@ -60,7 +64,17 @@ def read_system(root: Path, gpus: Sequence[Gpu]) -> Json:
     return {**system, **_gpu_support(root, gpus[0])} if gpus else system
 
 
-def _gpu_support(root: Path, gpu: Gpu) -> Json:
+def _instance(root: Path) -> str | None:
+    """Clones of a running virtual machine share its boot id, so the interfaces' hardware addresses count too."""
+    boot, network = sysfs.text(root / "proc/sys/kernel/random/boot_id"), sysfs.link_name(root / "proc/self/ns/net")
+    if not boot or not network:
+        return None
+    entries = sorted(sysfs.children(root / "sys/class/net"))
+    addresses = [sysfs.text(entry / "address") for entry in entries if (entry / "device").exists()]
+    return hashlib.sha256(repr((boot, network, addresses)).encode()).hexdigest()[:16]
+
+
+def _gpu_support(root: Path, gpu: Gpu) -> System:
     peer_memory = any(any(root.glob(f"{pattern}/version")) for pattern in _PEER_MEMORY)
     if gpu["vendor"] == "amd" and not peer_memory:
         peer_memory = "ib_register_peer_memory_client" in (sysfs.text(root / "proc/kallsyms") or "")

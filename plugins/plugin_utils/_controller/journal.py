@@ -41,6 +41,7 @@ class OpenRun:
     hosts: tuple[str, ...]
     secret: str
     controller_pid: int
+    groups_left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

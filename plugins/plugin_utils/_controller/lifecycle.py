@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Torch
 from ...module_utils._core.records import Group, HostRecord, Json, Member, RenderedProfile, without_collecting
 from ...module_utils._core.report import Report, Run
-from ...module_utils._core.settings import run_settings, split_settings
+from ...module_utils._core.settings import run_settings, split_settings, whole_settings
 from ...module_utils._core.text import counted, listing
 from ...module_utils._core.torch_builds import rocm_of
 from .._diagnosis.cluster.arrangement import arrange
@@ -24,14 +24,16 @@ from .._diagnosis.cluster.layout import lay_out
 from .._diagnosis.verdict.job_settings import misfit
 from .._profiles.render import render
 from .._report.document import build_report
-from .._report.folder import check_exports, new_run_folder, write_report
+from .._report.folder import check_exports, check_writable, new_run_folder, write_report
 from .._report.stored import load_baseline, report_path
 from .journal import Assignment, Journal, OpenRun
 from .validation import shared_values
 
 
 @without_collecting()
-def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int) -> Journal:
+def open_run(
+    checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int, groups_left_out: Collection[str] = ()
+) -> Journal:
     """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
     active = {host: result for host, result in checked.items() if result}
     shared = checked_outputs(shared_values(active))
@@ -47,6 +49,7 @@ def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid
         hosts=tuple(checked),
         secret=secrets.token_hex(32),
         controller_pid=controller_pid,
+        groups_left_out=tuple(sorted(groups_left_out)),
     )
     journal.opened.put(value=run)
     for host, result in checked.items():
@@ -60,6 +63,21 @@ def open_run(checked: Mapping[str, Json | None], *, scratch: str, controller_pid
     so_far = _so_far(journal, stopped="the run is still going, or was killed")
     write_report(folder, build_report(so_far, journal.hosts(), []))
     return journal
+
+
+def rehearse(checked: Mapping[str, Json]) -> list[str]:
+    """Refuse what `open_run` would, and say what the run would do. Nothing is written."""
+    settings = run_settings(checked_outputs(shared_values(checked)))
+    reports = Path(settings.report_dir).expanduser().absolute()
+    check_writable(reports)
+    building = [host for host, own in checked.items() if whole_settings(*split_settings(own["settings"])).needs_venv]
+    traffic = f"run {', '.join(settings.chosen_tests)}" if settings.chosen_tests else "send no traffic"
+    hosts = f"{counted(len(checked), 'host')} ({listing(checked)})"
+    lines = [f"The settings are valid. A run would inspect {hosts}, and {traffic}."]
+    if building:
+        lines.append(f"It would build or reuse a venv on {listing(building)}.")
+    lines.append(f"It would write each host's NCCL environment, and a report in {reports}.")
+    return [*lines, "Check mode: no host was contacted, and nothing was tested or written."]
 
 
 def checked_outputs(shared: Json) -> Json:
@@ -86,7 +104,7 @@ def plan(journal: Journal) -> list[str]:
         else:
             hosts[name] = replace(hosts[name], profile=profile)
             journal.profile.put(name, value=profile)
-    layout = lay_out(hosts, settings, arranged)
+    layout = lay_out(hosts, settings, arranged, groups_left_out=journal.run.groups_left_out)
     journal.inspected.put(value=layout.inspected)
     groups = [group for group in layout.groups.values() if group.members]
     sizes = Counter(layout.group_of.values())
@@ -135,7 +153,7 @@ def profile_for_torch(journal: Journal, host: str, torch: Torch) -> RenderedProf
 
 @without_collecting()
 def report(journal: Journal) -> Report:
-    """Judge what is known, and write the report."""
+    """Judge what is known, and write the report. The verdict is returned even if the disk is full."""
     baseline, trouble = None, []
     try:
         baseline = load_baseline(journal.shared.baseline)
@@ -144,10 +162,14 @@ def report(journal: Journal) -> Report:
     run = _so_far(journal, stopped=journal.stopped.get())
     document = build_report(run, journal.hosts(), journal.measurements(), baseline, journal.inspected.get())
     document.output_errors.extend(trouble)
-    write_report(journal.report_folder, document, journal.shared.exports)
+    try:
+        write_report(journal.report_folder, document, journal.shared.exports)
+    except PreflightError as error:
+        return replace(document, unwritten=str(error))
     return document
 
 
 def _so_far(journal: Journal, *, stopped: str | None) -> Run:
     duration_s = round(journal.shared.timeout_s - journal.seconds_left(), 1)
-    return Run(journal.run.id, journal.run.started, duration_s, stopped, journal.run.settings)
+    run = journal.run
+    return Run(run.id, run.started, duration_s, stopped, run.settings, groups_left_out=run.groups_left_out)

@@ -10,15 +10,15 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.checks import CHECKS
 from ...module_utils._core.errors import PreflightError, nearest
-from ...module_utils._core.facts import Facts
 from ...module_utils._core.records import Json
 from .._profiles.yaml_file import read_yaml
+from .expressions import checked_expression
 
 
 def read_rules(given: str | Sequence[Json]) -> list[Json]:
     readers = {
         **dict.fromkeys(("name", "message", "remedy"), values.text),
-        "when": _expression,
+        "when": checked_expression,
         "severity": values.choice(("fail", "warn", "info")),
     }
     return [{"severity": "fail", **rule} for rule in _records(given, "rule", readers, ("name", "when", "message"))]
@@ -66,20 +66,3 @@ def _day(value: Any) -> str:
         return date.fromisoformat(values.text(value)[:10]).isoformat()
     except ValueError:
         raise PreflightError(f"expected a date such as 2027-01-31, not {value!r}.") from None
-
-
-def _expression(value: Any) -> str:
-    try:
-        import jmespath
-    except ImportError:
-        raise PreflightError("rules need the jmespath package on the controller: pip install jmespath.") from None
-    try:
-        node = jmespath.compile(values.text(value)).parsed
-    except jmespath.exceptions.JMESPathError as error:
-        raise PreflightError(f"this is not JMESPath: {' '.join(str(error).split())}") from None
-    # A misspelt name is null in JMESPath, and the rule would never apply.
-    while node.get("children") and isinstance(node["children"][0], dict):
-        node = node["children"][0]
-    if node["type"] == "field" and node["value"] not in Facts.__annotations__:
-        raise PreflightError(f"the facts have no '{node['value']}'. {nearest(node['value'], Facts.__annotations__)}")
-    return values.text(value)

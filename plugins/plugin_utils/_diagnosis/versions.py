@@ -19,7 +19,7 @@ def versions_of(facts: Facts, rails: Sequence[Rail]) -> Iterator[tuple[str, str,
     """What it is, the component that has it, and the version."""
     for key, what in _NAMES.items():
         if version := facts["versions"].get(key):
-            yield what, what, version
+            yield what, what, str(version)
     for gpu in facts["gpu_health"] or ():
         if "firmware" in gpu:
             yield "GPU firmware", gpu["pci"], gpu["firmware"]

@@ -49,8 +49,8 @@ class Coordinator:
             report = await asyncio.to_thread(lifecycle.report, journal)
             for __, line in summary(report, journal.report_folder, silent=self._settings.silent):
                 print(line, flush=True)
-        await self.agents.dismiss(passed=report.passed)
-        return report.passed
+        await self.agents.dismiss(passed=report.lets_jobs_start)
+        return report.lets_jobs_start
 
     def _open(self, named: list[str], scratch: str) -> Journal:
         joined, missing_tasks = self.agents.by_host, self._place.tasks - self.agents.tasks

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.text import counted
+from ...module_utils._core.text import counted, listing
 from .._slurm.commands import expand
 
 _LAST_ORDINARY_STEP = 0xFFFFFFF0  # those beyond are a batch script, or salloc's shell
+# How launchers tell a task how many there are, and which one it is.
+_COUNT = re.compile(r"\w*(WORLD_SIZE|NNODES|NUM_NODES|NRANKS|NHOSTS|HOST_COUNT)|(PMIX?|\w+_JOB|\w+_NAMESPACE)_SIZE")
+_INDEX = re.compile(r"RANK|\w*(NODE|GROUP|LOCAL|TASK|WORLD|PMIX?)_RANK|\w*RANKID|JOB_COMPLETION_INDEX")
 
 
 @dataclass(frozen=True)
@@ -45,17 +49,40 @@ def find_placement(env: Mapping[str, str]) -> Placement:
             return _torchrun(env, here)
         if "OMPI_COMM_WORLD_RANK" in env:
             return _mpirun(env, here)
-        if "SLURM_JOB_ID" not in env and int(env.get("PMI_SIZE", 1)) > 1:  # each host would pass on its own
-            raise PreflightError("this launcher, such as MPICH's, is not supported. Use srun, torchrun or Open MPI.")
-        return _srun(env, here) if "SLURM_JOB_ID" in env else here
+        if "SLURM_JOB_ID" in env:
+            return _srun(env, here)
     except (KeyError, ValueError) as error:
         raise PreflightError(f"the launcher's environment is incomplete or garbled: {error}.") from None
+    if signs := _signs_of_other_tasks(env):
+        raise PreflightError(
+            f"this is one of several tasks ({listing(signs)}), and their launcher is not supported: each host would "
+            "pass on its own. Use srun, torchrun or Open MPI. To test this host alone, unset those variables."
+        )
+    return here
+
+
+def _signs_of_other_tasks(env: Mapping[str, str]) -> list[str]:
+    signs = []
+    for name, value in env.items():
+        most = value.strip().rpartition(":")[2]  # an elastic job has MIN:MAX
+        if not most.isdecimal():
+            continue
+        if (_COUNT.fullmatch(name) and int(most) > 1) or (_INDEX.fullmatch(name) and int(most) > 0):
+            signs.append(f"{name}={value}")
+    return signs
 
 
 def _torchrun(env: Mapping[str, str], here: Placement) -> Placement:
     ranks = (int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"))
     key = _key(env, "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT")
-    return replace(_ranked(here, "torchrun", key, *ranks), leader_address=env["MASTER_ADDR"])
+    place = replace(_ranked(here, "torchrun", key, *ranks), leader_address=env["MASTER_ADDR"])
+    step_hosts = int(env.get("SLURM_STEP_NUM_NODES", 1))
+    if place.tasks == place.local_tasks and step_hosts > 1:
+        raise PreflightError(
+            f"srun started {step_hosts} hosts, but torchrun spans only this one: each host would pass on its own. "
+            "Give torchrun --nnodes, or let srun start the payload itself."
+        )
+    return place
 
 
 def _mpirun(env: Mapping[str, str], here: Placement) -> Placement:

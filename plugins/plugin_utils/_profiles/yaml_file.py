@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,11 @@ _MOST_BYTES = 1024 * 1024
 class _Loader(yaml.BaseLoader):
     """Every scalar stays text, so that 010 and 1.10 reach NCCL as they were typed."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        if _written_out_bytes(node, {}) > _MOST_BYTES:
+            raise yaml.YAMLError("with its aliases written out, it is larger than 1 MiB.")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, __ in node.value:
@@ -22,6 +28,17 @@ class _Loader(yaml.BaseLoader):
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+def _written_out_bytes(node: yaml.Node, known: dict[yaml.Node, float]) -> float:
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if node not in known:
+        known[node] = math.inf  # if it holds itself
+        is_mapping = isinstance(node, yaml.MappingNode)
+        parts = [part for pair in node.value for part in pair] if is_mapping else node.value
+        known[node] = 1 + sum(_written_out_bytes(part, known) for part in parts)
+    return known[node]
 
 
 def parse_yaml(content: bytes) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import itertools
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -62,6 +63,12 @@ def _writing(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise PreflightError(f"preflight_report_dir: cannot write to {folder}: {error}.") from None
+
+
+def check_writable(reports: Path) -> None:
+    existing = next(path for path in (reports, *reports.parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise PreflightError(f"preflight_report_dir: cannot write to {reports}: {existing} is not a writable folder.")
 
 
 def new_folder(reports: Path, name: str) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,10 +31,17 @@ def load_report(given: Path) -> Report:
 
 def load_json(given: Path) -> Json:
     path = report_path(given)
+
+    def finite(text: str) -> float:
+        number = float(text)
+        if not math.isfinite(number):
+            raise PreflightError(f"{path} is damaged: it holds {text[:20]} where a figure belongs.")
+        return number
+
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise PreflightError(f"{path} is larger than 2 GiB, which no report is.")
-        report = json.loads(path.read_bytes())
+        report = json.loads(path.read_bytes(), parse_float=finite, parse_constant=finite)
     except OSError as error:
         raise PreflightError(f"cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -51,7 +59,7 @@ def reading(path: Path) -> Iterator[None]:
     """Around the first use of a report, which somebody may have edited."""
     try:
         yield
-    except (KeyError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         raise PreflightError(f"{path} is damaged: {error!r}.") from None
 
 

@@ -28,6 +28,6 @@ def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, st
     page = "report.json" if any(error.startswith("report.html") for error in report.output_errors) else "report.html"
     ending = [
         ("good" if report.passed else "bad", printable(verdict_line(report))),
-        ("plain", f"Report: {folder / page}"),
+        ("bad", f"No report: {report.unwritten}") if report.unwritten else ("plain", f"Report: {folder / page}"),
     ]
     return ending if silent else lines + ending

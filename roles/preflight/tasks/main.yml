@@ -11,43 +11,6 @@
   register: _preflight_run
   run_once: true
 
-# A host's failure is recorded for the report; it must not take the host out of the play.
-- name: Inspect the hosts
-  gpufleet.preflight.node_facts:
-    run: "{{ _preflight_run.preflight_journal }}"
-  ignore_errors: true
-  ignore_unreachable: true
-
-- name: Form the node groups
-  gpufleet.preflight.run:
-    run: "{{ _preflight_run.preflight_journal }}"
-    step: plan
-  run_once: true
-
-- name: Write the NCCL environment
-  gpufleet.preflight.nccl_env:
-    run: "{{ _preflight_run.preflight_journal }}"
-  ignore_errors: true
-  ignore_unreachable: true
-
-- name: Build or reuse the venv
-  gpufleet.preflight.venv:
-    run: "{{ _preflight_run.preflight_journal }}"
-  when: _preflight_run.builds_venv
-  ignore_errors: true
-  ignore_unreachable: true
-
-- name: Measure
-  ansible.builtin.import_tasks: measure.yml
-  when: _preflight_run.measures
-
-- name: Judge and write the report
-  gpufleet.preflight.run:
-    run: "{{ _preflight_run.preflight_journal }}"
-    step: judge
-  run_once: true
-
-- name: Give each host its verdict
-  gpufleet.preflight.run:
-    run: "{{ _preflight_run.preflight_journal }}"
-    step: conclude
+- name: Test the hosts
+  ansible.builtin.import_tasks: test.yml
+  when: _preflight_run.preflight_journal is defined  # check mode opens no run

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import Facts
 from ....module_utils._core.proximity import with_nearest_gpus
 from ....module_utils._core.rails import host_rails
@@ -34,9 +35,12 @@ class Arrangement:
 def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -> Arrangement:
     result = Arrangement()
     names = sorted(hosts, key=natural)
+    second_names = _second_names(names, hosts)
     for name in names:
         facts = hosts[name].facts
         unread = unread_hardware(name, facts) if facts else []
+        if name in second_names:
+            unread = [finding("setup.duplicate", name, f"It is the same machine as {second_names[name]}.")]
         result.unread += unread
         if facts and not unread:
             result.facts[name] = facts
@@ -53,6 +57,18 @@ def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -
             result.members[group] = readable
             _add_rails(result, readable, named={name for name in readable if settings[name].rails})
     return result
+
+
+def _second_names(names: list[str], hosts: Mapping[str, HostRecord]) -> dict[str, str]:
+    """For each name of a machine but its first, the first."""
+    first_names: dict[str, str] = {}
+    found = {}
+    for name in names:
+        facts = hosts[name].facts
+        instance = facts["system"].get("instance") if facts else None
+        if instance and first_names.setdefault(instance, name) != name:
+            found[name] = first_names[instance]
+    return found
 
 
 def _add_rails(result: Arrangement, names: list[str], named: set[str]) -> None:

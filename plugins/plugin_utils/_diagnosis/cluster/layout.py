@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from ....module_utils._core.checks import finding, verdict_of
@@ -33,10 +33,11 @@ def lay_out(
     settings: Mapping[str, Settings],
     arranged: Arrangement | None = None,
     known: Inspections | None = None,
+    groups_left_out: Collection[str] = (),
 ) -> Layout:
-    """The last two only save time, where they have been worked out from the same facts, settings and profiles."""
+    """`arranged` and `known` only save time, where they come from the same facts, settings and profiles."""
     arranged = arranged or arrange(hosts, settings)
-    sizes = Counter(arranged.group_of.values())
+    sizes = Counter([*arranged.group_of.values(), *groups_left_out])
     groups, findings, inspections = {}, list(arranged.unread), dict(known or {})
     for group, names in arranged.members.items():
         inspected = [_subject(name, hosts[name], settings[name], arranged) for name in names]
@@ -45,7 +46,7 @@ def lay_out(
         findings += inspections[group] + inspect_afterwards(inspected)
         out = {name for item in inspections[group] if verdict_of(item) for name in item.hosts}
         taking_part = [host for host in inspected if host.name not in out]
-        alone = sizes[group] == 1 and not sizes[""]  # a host that could not be read may belong here
+        alone = sizes[group] == 1 and not sizes[""]  # a host that was not read may belong here
         groups[group] = _group(group, taking_part, arranged.rails, alone=alone)
     return Layout(groups, arranged.group_of, arranged.rails, findings, inspections)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import ipaddress
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 
@@ -68,7 +68,7 @@ def audit(hosts: Peers, *, alone: bool) -> Iterator[Finding]:
                 yield replace(finding("env.overridden", host.name, message), component=name)
 
 
-def _view(host: Inspected, layers: list[tuple[str, Mapping[str, str]]], peer: str | None) -> _View:
+def _view(host: Inspected, layers: Sequence[tuple[str, Mapping[str, str]]], peer: str | None) -> _View:
     env = {name: value for __, layer in layers for name, value in layer.items()}
     return _View(host, env, {name: source for source, layer in layers for name in layer}, peer)
 

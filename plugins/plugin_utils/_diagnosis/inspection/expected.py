@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from ....module_utils._core.checks import finding
+from ....module_utils._core.facts import Gpu
 from ....module_utils._core.rails import every_nic
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, figure, listing
 from ..votes import most_common
 from .subject import Inspected, Peers, each_host
+
+_BRANDS = {"amd": ("amd", "instinct"), "nvidia": ("nvidia", "tesla")}  # which a driver may leave out of a model's name
 
 
 @each_host
@@ -32,11 +36,18 @@ def gpu_count(hosts: Peers) -> Iterator[Finding]:
             yield finding("expect.gpus", host.name, f"{seen}; its group has {usual}.{gone}", "gpus")
 
 
+def _is_model(gpu: Gpu, wanted: str) -> bool:
+    model = (gpu["model"] or "").lower()
+    words = {*re.findall(r"[a-z0-9]+", model), *_BRANDS.get(gpu["vendor"], ())}
+    asked = set(re.findall(r"\w+", wanted.lower()))
+    return wanted.lower() in model or (bool(asked) and asked <= words)
+
+
 @each_host
 def gpu_model(host: Inspected) -> Iterator[Finding]:
     wanted = host.settings.expect.get("gpu_model")
     for gpu in host.facts["gpus"]:
-        if wanted and gpu["model"] and wanted.lower() not in gpu["model"].lower():
+        if wanted and gpu["model"] and not _is_model(gpu, wanted):
             message = f"GPU {gpu['pci']} is a {gpu['model']}; preflight_expect says {wanted}."
             yield finding("expect.gpu_model", host.name, message, gpu["pci"])
 

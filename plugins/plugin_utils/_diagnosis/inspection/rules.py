@@ -18,7 +18,7 @@ def user_rules(host: Inspected) -> Iterator[Finding]:
 
         try:
             value = jmespath.search(rule["when"], host.facts)
-        except (jmespath.exceptions.JMESPathError, TypeError) as error:
+        except (ValueError, TypeError, ArithmeticError) as error:
             yield finding("setup.rule", host.name, f"Rule '{rule['name']}' cannot be applied: {error}", rule["name"])
             continue
         if not any(value is nothing for nothing in (None, False)) and value not in ("", [], {}):  # 0 is true here

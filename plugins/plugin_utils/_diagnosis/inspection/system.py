@@ -19,7 +19,7 @@ _MOST_SKEW_S = 10  # a reading reaches the controller up to a few seconds late
 @each_host
 def locked_memory(host: Inspected) -> Iterator[Finding]:
     # Under preflight_launcher the container's limit counts, and the runner reads it.
-    complaint = memlock_complaint(host.facts["limits"])
+    complaint = memlock_complaint(host.facts["limits"].get("memlock_bytes"))
     if complaint and host.ports and not host.settings.launcher:
         yield finding("host.memlock", host.name, complaint, "memlock")
 

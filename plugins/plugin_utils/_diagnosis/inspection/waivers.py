@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from ....module_utils._core.checks import CHECKS
+from ....module_utils._core.checks import CHECKS, finding
+from ....module_utils._core.host_patterns import matches_host
 from ....module_utils._core.records import Finding
 from ....module_utils._core.settings import Settings
 
@@ -26,8 +27,21 @@ def excused(item: Finding, hosts: Mapping[str, Settings]) -> list[Finding]:
 
 def _reason(item: Finding, host: str, settings: Settings) -> str | None:
     for waiver in settings.waivers:
-        wanted = ((item.check, "check"), (host, "host"), (item.component or "", "component"))
+        wanted = ((item.check, "check"), (item.component or "", "component"))
         matches = all(actual == waiver.get(key) or fnmatchcase(actual, waiver.get(key, "*")) for actual, key in wanted)
-        if matches and not waiver.get("expired"):
+        if matches and matches_host(waiver.get("host", "*"), host) and not waiver.get("expired"):
             return str(waiver["reason"]) + (f" (until {waiver['expires']})" if "expires" in waiver else "")
     return None
+
+
+def waivers_for_nobody(hosts: Mapping[str, Settings]) -> Iterator[Finding]:
+    used: dict[tuple[str, str], bool] = {}
+    for name, settings in hosts.items():
+        for waiver in settings.waivers:
+            if "host" in waiver and not waiver.get("expired"):
+                key = waiver["check"], waiver["host"]
+                used[key] = used.get(key) or matches_host(waiver["host"], name)
+    for (check, pattern), is_used in used.items():
+        if not is_used:
+            message = f"The waiver of {check} for '{pattern}' matches no host of this run."
+            yield from excused(finding("waiver.unused", (), message, check), hosts)

@@ -99,5 +99,5 @@ class Coverage:
         elif self._settings.tests and host in self._without_perftest:
             because = f": {self._without_perftest[host]}."
         elif self._had_no_partner:
-            because = ": no other host of its group was fit to measure it against."
+            because = ": it has no partner. The others of its group are unfit, or --limit left them out."
         return f"{listing(missing) or 'Traffic'} has no result{because}"

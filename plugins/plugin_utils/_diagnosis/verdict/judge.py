@@ -12,7 +12,7 @@ from ....module_utils._core.report import VERDICTS, Baseline, References, Run
 from ....module_utils._core.settings import RunSettings, Settings
 from ....module_utils._core.text import natural
 from ..cluster.layout import Inspections, Layout, lay_out
-from ..inspection.waivers import excused
+from ..inspection.waivers import excused, waivers_for_nobody
 from ..search.planner import Investigation
 from . import job_settings
 from .baseline import Comparison
@@ -51,11 +51,13 @@ def judge(
     inspected: Inspections | None = None,
 ) -> Judgement:
     settings = run.settings_of(hosts)
-    layout = lay_out(hosts, settings, known=inspected)
+    layout = lay_out(hosts, settings, known=inspected, groups_left_out=run.groups_left_out)
     findings = [item for host in hosts.values() for item in host.problems]
     findings += _unfit_at_the_start(layout, hosts)
     dropped_out = {name for item in findings for name in item.hosts}
     findings += layout.findings
+    if not run.groups_left_out:
+        findings += waivers_for_nobody(settings)
 
     by_group = defaultdict(list)
     for item in measurements:

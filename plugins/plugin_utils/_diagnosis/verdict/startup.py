@@ -41,7 +41,7 @@ def _runner(host: str, startup: Startup) -> Iterator[Finding]:
 
 def _container(host: str, startup: Startup) -> Iterator[Finding]:
     """Inspection saw the host's limits and verbs library; a container has its own."""
-    if startup.memlock_bytes is not None and (complaint := memlock_complaint({"memlock_bytes": startup.memlock_bytes})):
+    if complaint := memlock_complaint(startup.memlock_bytes):
         yield finding("setup.launch", host, f"In the container: {complaint}", "memlock")
     if startup.unseen_devices:
         message = f"The container's verbs library does not see {listing(startup.unseen_devices)}."

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
+from ....module_utils._core.host_patterns import matches_host
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import Report
 from ....module_utils._core.secrecy import without_secrets
@@ -101,6 +101,7 @@ def anonymized(original: Json) -> Anonymized:
 
 def _spell_out_waivers(report: Json) -> None:
     """A pattern such as gpu-0* fits no new name. Each host has its own waivers, so it is enough to keep its own."""
+    report["findings"] = [item for item in report["findings"] if item["check"] != "waiver.unused"]  # it quotes one
     for name, host in report["hosts"].items():
         if "waivers" not in host["settings"]:
             continue
@@ -109,7 +110,7 @@ def _spell_out_waivers(report: Json) -> None:
             pattern = waiver.get("host", "*")
             if pattern == "*":
                 own.append(waiver)
-            elif pattern == name or fnmatchcase(name, pattern):
+            elif matches_host(pattern, name):
                 own.append({**waiver, "host": name})
         host["settings"]["waivers"] = own
 

@@ -1,0 +1,54 @@
+"""What Ansible's command line leaves out of a run. Ansible itself only warns, and exits 0."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ansible import context
+from ansible.inventory.manager import InventoryManager
+
+from ..module_utils._core.errors import PreflightError, nearest
+from ..module_utils._core.text import listing
+
+_COLLECTION = Path(__file__).resolve().parents[2]
+
+
+def check_sources(inventory: InventoryManager) -> None:
+    parsed = [Path(source).resolve() for source in inventory._inventory.processed_sources if source]
+    for source in inventory._sources:
+        is_list_of_hosts = "," in source
+        if not source or is_list_of_hosts or os.path.isdir(source):
+            continue
+        if Path(os.path.expandvars(source)).expanduser().resolve() not in parsed:
+            raise PreflightError(
+                f"The inventory {source} is missing, or Ansible cannot read it. See its warning above."
+            )
+
+
+def check_limit(inventory: InventoryManager) -> None:
+    unknown = []
+    for pattern in inventory._subset or ():
+        name = pattern.removeprefix("&")
+        if not name or name.startswith(("!", "#")) or name in inventory.groups or name in inventory.hosts:
+            continue
+        if not inventory.get_hosts(name, ignore_limits=True, ignore_restrictions=True):
+            unknown.append(name)
+    if unknown:
+        advice = nearest(unknown[0], [*inventory.hosts, *inventory.groups])
+        advice = f" {advice}" if advice.startswith("Did you mean") else ""
+        raise PreflightError(f"--limit names {listing(unknown)}, which the inventory lacks.{advice}")
+
+
+def hosts_outside_the_limit(inventory: InventoryManager) -> list[str]:
+    within = {host.name for host in inventory.get_hosts("all", ignore_restrictions=True)}
+    return [str(name) for name in inventory.hosts if name not in within]
+
+
+def names_playbook(name: str) -> bool:
+    """Whether this playbook of ours was asked for itself, rather than imported by one that has other work too."""
+    files = {(_COLLECTION / "playbooks" / f"{name}.yml").resolve(), (_COLLECTION / f"{name}.yml").resolve()}
+    asked = context.CLIARGS.get("args") or ()
+    return any(
+        each.removesuffix(".yml") == f"gpufleet.preflight.{name}" or Path(each).resolve() in files for each in asked
+    )
