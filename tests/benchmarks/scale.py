@@ -99,7 +99,7 @@ def leading(hosts, folder):
             "simulation.runners",
             "1",
             str(hosts),
-            str(await leader.listen("127.0.0.1", 0)),
+            str(await leader.listen("127.0.0.1", ())),
         ]
         runners = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         await leader.lead()

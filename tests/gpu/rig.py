@@ -59,7 +59,7 @@ async def _run(folder, script, gpu, environments, settings):
         host="",
         record=events.append,
     )
-    port = await leader.listen("127.0.0.1", 0)
+    port = await leader.listen("127.0.0.1", ())
     facts = {"rdma": [], "management": None, "kernel_log": None, "gpus": [{"pci": "gpu0", "vendor": gpu}] * bool(gpu)}
     with ExitStack() as stack:
         for member in members:

@@ -138,3 +138,44 @@ def test_a_dip_that_does_not_repeat_is_a_warning(new_lab):
     result = run.finish()
     assert (result.code, result.not_good()) == (0, {})
     assert [(item["check"], item["severity"]) for item in result.report["findings"]] == [("trial.transient", "warn")]
+
+
+@pytest.mark.parametrize("host", ["h4", pytest.param("h1", marks=matrix)])
+def test_a_firewall_on_one_management_nic_holds_back_that_host_alone(new_lab, host):
+    lab = new_lab(4)
+    lab.fabric.firewall(host, open_ports="22, 29400")
+    result = preflight(lab, "--forks", "1", preflight_port=29400)  # with one fork, h1 leads
+    assert result.not_good() == {host: "untested"}
+    assert (result.failures(host), result.failures()) == ([("setup.network", None)], [])
+
+
+@matrix
+def test_a_firewall_need_only_open_the_ports_that_were_set(new_lab):
+    lab = new_lab(3)
+    for name in lab.names:
+        lab.fabric.firewall(name, open_ports="22, 29400-29419")
+    result = preflight(lab, preflight_ports="29400-29419", preflight_tests="rail")
+    assert (result.code, result.not_good()) == (0, {})
+
+
+def test_a_link_that_drops_for_a_moment_is_bad(new_lab):
+    lab = new_lab(3)
+    run = start(lab)
+    run.wait_for("round 1")
+    lab.fabric.flap(["h2"], "rail1")
+    lab.fabric.flap(["h2"], "rail1")
+    result = run.finish()
+    assert result.not_good() == {"h2": "bad"}
+    assert ("rail.flapped", "rail1") in result.failures("h2")
+    assert "dropped 2 times" in result.said("h2")
+
+
+@matrix
+def test_links_that_drop_together_fail_their_rail(new_lab):
+    lab = new_lab(4)
+    run = start(lab)
+    run.wait_for("round 1")
+    lab.fabric.flap(["h1", "h4"], "rail1")
+    result = run.finish()
+    assert result.not_good() == {"h1": "suspect", "h4": "suspect"}
+    assert result.failures() == [("rail.failed", "rail1")]

@@ -72,6 +72,16 @@ class Fabric(Namespaces):
     def unplug(self, host, network):
         self.run(f"ip link set {host}-{network} down")
 
+    def flap(self, hosts, rail):
+        """Their links drop together, for a fifth of a second."""
+        down, up = ("".join(f"ip link set {host}-{rail} {state}\n" for host in hosts) for state in ("down", "up"))
+        self.run(f"{down}sleep 0.2\n{up}")
+
+    def firewall(self, host, *, open_ports="22"):
+        """On the way in to its management NIC, as ufw does: replies to its own connections pass."""
+        port, new = f'oifname "{host}-mgmt"', "tcp flags & (syn | ack) == syn"
+        self._drop(f"{port} {new} tcp dport != {{ {open_ports} }}")
+
     def add_leaf(self, name, hosts, *, uplink_share=1.0):
         """Move these hosts' rails behind a switch of their own."""
         script = ""

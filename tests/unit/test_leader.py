@@ -23,7 +23,7 @@ def test_a_replay_is_dropped_even_with_the_same_secret():
             Leader(brief, Settings(tests=("rail",)), secret="same", host="h1", record=record)
             for record in (lambda _: None, events.append)
         )
-        reader, writer = await asyncio.open_connection("127.0.0.1", await earlier.listen("127.0.0.1", 0))
+        reader, writer = await asyncio.open_connection("127.0.0.1", await earlier.listen("127.0.0.1", ()))
         taped, write = [], writer.write
         writer.write = lambda data: (taped.append(data), write(data))
         channel = Channel(reader, writer, leader=False, timeout_s=60)
@@ -32,7 +32,7 @@ def test_a_replay_is_dropped_even_with_the_same_secret():
         assert await channel.receive() == {"kind": "welcome"}
         channel.close()
 
-        port = await later.listen("127.0.0.1", 0)
+        port = await later.listen("127.0.0.1", ())
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         writer.writelines(taped)
         assert b"welcome" not in await reader.read()

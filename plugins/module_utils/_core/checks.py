@@ -79,7 +79,8 @@ CHECKS = {
         "Mend the cause above, and test again."),
     "setup.network": Check(
         "fail", "untested", "Runners cannot reach each other over the management network.",
-        "Allow TCP between the hosts, or set preflight_management_interface to a network that they share."),
+        "Allow TCP between the hosts, on preflight_ports if it is set, or set preflight_management_interface to a "
+        "network that they share."),
     "setup.rails": Check(
         "fail", "untested", "A rail exists on no host, or cannot carry the test's traffic.",
         "Set preflight_rails to NICs that these hosts have and that can carry traffic.", shared=True),
@@ -115,6 +116,9 @@ CHECKS = {
     "rail.down": Check(
         "fail", "bad", "A rail's port is not up, or an interface has no address.",
         "Check the cable, the switch port and the interface's configuration.", skippable=True),
+    "rail.flapped": _bad(
+        "A rail's link dropped during the run, and not together with other hosts' links.",
+        "Clean or replace the cable and transceiver, check the switch port, then test this host again."),
     "rail.uneven": Check(
         "warn", None, "Some ports that look like rails are not tested: the group lacks them, or all are down.",
         "If these ports are rails, name them in preflight_rails so that the other hosts are held to them.",
@@ -309,7 +313,7 @@ CHECKS = {
         "fail", "suspect", "Traffic meant for a NIC left by another one, so the NIC is unproven.",
         "Give each rail its own subnet, or add source-based routes.", shared=True),
     "rail.failed": Check(
-        "fail", "suspect", "A whole rail is down, dead or far below its rate.",
+        "fail", "suspect", "A whole rail is down, dead or far below its rate, or its links drop together.",
         "Check this rail's switches and their configuration before any host.", shared=True),
     "rail.below_rate": Check(
         "warn", None, "A whole rail is somewhat below its rate, or only a send between two GPUs is.",
@@ -325,7 +329,7 @@ CHECKS = {
         "fail", "suspect", "The path between healthy NICs is broken or slow.",
         "Check the switches, uplinks and routes between these hosts.", shared=True),
     "switch.failed": Check(
-        "fail", "suspect", "Traffic through one switch is slow or lost.",
+        "fail", "suspect", "Traffic through one switch is slow or lost, or its links drop together.",
         "Check this switch's uplinks and error counters before any host.", shared=True),
     "worker.failed": Check(
         "fail", "bad", "Workers crash, or cannot open their device, whenever this host takes part.",

@@ -98,6 +98,7 @@ class Interface(TypedDict):
     mtu: int | None
     rate_gbps: float | None
     addresses: list[str]
+    carrier_changes: int | None
     pci: str | None
     pci_path: list[str]
 
@@ -207,6 +208,11 @@ class NcclLog(TypedDict, total=False):
     rail_channels: int | None
 
 
+class LinkDrops(TypedDict):
+    count: int  # since the inspection
+    times_s: list[float | None]  # of the first few, by the host's clock; None before its runner started
+
+
 class Afterwards(TypedDict, total=False):
     """What a host reads once the traffic has ended."""
 
@@ -215,3 +221,4 @@ class Afterwards(TypedDict, total=False):
     not_run: list[NotRun]
     nccl: NcclLog
     failed_trials: int
+    link_drops: dict[str, LinkDrops]  # by interface

@@ -36,6 +36,7 @@ class Hardware:
     gid_indexes: Mapping[str, int | None]  # by rail, on RoCE
     counted_ports: tuple[str, ...]  # as device:port
     kernel_log_since_s: float | None
+    carrier_changes: Mapping[str, int] = field(default_factory=dict)  # of the rails' interfaces, when inspected
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
@@ -20,6 +21,7 @@ from .text import MIB
 PREFIX = "preflight_"
 EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
 MAX_SIZE_MB = 16384
+_FEWEST_PORTS = 10  # one for each of eight rails, the runner's and the leader's
 _MOST_IN_AN_ALLTOALL = 16  # hosts; every rank connects to every other, which can use up the ports
 _TO_PROVE_ROUTES = Sizes(gpus_mb=(8,), cpus_mb=(0.125,))
 PHASES = ("device", "init", "small message", "large message", "groups", "first operation", "measure")
@@ -35,6 +37,18 @@ def _size_mb(value: Any) -> float:
     if read.number(value) > MAX_SIZE_MB:
         raise PreflightError(f"sizes are in MiB, and at most {MAX_SIZE_MB}; {value} is too large.")
     return read.number(value)
+
+
+def _port_range(value: Any) -> tuple[int, ...]:
+    ends = value if isinstance(value, (list, tuple)) else re.split(r"\s*[-:]\s*|\s+", read.text(value))
+    if len(ends) != 2:
+        raise PreflightError(f"expected the first and the last port, such as 29400-29499, not {value!r}.")
+    first, last = map(read.whole(1024, 65535), ends)
+    if last - first + 1 < _FEWEST_PORTS:
+        raise PreflightError(
+            f"{first}-{last} holds fewer than {_FEWEST_PORTS} ports, and the rails are tested at once."
+        )
+    return first, last
 
 
 def _skippable(value: Any) -> str:
@@ -83,7 +97,10 @@ class RunSettings:
         "`net_name` and `blocking`, for every communicator.")
     # The cluster
     port: int = _setting(
-        read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one.", 0)
+        read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one of `preflight_ports`.", 0)
+    ports: tuple[int, ...] = _setting(
+        _port_range, "raw", f"The TCP ports on which we listen, such as `29400-29499`; at least {_FEWEST_PORTS}. "
+        "NCCL and gloo take theirs from the kernel's `ip_local_port_range`. Unset: any.", ())
     # Results
     report_dir: str = _setting(
         read.text, "str", "Where reports go on the controller.", "reports")
@@ -137,6 +154,10 @@ class RunSettings:
     measure_timeout_s: float | None = _setting(
         read.number, "float", "For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.")
     # fmt: on
+
+    @property
+    def leader_ports(self) -> tuple[int, ...]:
+        return (self.port,) if self.port else self.ports
 
     @property
     def chosen_tests(self) -> tuple[str, ...]:
@@ -256,7 +277,8 @@ class Settings(RunSettings):
         "inventory sets it.")
     # The cluster
     group: str | None = _setting(
-        read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer.")
+        read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer, and apart "
+        "where another NIC model links at another rate.")
     switch: str | None = _setting(
         read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts.")
     rails: tuple[str, ...] = _setting(

@@ -37,6 +37,7 @@ def read_interfaces(root: Path) -> list[Interface]:
                 mtu=sysfs.integer(entry / "mtu"),
                 rate_gbps=speed_mbps / 1000 if speed_mbps > 0 else None,
                 addresses=_ipv4(entry.name) + [str(ipaddress.IPv6Address(int(digits, 16))) for digits in routable],
+                carrier_changes=carrier_changes(root, entry.name),
                 pci=pci_path[-1] if pci_path else None,
                 pci_path=pci_path,
             )
@@ -92,3 +93,7 @@ def find_management(
 
 def bytes_sent(root: Path, name: str) -> int | None:
     return sysfs.integer(root / "sys/class/net" / name / "statistics/tx_bytes")
+
+
+def carrier_changes(root: Path, name: str) -> int | None:
+    return sysfs.integer(root / "sys/class/net" / name / "carrier_changes")

@@ -21,6 +21,8 @@ def leader_brief(journal: Journal, name: str) -> Brief:
 def hardware_of(facts: Facts, member: Member) -> Hardware:
     ports = {rail.label: port for rail in member.rails if (port := port_of(facts, rail))}
     counted = [port for port in ports_of(facts, member.rails) if port["counters"]]
+    links = {port["netdev"] for port in ports_of(facts, member.rails)} | {rail.netdev for rail in member.rails}
+    changes = {item["name"]: item.get("carrier_changes") for item in facts["interfaces"] if item["name"] in links}
     return Hardware(
         address=facts["management"]["address"] if facts["management"] else "127.0.0.1",
         gpus=tuple(facts["gpus"]),
@@ -28,6 +30,7 @@ def hardware_of(facts: Facts, member: Member) -> Hardware:
         gid_indexes={label: routable_gid(port) for label, port in ports.items() if port["link_layer"] == "Ethernet"},
         counted_ports=tuple(f"{port['device']}:{port['port']}" for port in counted),
         kernel_log_since_s=None if facts["kernel_log"] is None else facts["system"]["uptime_s"],
+        carrier_changes={name: count for name, count in changes.items() if count is not None},
     )
 
 

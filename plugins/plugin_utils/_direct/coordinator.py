@@ -76,7 +76,7 @@ class Coordinator:
             brief, record = leader_brief(journal, group), partial(self._record, journal, group)
             leader = Leader(brief, self._settings, secret=self._secret, host=self._place.host, record=record)
             leader.may_be_cut_off = self._place.host in brief.expected or len(journal.group_names.take()) == 1
-            self._leaders[group], ports[group] = leader, await leader.listen(self._address, 0)
+            self._leaders[group], ports[group] = leader, await leader.listen(self._address, self._settings.ports)
         await asyncio.gather(*(self._prepare(journal, name, ports) for name in self.agents.by_host))
         for leader in self._leaders.values():
             leader.all_launched = True

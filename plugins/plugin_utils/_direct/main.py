@@ -107,7 +107,7 @@ class _Launch:
         listen_on = "" if rendezvous.known else address
         need_files(2 * self._place.tasks // self._place.local_tasks)
         coordinator = Coordinator(self._place, self._values, secret=rendezvous.secret, address=listen_on)
-        server, port = await listen(coordinator.agents.welcome, listen_on, rendezvous.port)
+        server, port = await listen(coordinator.agents.welcome, listen_on, rendezvous.ports)
         if not rendezvous.announce(address, port):
             server.close()
             return None

@@ -36,8 +36,10 @@ class Rendezvous:
         self._path = self.folder / f".meeting-{place.key}"
         self.secret = secret or secrets.token_hex(32)
         first = (place.leader_address or next(iter(place.hosts()), None)) if secret else None
-        self.port = settings.port or (_PORTS[int(place.key, 16) % len(_PORTS)] if first else 0)
-        self.known = Note(first, first, self.port, self.secret) if first else None
+        allowed = range(settings.ports[0], settings.ports[-1] + 1) if settings.ports else _PORTS
+        agreed = settings.port or allowed[int(place.key, 16) % len(allowed)]
+        self.ports = (agreed,) if first else settings.leader_ports
+        self.known = Note(first, first, agreed, self.secret) if first else None
         self.has_deputies = place.started_by == "srun" and not first
 
     def announce(self, address: str, port: int) -> bool:

@@ -40,7 +40,11 @@ argument_specs:
       preflight_port:
         type: int
         default: 0
-        description: The leader's TCP port; 0 takes any free one.
+        description: The leader's TCP port; 0 takes any free one of C(preflight_ports).
+      preflight_ports:
+        type: raw
+        description: 'The TCP ports on which we listen, such as C(29400-29499); at least 10. NCCL and gloo take
+          theirs from the kernel''s C(ip_local_port_range). Unset: any.'
       preflight_report_dir:
         type: str
         default: reports
@@ -147,7 +151,8 @@ argument_specs:
           sets it.
       preflight_group:
         type: str
-        description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer.'
+        description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer, and apart where another
+          NIC model links at another rate.'
       preflight_switch:
         type: str
         description: The host's leaf switch, so that a slow switch is told from slow hosts.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ....module_utils._core.facts import Facts
 from ....module_utils._core.rails import port_of
 from ....module_utils._core.records import Rail
+from ....module_utils._core.text import figure
 from ..votes import most_common
 
 
@@ -17,8 +18,55 @@ class _Hardware(NamedTuple):
     fabric: str
 
 
+class _Build(NamedTuple):
+    """What the hosts with one model of rail NIC have."""
+
+    model: str
+    hosts: list[str]
+    rails: int
+    rate_gbps: float  # the best that any of them links at
+    ports: Counter[str]  # by model, on a usual host; rails or not, and up or not
+
+
 def group_by_hardware(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]) -> dict[str, str]:
     """Each host's group name."""
+    members = defaultdict(list)
+    for host, group in _by_gpu_and_fabric(facts, rails).items():
+        members[group].append(host)
+    names = {}
+    for group, hosts in members.items():
+        main, *others = _builds(hosts, facts, rails)
+        names.update(dict.fromkeys(main.hosts, group))
+        for build in others:
+            is_apart = build.rate_gbps != main.rate_gbps and not _is_a_remnant(build, main)
+            names.update(dict.fromkeys(build.hosts, f"{group}-{figure(build.rate_gbps)}g" if is_apart else group))
+    return names
+
+
+def _builds(hosts: list[str], facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]) -> list[_Build]:
+    """The most common first."""
+    by_model = defaultdict(list)
+    for host in hosts:
+        ports = filter(None, (port_of(facts[host], rail) for rail in rails[host]))
+        by_model[most_common([port["device_id"] or "" for port in ports] or [""])].append(host)
+    builds = []
+    for model, own in by_model.items():
+        count = most_common(len(rails[host]) for host in own)
+        usual = next(host for host in own if len(rails[host]) == count)
+        rate_gbps = max((rail.rate_gbps or 0 for host in own for rail in rails[host]), default=0)
+        models = Counter(port["device_id"] or "" for port in facts[usual]["rdma"])
+        builds.append(_Build(model, own, count, rate_gbps, models))
+    return sorted(builds, key=lambda build: (len(build.hosts), build.rate_gbps), reverse=True)
+
+
+def _is_a_remnant(build: _Build, other: _Build) -> bool:
+    """Whether one of the two may be the other with its rails down or gone, so that front-end ports pose as rails."""
+    if not build.model or not other.model or 2 * build.rails <= other.rails:
+        return True
+    return other.ports[build.model] >= build.rails or build.ports[other.model] >= other.rails
+
+
+def _by_gpu_and_fabric(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]) -> dict[str, str]:
     kinds = defaultdict(list)
     for host in facts:
         kinds[_hardware(facts[host], rails[host])].append(host)

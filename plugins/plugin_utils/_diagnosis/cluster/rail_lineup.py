@@ -28,6 +28,8 @@ def line_up(facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]], nam
     """Give every host of a group the same rails under the same labels; what a host lacks is marked absent."""
     everyones = list(rails.values())
     slots = max(_usual_slots(everyones), _shared_slots(everyones), key=len)
+    if not named:
+        slots = _rails_that_most_have_lost(slots, facts, rails) or _with_rails_of_a_minority(slots, facts, rails)
     hosts_with_rdma = sum(1 for own in everyones if any(nic.device for nic in own))
     rdma = 2 * hosts_with_rdma >= len(rails)
     result = {}
@@ -74,6 +76,51 @@ def _shared_slots(hosts: Sequence[Sequence[Rail]]) -> list[_Slot]:
     return slots if is_one_kind and labels_differ else []
 
 
+def _rails_that_most_have_lost(
+    slots: list[_Slot], facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]
+) -> list[_Slot]:
+    """Where most hosts' rails are all down, their front-end ports pose as rails. The others show the true ones."""
+    places = {slot.pci for slot in slots}
+    for host, own in rails.items():
+        if not own or not all(nic.device and nic.pci and nic.pci not in places for nic in own):
+            continue
+        has_those_ports_too = places <= {nic.pci for nic in every_nic(facts[host]) if nic.up}
+        if has_those_ports_too and 2 * sum(_has_down(facts[other], own) for other in rails) > len(rails):
+            return [_Slot(nic.name, nic.pci or "") for nic in own]
+    return []
+
+
+def _has_down(facts: Facts, nics: Sequence[Rail]) -> bool:
+    return {nic.pci for nic in nics} <= {port["pci"] for port in facts["rdma"] if port["state"] != "ACTIVE"}
+
+
+def _with_rails_of_a_minority(
+    slots: list[_Slot], facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]
+) -> list[_Slot]:
+    """A majority can be broken. What a few hosts have as a rail, most may have as a slow or dead port."""
+    places, labels = {slot.pci for slot in slots}, set(dict(slots))
+    further = defaultdict(list)
+    for host, own in rails.items():
+        for nic in own if len(own) > len(slots) else ():
+            if nic.device and nic.pci and nic.pci not in places and nic.name not in labels:
+                further[_Slot(nic.name, nic.pci), model_of(facts[host], nic)].append(host)
+    if not further:
+        return slots
+    gpus = most_common(len(each["gpus"]) for host, each in facts.items() if host in rails)
+    gives_each_gpu_one = len(slots) < gpus == len(slots) + len(further) and 2 * len(slots) > gpus
+    nics = {host: every_nic(facts[host]) for host in rails}
+    added = []
+    for (slot, model), holders in further.items():
+        there = [
+            nic for host in rails for nic in nics[host] if nic.pci == slot.pci and model_of(facts[host], nic) == model
+        ]
+        # A port that most hosts leave uncabled, or that only one has at full rate, may be a spare.
+        is_in_use = len(holders) > 1 and 2 * sum(nic.up for nic in there) > len(rails)
+        if is_in_use or (gives_each_gpu_one and 2 * len(there) > len(rails)):
+            added.append(slot)
+    return sorted([*slots, *added], key=lambda slot: slot.pci) if added else slots
+
+
 def _candidates(nics: Sequence[Rail], *, rdma: bool) -> list[Rail]:
     """A NIC whose RDMA driver is gone still has its interface, which is no stand-in for it."""
     return [nic for nic in nics if nic.device or not rdma]
@@ -86,7 +133,7 @@ def _match(facts: Facts, discovered: Sequence[Rail], slots: Sequence[_Slot], *, 
     matches = _then_by_name(_by_address(nics, slots), nics, slots)
     found = [nic for nic in matches if nic]
     holds_a_rail_of_its_own = not {nic.name for nic in own}.isdisjoint(nic.name for nic in found)
-    if len(found) == len(slots) and holds_a_rail_of_its_own:
+    if len(found) == len(slots) and (holds_a_rail_of_its_own or _are_its_lost_rails(facts, found, own)):
         return found
     # A host with other names and addresses goes by position.
     if len(own) == len(slots):
@@ -97,6 +144,12 @@ def _match(facts: Facts, discovered: Sequence[Rail], slots: Sequence[_Slot], *, 
     if len(of_its_models) == len(slots) and 2 * len(found) <= len(slots):
         return of_its_models
     return _with_gaps_filled(matches, own, slots)
+
+
+def _are_its_lost_rails(facts: Facts, found: Sequence[Rail], own: Sequence[Rail]) -> bool:
+    """They are all down, and what it took for rails are ports of another model."""
+    models = {model_of(facts, nic) for nic in own}
+    return all(nic.device and not nic.up and model_of(facts, nic) not in models for nic in found)
 
 
 def _by_address(nics: Sequence[Rail], slots: Sequence[_Slot]) -> _Matches:

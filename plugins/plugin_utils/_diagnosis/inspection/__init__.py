@@ -13,7 +13,7 @@ from ....module_utils._core.rails import every_nic
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import natural
 from ....module_utils._core.vendors.known import QOS_PROBES
-from . import counters, drift, environment, expected, gpus, kernel, nccl_logs, nics, rules, system
+from . import counters, drift, environment, expected, gpus, kernel, link_drops, nccl_logs, nics, rules, system
 from .subject import Inspected, Peers
 from .waivers import excused
 
@@ -47,8 +47,16 @@ def inspect_group(hosts: Sequence[Inspected]) -> list[Finding]:
 
 def inspect_afterwards(hosts: Sequence[Inspected]) -> list[Finding]:
     """What the hosts read during and after the traffic."""
-    checks = (counters.growth_in_the_run, kernel.incidents_in_the_run, drift.torch, *nccl_logs.INSPECTIONS)
-    return _merged(_excuse(hosts, (item for check in checks for item in check(hosts))))
+    found, dropped_by_the_switch = link_drops.in_the_run(hosts)
+    # Losing a link raises its error counters too.
+    found += (
+        item
+        for item in counters.growth_in_the_run(hosts)
+        if (item.hosts[0], item.component) not in dropped_by_the_switch
+    )
+    for check in (kernel.incidents_in_the_run, drift.torch, *nccl_logs.INSPECTIONS):
+        found += check(hosts)
+    return _merged(_excuse(hosts, found))
 
 
 def _excuse(hosts: Peers, findings: Iterable[Finding]) -> list[Finding]:

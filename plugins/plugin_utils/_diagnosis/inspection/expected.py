@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import Gpu
-from ....module_utils._core.rails import every_nic
+from ....module_utils._core.rails import every_nic, model_of
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, figure, listing
 from ..votes import most_common
@@ -56,7 +56,9 @@ def gpu_model(host: Inspected) -> Iterator[Finding]:
 def rail_count(host: Inspected) -> Iterator[Finding]:
     working, wanted = [rail.name for rail in host.rails if rail.up], host.settings.expect.get("rails", 0)
     if len(working) < wanted:
-        down = [nic.name for nic in every_nic(host.facts) if nic.device and not nic.up]
+        models = {model_of(host.facts, rail) for rail, __ in host.ports}
+        ports = [nic for nic in every_nic(host.facts) if nic.device and not nic.up]
+        down = [nic.name for nic in ports if not models or model_of(host.facts, nic) in models]
         message = f"It has {counted(len(working), 'working rail')} ({listing(working) or 'none'}); "
         message += f"preflight_expect says {wanted}." + (f" Down: {listing(down)}." if down else "")
         yield finding("expect.rails", host.name, message, down[0] if len(down) == 1 else "rails")

@@ -23,7 +23,7 @@ def startup_findings(startups: Mapping[str, Startup]) -> list[Finding]:
         # GPUs that fail on every host of a group point to the driver or the torch build, not to hardware.
         return [finding("setup.python", host, item.message, item.component) for host, item in unfit.items()]
     fit = {host: startup for host, startup in startups.items() if host not in unfit}
-    return [*unfit.values(), *_with_another_nccl(fit)]
+    return [*unfit.values(), *_with_another_nccl(fit), *_behind_a_firewall(fit)]
 
 
 def own_trouble(host: str, startup: Startup) -> Finding | None:
@@ -93,3 +93,9 @@ def _with_another_nccl(startups: Mapping[str, Startup]) -> Iterator[Finding]:
     if usual:
         for host in odd:
             yield finding("drift.nccl", host, f"Its torch loads NCCL {versions[host]}; its peers load {usual}.", "NCCL")
+
+
+def _behind_a_firewall(startups: Mapping[str, Startup]) -> Iterator[Finding]:
+    for host, startup in startups.items():
+        if startup.unreached:
+            yield finding("setup.network", host, f"On the management network, {startup.unreached}.")

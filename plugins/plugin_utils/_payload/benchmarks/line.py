@@ -28,6 +28,7 @@ class Order:
     ranks_by_host: tuple[int, ...]
     address: str  # on which rank 0 waits for the others
     options: Json
+    ports: tuple[int, ...] = ()  # the first and the last that it may wait on
 
 
 class Line:

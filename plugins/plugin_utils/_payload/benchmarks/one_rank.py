@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import socket
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ import torch.distributed as dist
 from ....module_utils._core.records import Json
 from ....module_utils._core.suite import SPECS
 from ....module_utils._node.affinity import bind_near
+from ....module_utils._node.ports import listening_socket
 from . import devices
 from .devices import NEVER
 from .harness import ELEMENT_BYTES, Rank, measure_collective, verify
@@ -36,7 +36,7 @@ def run(order: Order, line: Line) -> list[Json]:
     device = devices.open_device(order.device)
     rank = Rank(order.rank, sum(order.ranks_by_host), device, line, order.ranks_by_host, order.options)
     together = SPECS[order.test].makes_communicator
-    store = _host_store(order.address, rank.size) if together and rank.rank == 0 else None
+    store = _host_store(order.address, order.ports, rank.size) if together and rank.rank == 0 else None
     line.send(store_port=store.port if store else None)
     first_rank = line.receive()
     if together:
@@ -77,10 +77,9 @@ def _connect(rank: Rank, store: dist.TCPStore) -> None:
         verify(ones, torch.full_like(ones, rank.size))
 
 
-def _host_store(address: str, ranks: int) -> dist.TCPStore:
+def _host_store(address: str, ports: Sequence[int], ranks: int) -> dist.TCPStore:
     # Given no socket, the store would listen on every address.
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    listener = socket.create_server((address, 0), family=family, backlog=max(128, ranks))
+    listener = listening_socket(address, ports, backlog=max(128, ranks))
     port = listener.getsockname()[1]
     store = partial(dist.TCPStore, address, port, ranks, True, NEVER, False, master_listen_fd=listener.detach())
     try:

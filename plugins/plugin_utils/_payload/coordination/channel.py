@@ -10,11 +10,11 @@ import asyncio
 import hmac
 import json
 import os
-import socket
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Any, Callable
 
 from ....module_utils._core.records import Json
+from ....module_utils._node.ports import listening_socket
 
 MOST_BYTES = 4 * 1024 * 1024
 _MOST_BYTES_FROM_A_STRANGER = 4096
@@ -27,12 +27,9 @@ class ChannelClosedError(Exception):
 
 
 async def listen(
-    welcome: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]], address: str, port: int
+    welcome: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]], address: str, ports: Sequence[int]
 ) -> tuple[asyncio.AbstractServer, int]:
-    """An empty address stands for all of this host's, and port 0 for any free one."""
-    both = not address and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in address else socket.AF_INET
-    listener = socket.create_server((address, port), family=family, dualstack_ipv6=both)
+    listener = listening_socket(address, ports)
     return await asyncio.start_server(welcome, sock=listener, backlog=4096), listener.getsockname()[1]
 
 

@@ -16,6 +16,7 @@ from ..._diagnosis.search.planner import Investigation
 from ..._diagnosis.search.rounds import chains
 from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
+from .reachability import find_unreached
 from .roster import Record, Roster
 from .trial_control import conduct
 
@@ -33,13 +34,15 @@ class Leader:
         self._numbers = itertools.count()
         self._dropped: set[str] = set()
 
-    async def listen(self, address: str, port: int) -> int:
-        return (await listen(self._roster.welcome, address, port))[1]
+    async def listen(self, address: str, ports: Sequence[int]) -> int:
+        return (await listen(self._roster.welcome, address, ports))[1]
 
     async def lead(self) -> None:
         roster = self._roster
         while roster.starting() or not (self.all_launched or roster.joined.keys() == roster.expected):
             await asyncio.sleep(0.05)
+        self._leave_out_unfit()
+        await find_unreached(roster, next(self._numbers))
         self._leave_out_unfit()
         number = max((item.round for item in self._measurements), default=0)
         while not self._is_cut_off():
@@ -75,7 +78,8 @@ class Leader:
         for item in startup_findings(self._roster.startups):
             (host,) = item.hosts
             self._roster.ready.discard(host)
-            self._drop("left_out", host, item.check)
+            if host not in self._dropped:
+                self._drop("left_out", host, item.check)
 
     def _tell_of_lost(self) -> None:
         for host in self._roster.lost.keys() - self._dropped:

@@ -18,6 +18,7 @@ class Roster:
         self.expected = set(expected)
         self.joined: dict[str, Channel] = {}
         self.startups: dict[str, Startup] = {}
+        self.listening: dict[str, tuple[str, int]] = {}  # where each takes calls, if any test crosses hosts
         self.ready: set[str] = set()  # started, and since then neither lost nor left out
         self.lost: dict[str, str] = {}  # with the reason
         self.inboxes: dict[int, asyncio.Queue[tuple[str, Json]]] = {}  # by trial
@@ -26,6 +27,10 @@ class Roster:
 
     def starting(self) -> set[str]:
         return self.joined.keys() - self.startups.keys() - self.lost.keys()
+
+    def note_startup(self, host: str, startup: Startup) -> None:
+        self.startups[host] = startup
+        self._record({"event": "started", "host": host, "startup": vars(startup)})
 
     def open_inbox(self, number: int, hosts: Collection[str]) -> asyncio.Queue[tuple[str, Json]]:
         inbox = self.inboxes[number] = asyncio.Queue()
@@ -57,7 +62,8 @@ class Roster:
     def _hear(self, host: str, message: Json) -> None:
         if message["kind"] == "started":
             self.ready.add(host)
-            self.startups[host] = from_json(Startup, message["startup"])
-            self._record({"event": "started", "host": host, "startup": message["startup"]})
+            self.note_startup(host, from_json(Startup, message["startup"]))
+            if message.get("listening"):
+                self.listening[host] = tuple(message["listening"])
         elif message["number"] in self.inboxes:
             self.inboxes[message["number"]].put_nowait((host, message))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from ....module_utils._core.records import Json, Rail
 from ....module_utils._core.suite import bandwidths
 from ....module_utils._core.text import bit_rate, last_lines
 from ....module_utils._node.affinity import bind_near
+from ....module_utils._node.ports import listening_socket
 from ....module_utils._node.process import die_with_parent
 from ....module_utils._node.tcp import is_listening
 from ....module_utils._node.tools import Tools
@@ -28,7 +29,8 @@ _MESSAGE_BYTES = 65536  # perftest's own default
 class RailPerftest:
     """All the NICs of a rail at once, as its GPU uses them. Most rails have one."""
 
-    def __init__(self, rail: Rail, job: Job, timeout_s: float) -> None:
+    def __init__(self, rail: Rail, job: Job, timeout_s: float, ports: Sequence[int]) -> None:
+        self._ports = ports
         self._nics = {
             device: Perftest(
                 partial(
@@ -46,7 +48,7 @@ class RailPerftest:
         }
 
     async def serve(self) -> list[int]:
-        return [await nic.serve() for nic in self._nics.values()]
+        return [await nic.serve(self._ports) for nic in self._nics.values()]
 
     async def measure(self, position: int, address: str, ports: list[int]) -> list[Json]:
         writing = (nic.measure(position, address, port) for nic, port in zip(self._nics.values(), ports))
@@ -68,9 +70,9 @@ class Perftest:
         self._arguments, self._pci, self._timeout_s = arguments, pci, timeout_s
         self._processes: list[asyncio.subprocess.Process] = []
 
-    async def serve(self) -> int:
+    async def serve(self, ports: Sequence[int] = ()) -> int:
         """Returns the TCP port on which the two ends meet."""
-        with socket.create_server(("127.0.0.1", 0)) as free:
+        with listening_socket("", ports) as free:
             port: int = free.getsockname()[1]
         server = await self._start(*self._arguments(tcp_port=port))
         for __ in range(int(self._timeout_s / 0.05)):

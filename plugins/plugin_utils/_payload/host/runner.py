@@ -8,16 +8,20 @@ import os
 import signal
 import sys
 import traceback
+from contextlib import ExitStack
 from typing import NoReturn
 
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.job import Job
 from ....module_utils._core.records import Startup
 from ....module_utils._core.settings import Settings, whole_settings
+from ....module_utils._core.spec import Kind
 from ....module_utils._node.launch import answer, failed_step
+from ....module_utils._node.ports import listening_socket
 from ....module_utils._node.process import need_files
 from ..coordination.channel import Channel, ChannelClosedError, connect
 from .fork_server import ForkServer
+from .link_watch import LinkWatch
 from .pool import Pool
 from .startup import look_around
 from .trials import HostTrials
@@ -51,7 +55,7 @@ async def _serve(job: Job, settings: Settings, pool: Pool, answer_fd: int) -> No
     address, port = job.leader_at or (job.hardware.address, settings.port)
     try:
         need_files(len(job.lead.expected) if job.lead else 0)
-        port = await leader.listen(address, port) if leader else port
+        port = await leader.listen(address, settings.leader_ports) if leader else port
         hello = {"host": job.member.name}
         channel = await connect(address, port, job.secret, hello, timeout_s=settings.host_timeout_s)
     except PreflightError as error:
@@ -69,16 +73,23 @@ async def _serve(job: Job, settings: Settings, pool: Pool, answer_fd: int) -> No
 
 async def _follow(job: Job, settings: Settings, pool: Pool, channel: Channel) -> None:
     """Until the leader is gone, which is also how it says that all is done."""
+    closing = ExitStack()
+    closing.callback(channel.close)
 
     async def start() -> HostTrials:
+        links, listening = LinkWatch(job.hardware.carrier_changes), None
         try:
+            if any(spec.kind is not Kind.DEVICE for spec in settings.specs):
+                # The kernel completes a connection by itself, which is all that a caller asks.
+                listener = closing.enter_context(listening_socket(job.hardware.address, settings.ports))
+                listening = listener.getsockname()[:2]
             found = await look_around(job, settings, pool)
         except Exception as error:  # the leader must hear of it, or it would wait for ever
             found = Startup(crash=repr(error))
         if not found.gpu_errors:
             await pool.keep_spares(range(len(found.gpus_seen)))
-        channel.send("started", startup=vars(found))
-        return HostTrials(job, settings, pool, channel, found.torch)
+        channel.send("started", startup=vars(found), listening=listening)
+        return HostTrials(job, settings, pool, channel, found.torch, links)
 
     starting = asyncio.create_task(start())
     try:
@@ -88,4 +99,4 @@ async def _follow(job: Job, settings: Settings, pool: Pool, channel: Channel) ->
     except ChannelClosedError:
         starting.cancel()
     finally:
-        channel.close()
+        closing.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import os
 from contextlib import closing
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.suite import SPECS
 from ..benchmarks.line import Order
 from ..coordination.channel import Channel
+from .link_watch import LinkWatch
 from .local_ranks import LocalRanks
 from .perftest import RailPerftest
 from .pool import Pool, Worker, WorkerError
@@ -29,11 +31,26 @@ class _Endpoint(NamedTuple):
     ports: list[int]  # one for each process that waits there
 
 
+async def _why_unreachable(address: str, port: int, timeout_s: float) -> str | None:
+    try:
+        __, writer = await asyncio.wait_for(
+            asyncio.open_connection(str(ipaddress.ip_address(address)), port), timeout_s
+        )
+    except asyncio.TimeoutError:
+        return f"no answer in {timeout_s:g} s"
+    except OSError as error:
+        return os.strerror(error.errno) if error.errno else str(error)
+    writer.close()
+    return None
+
+
 class HostTrials:
-    def __init__(self, job: Job, settings: Settings, pool: Pool, channel: Channel, torch: Torch | None) -> None:
+    def __init__(
+        self, job: Job, settings: Settings, pool: Pool, channel: Channel, torch: Torch | None, links: LinkWatch
+    ) -> None:
         self._job, self._settings, self._pool, self._channel, self._torch = job, settings, pool, channel, torch
         self._gpus = torch["gpus"] if torch else []
-        self._member = job.member
+        self._member, self._links = job.member, links
         self._evidence = TrafficEvidence(job)
         self._endpoints: dict[int, asyncio.Future[list[_Endpoint]]] = {}
         self._verdicts: dict[int, asyncio.Future[bool]] = {}
@@ -47,6 +64,8 @@ class HostTrials:
             self._tasks[number] = asyncio.create_task(self._take_part(number, message))
         elif message["kind"] == "wrap_up":
             self._tasks[number] = asyncio.create_task(self._wrap_up(number))
+        elif message["kind"] == "call":
+            self._tasks[number] = asyncio.create_task(self._call(number, message["endpoints"]))
         elif message["kind"] == "go":
             endpoints = [
                 _Endpoint(str(ipaddress.ip_address(address)), [int(port or 0) for port in ports])
@@ -60,10 +79,16 @@ class HostTrials:
             self._tasks[number].cancel()
             self._channel.send("ended", number=number)
 
+    async def _call(self, number: int, endpoints: list[tuple[str, int]]) -> None:
+        timeout_s = self._settings.host_timeout_s / 2
+        errors = await asyncio.gather(*(_why_unreachable(address, port, timeout_s) for address, port in endpoints))
+        self._channel.send("called", number=number, errors=errors)
+
     async def _wrap_up(self, number: int) -> None:
         after = None
         try:
             after = await asyncio.to_thread(self._evidence.after, self._settings.probe_timeout_s)
+            after["link_drops"] = self._links.finish()
         finally:
             self._channel.send("after", number=number, after=after)
 
@@ -95,7 +120,7 @@ class HostTrials:
     async def _perftest(self, number: int, trial: Trial) -> list[Json]:
         rail, position = self._member.rail(trial.rail or ""), trial.hosts.index(self._member.name)
         timeout_s = self._settings.transfer_timeout_s or _PERFTEST_TIMEOUT_S
-        with closing(RailPerftest(rail, self._job, timeout_s)) as perftest:
+        with closing(RailPerftest(rail, self._job, timeout_s, self._settings.ports)) as perftest:
             endpoints = await self._meet(number, *await perftest.serve())
             return await perftest.measure(position, *endpoints[1 - position])
 
@@ -157,6 +182,7 @@ class HostTrials:
                 rank=first_rank + local_rank,
                 ranks_by_host=tuple(ranks_by_host),
                 address=self._job.hardware.address,
+                ports=self._settings.ports,
                 options=self._options(spec, rail),
             )
             component = (gpu or "cpu") if spec.kind is Kind.DEVICE else None
