@@ -54,7 +54,7 @@ sanity: .venv/test
 	PATH="$(CURDIR)/$(BIN):$$PATH" tools/sanity
 
 accuracy: .venv/run
-	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy
+	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 rounds: .venv/run
 	PYTHONPATH=collections:tests $(BIN)/python -m benchmarks.rounds

@@ -56,6 +56,7 @@ def judging(hosts, folder):
         if not trials:
             break
         paused = time.monotonic()
+        fabric.begin_round(trials, group, switches)
         new = [item for trial in trials for item in fabric.measure(trial, number, group, switches)]
         started += time.monotonic() - paused
         journal.record("g", {"event": "measured", "measurements": [without_nones(item) for item in new]})

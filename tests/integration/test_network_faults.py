@@ -96,7 +96,7 @@ def test_a_slow_switch_is_named_and_its_hosts_are_suspect(new_lab):
     lab = new_lab(6)
     leaves = {"sa": ["h1", "h2"], "sb": ["h3", "h4"], "sc": ["h5", "h6"]}
     for name, hosts in leaves.items():
-        lab.fabric.add_leaf(name, hosts, uplink_share=0.5 if name == "sb" else 1)
+        lab.fabric.add_leaf(name, hosts, uplink_share=0.5 if name == "sb" else None)
     lab.write_inventory(**{host: {"preflight_switch": name} for name, hosts in leaves.items() for host in hosts})
     result = preflight(lab)
     assert result.code != 0

@@ -82,8 +82,17 @@ class Fabric(Namespaces):
         port, new = f'oifname "{host}-mgmt"', "tcp flags & (syn | ack) == syn"
         self._drop(f"{port} {new} tcp dport != {{ {open_ports} }}")
 
-    def add_leaf(self, name, hosts, *, uplink_share=1.0):
-        """Move these hosts' rails behind a switch of their own."""
+    def share_both_ways(self, host, rail):
+        """Its two directions get one NIC's rate together."""
+        port, both = f"{host}-{rail}", f"{host}-{rail}b"
+        redirect = f"u32 match u32 0 0 action mirred egress redirect dev {both}"
+        self.run(
+            f"ip link add {both} up type ifb\n{self._shape(both, self.mbit)}tc qdisc add dev {port} clsact\n"
+            + "".join(f"tc filter add dev {port} {way} {redirect}\n" for way in ("ingress", "egress"))
+        )
+
+    def add_leaf(self, name, hosts, *, uplink_share=None):
+        """Move these hosts' rails behind a switch of their own. Its uplink has so many times a NIC's rate."""
         script = ""
         for rail in RAILS:
             leaf = f"{name}-{rail}"
@@ -91,7 +100,7 @@ class Fabric(Namespaces):
             script += f"ip link add {leaf}u up master {leaf} type veth peer name {leaf}d\n"
             script += f"ip link set {leaf}d up master {rail}\n"
             script += "".join(f"ip link set {host}-{rail} master {leaf}\n" for host in hosts)
-            if uplink_share < 1:
+            if uplink_share:
                 script += self._shape(f"{leaf}u", self.mbit * uplink_share) + self._shape(
                     f"{leaf}d", self.mbit * uplink_share
                 )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -79,6 +80,13 @@ class Run:
             if text in line:
                 return
         raise AssertionError(f"The run never printed '{text}':\n{''.join(self._lines)}")
+
+    def rounds(self):
+        """The number of each, as it begins."""
+        for line in self.process.stdout:
+            self._lines.append(line)
+            if begun := re.search(r", round ([0-9]+):", line):
+                yield int(begun[1])
 
     def finish(self):
         try:

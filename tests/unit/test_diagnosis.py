@@ -46,7 +46,7 @@ def test_every_placement_of_up_to_three_bad_nics(hosts, rails, gpus):
             if hosts - len(faults) >= 2:
                 assert result.failures == sorted((KIND[share], "r0", host) for host, share in faults.items()), faults
                 assert result.not_good == dict.fromkeys(faults, "bad")
-            elif gpus and hosts == 4 and all(shares):  # the same figures as a whole rail at 70% gives
+            elif gpus and hosts == 4 and rails == 1 and all(shares):  # the same figures as a whole rail at 70% gives
                 assert [(item.check, item.component) for item in result.findings] == [("rail.below_rate", "r0")]
             elif rails > 1:  # with one rail and no healthy pair, there is nothing to compare with
                 assert faults.keys() <= result.not_good.keys(), faults

@@ -25,12 +25,12 @@ class Scaled(Fabric):
         factor = self._factors.get(trial.test, 1)
         factor = factor(len(trial.hosts)) if callable(factor) else factor
         records = super().measure(trial, *arguments)
-        return [replace(item, busbw_gb_per_s=item.busbw_gb_per_s and item.busbw_gb_per_s * factor) for item in records]
+        return [self._scaled(item, factor) for item in records]
 
-
-def published(hosts):
-    """All-reduce of 256 MiB on H100s with eight 400G rails, as a share of the simulated rails' sum."""
-    return {1: 392, 2: 392, 3: 294, 4: 294}.get(hosts, 240) / 368
+    @staticmethod
+    def _scaled(item, factor):
+        figures = item.figures and {name: value * factor for name, value in item.figures.items()}
+        return replace(item, busbw_gb_per_s=item.busbw_gb_per_s and item.busbw_gb_per_s * factor, figures=figures)
 
 
 @pytest.mark.parametrize("hosts_a_switch", [None, 1, 3, 16])
@@ -39,7 +39,7 @@ def test_quick_takes_at_most_eight_rounds_on_eight_gpus_and_rails(hosts_a_switch
     for hosts in SIZES:
         switches = hosts_a_switch and {f"h{n + 1}": f"leaf{n // hosts_a_switch}" for n in range(hosts)}
         group = make_group(hosts, 8, gpus=True, switches=switches)
-        result = simulate(group, Scaled(rail=rail_share, allreduce=published), tests=())
+        result = simulate(group, Scaled(rail=rail_share), tests=())
         assert (result.not_good, result.failures) == ({}, []), hosts
         assert len(result.rounds) <= 8, (hosts, [trials[0].test for trials in result.rounds])
 

@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.sear
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.references import steady_reference
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.rounds import Lane, Round
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.yardstick import Yardstick
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.bests import WAYS, Part, best_speeds
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import judge_group
 
@@ -33,7 +34,7 @@ def pair(one, other, speed=1.0, *, purpose="retest", number=1):
 
 
 def evidence_of(*outcomes):
-    return PairEvidence(HOSTS, [pair(3, 4), pair(5, 6), *outcomes], ratio=0.85, switches={})
+    return PairEvidence(HOSTS, Yardstick.of([pair(3, 4), pair(5, 6), *outcomes], 0.85), switches={})
 
 
 def test_a_hard_failure_is_established_by_one_repeat_and_a_dip_by_two():
@@ -91,12 +92,13 @@ def test_a_host_that_drops_out_leaves_every_search_that_was_kept():
     assert [search.hosts for search in (*investigation.devices, *investigation.rails)] == [["h2", "h3", "h4"]] * 2
 
 
-def test_each_rail_crosses_the_switches_in_the_same_round_and_a_dead_uplink_gets_three_trials():
+def test_each_rail_crosses_the_switches_in_the_same_round_and_a_dead_uplink_is_tried_again_alone():
     switches = {host: f"s{index // 2}" for index, host in enumerate(HOSTS[:4])}
     group = make_group(4, 4, gpus=True, switches=switches)
     healthy = simulate(group, Fabric(), tests=("rail",))
-    assert [len(trials) for trials in healthy.rounds] == [8, 4]
+    assert [len(trials) for trials in healthy.rounds] == [8, 8]
     cut = simulate(group, Fabric(uplinks={"s0": 0}), tests=("rail",))
+    assert [len(trials) for trials in cut.rounds] == [8, 8, 4]
     assert all("(3 trials)" in item.message for item in cut.findings if item.check == "switch.failed")
     assert {check for check, *_ in cut.failures} == {"switch.failed"}
 

@@ -100,5 +100,5 @@ def test_the_history_shows_offenders_flapping_and_decline(tmp_path):
     history = read_history(tmp_path)
     assert [(item["host"], item["failed"]) for item in history.offenders()] == [("h2", 2)]
     assert [(item["host"], item["nic"], item["runs"]) for item in history.flapping()] == [("h2", "bnxt_re0", "x.x")]
-    assert {item["of"] for item in history.trends()} == {"group g", "h4 bnxt_re5", "h6 bnxt_re5"}  # its partner
+    assert {item["of"] for item in history.trends()} == {"group g", "h4 bnxt_re5"}
     assert "Left out" in history.markdown()

@@ -297,6 +297,9 @@ CHECKS = {
     "rail.slow": Check(
         "fail", "bad", "A NIC is slow with two partners that are fast with others.",
         "Reseat or replace the cable and transceiver, check the switch port, then test this host again."),
+    "rail.weak": Check(
+        "warn", None, "A NIC passes, but is at least 6% slower than its peers with two partners.",
+        "Watch it. Check its cable, its PCIe link and its switch port's error counters when the host is next idle."),
     "rail.dead": Check(
         "fail", "bad", "A NIC passes no traffic with two partners that do with others.",
         "Check the switch port (VLAN, ACL, errors), the NIC's address and the cable, then test this host again."),
@@ -313,11 +316,18 @@ CHECKS = {
         "fail", "suspect", "Traffic meant for a NIC left by another one, so the NIC is unproven.",
         "Give each rail its own subnet, or add source-based routes.", shared=True),
     "rail.failed": Check(
-        "fail", "suspect", "A whole rail is down, dead or far below its rate, or its links drop together.",
+        "fail", "suspect",
+        "A whole rail is down, dead, slower than the others or far below its rate, or its links drop together.",
         "Check this rail's switches and their configuration before any host.", shared=True),
     "rail.below_rate": Check(
         "warn", None, "A whole rail is somewhat below its rate, or only a send between two GPUs is.",
         "Check this rail's switches, MTU and congestion settings.", shared=True),
+    "rail.oversubscribed": Check(
+        "info", None, "Pairs side by side slow each other on the uplinks. Such trials count against nobody.",
+        "Nothing, if the fabric is built so. Otherwise look for uplinks that are down.", shared=True),
+    "rail.noisy": Check(
+        "warn", None, "Healthy figures scatter by more than 5%, so that only a clearly slow NIC can be named.",
+        "Look for other jobs' traffic on the switches, and for load on the hosts.", shared=True),
     "rail.retransmits": Check(
         "warn", None, "Even the best pairs of every rail lose packets.",
         "Check the switches' buffers and rate limits. Where some loss is normal, raise preflight_loss_ratio.",
@@ -344,6 +354,9 @@ CHECKS = {
         "warn", None, "On every host, an all-reduce between its own GPUs is far slower than its rails.",
         "Expected where GPUs share only PCIe. With NVLink or xGMI, check NCCL_P2P_DISABLE, ACS and the fabric manager.",
         shared=True),
+    "collective.uplinks": Check(
+        "warn", None, "Oversubscribed uplinks hold the all-reduce of many hosts back.",
+        "Order the job's ranks by leaf switch, or keep a job within one leaf.", shared=True),
     "values.wrong": Check(
         "fail", "bad", "Data arrives or adds up wrong whenever this host takes part.",
         "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics."),
@@ -364,6 +377,9 @@ CHECKS = {
     "trial.transient": Check(
         "warn", None, "A trial was slow or failed once, and passed when repeated.",
         "Nothing, unless it recurs on the same hosts.", shared=True),
+    "trial.too_noisy": Check(
+        "fail", "suspect", "A part is slow in every trial, but so are healthy ones too often to convict it.",
+        "Test again when the fabric and the hosts are quiet.", shared=True),
     "host.implicated": Check(
         "info", None, "A top-level finding is the reason for this host's verdict.",
         "See the top-level finding."),

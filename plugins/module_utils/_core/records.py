@@ -180,12 +180,12 @@ class Trial:
     hosts: tuple[str, ...]
     sizes_bytes: tuple[int, ...]
     rail: str | None = None
-    purpose: str = "survey"  # or retest, confirm, recheck
+    purpose: str = "survey"  # or retest, confirm, recheck, alone, load, control
     environment: str | None = None  # the name of one of the job's; None is the host's own
 
     @property
     def is_retry(self) -> bool:
-        return self.purpose != "survey"
+        return self.purpose not in ("survey", "load")
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,8 @@ class RunSettings:
         read.list_of(_group_size), "list", "Hosts per collective. Unset: `all`; at level `full`, `2,4,all`; "
         "an all-to-all then takes at most 16.", ())
     sizes_mb: tuple[float, ...] = _setting(
-        read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs and 2 without; "
+        read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs, where an "
+        "all-reduce also runs 1024, and 2 without; "
         "at level `full`, 2 to 1024 on GPUs and 1 to 4 without. On GPUs, unset sizes stop growing once an operation "
         "takes 0.1 s.", ())
     mesh: tuple[tuple[str, int], ...] = _setting(

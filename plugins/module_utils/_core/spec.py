@@ -129,6 +129,7 @@ class Spec:
     warnings: Warnings | None = None
 
     # What it is held against, besides its peers
+    duplex: Figure | None = None  # what a rail carries each way while both directions run, where that is measured too
     rails: Rails | None = None  # set only where the figure is a bus bandwidth, which also compares sets of unlike size
     fills_the_rails: bool = False  # in every library, so that it can vouch for them
     steady_on_cpus: bool = False  # most of gloo's collectives vary by a third, as ACKs queue behind data

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 BANDWIDTH = Figure("busbw_gb_per_s", "GB/s")
 LINK_SPEED = Figure("busbw_gb_per_s", "Gb/s", factor=8, in_words=bit_rate)
+DUPLEX = Figure("duplex_gb_per_s", "Gb/s", factor=8, in_words=bit_rate)
 _SWEEP = Sizes(gpus_mb=(2, 4, 8, 16, 32, 64, 128, 256, 512, 1024), cpus_mb=(1, 2, 4))
 
 
@@ -51,12 +52,14 @@ _ALL = (
         metric=Metric("memory_bytes_per_second", 1e9, variant_label="copy"),
     ),
     Spec("rdma", Kind.RAIL, LINK_SPEED, by_perftest=True, title="RDMA"),
-    Spec("rail", Kind.RAIL, LINK_SPEED, in_quick=True, title="Rails"),
+    Spec("rail", Kind.RAIL, LINK_SPEED, in_quick=True, duplex=DUPLEX, title="Rails"),
     Spec(
         "allreduce",
         Kind.SET,
         BANDWIDTH,
         in_quick=True,
+        # At 256 MiB, a large healthy cluster is as slow as a half-speed fabric. That size stays for older baselines.
+        sizes=Sizes(gpus_mb=(256, 1024), cpus_mb=(2,)),
         sweep=_SWEEP,
         rails=Rails.TOGETHER,
         fills_the_rails=True,

@@ -123,6 +123,7 @@ def left_out(report: Report) -> list[str]:
     for skipped in (each for each in report.measurements if each.status == "skipped"):
         hosts[f"Skipped: {skipped.test} at {figure(skipped.size_bytes / MIB)} MiB ({skipped.error})"] += skipped.hosts
     lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
+    lines += [item.message for item in report.findings if item.check == "rail.oversubscribed"]
     return lines if report.run.shared.chosen_tests else ["Hosts were only inspected; no traffic was sent.", *lines]
 
 

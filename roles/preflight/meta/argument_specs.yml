@@ -20,8 +20,9 @@ argument_specs:
           at most 16.'
       preflight_sizes_mb:
         type: raw
-        description: 'The collectives'' message sizes in MiB. Unset: 256 on GPUs and 2 without; at level C(full),
-          2 to 1024 on GPUs and 1 to 4 without. On GPUs, unset sizes stop growing once an operation takes 0.1 s.'
+        description: 'The collectives'' message sizes in MiB. Unset: 256 on GPUs, where an all-reduce also runs
+          1024, and 2 without; at level C(full), 2 to 1024 on GPUs and 1 to 4 without. On GPUs, unset sizes stop
+          growing once an operation takes 0.1 s.'
       preflight_mesh:
         type: raw
         description: 'The job''s parallel layout, outermost axis first, such as C(pp=2,dp=auto,tp=8). Unset: C(tp)

@@ -20,6 +20,8 @@ FROM_THE_RAILS = 0  # in place of a number of hosts
 _LEEWAY_FOR_IDLE_RAILS = 0.5
 _LEEWAY_FOR_GLOO = 2 / 3
 _LEAST_SHARE_WITHIN_HOSTS = 1 / 4
+# Published healthy all-reduces of this size reach 0.72 of their ports up to 64 hosts, and 0.58 on 540.
+_SIZE_THAT_TELLS_BYTES, _LEAST_SHARE_ON_RDMA, _LEAST_HEALTHY_SHARE = 1000 * MIB, 0.45, 0.58
 
 
 class Bar(NamedTuple):
@@ -34,6 +36,7 @@ class Bar(NamedTuple):
 class RailSpeeds:
     measured: Sequence[float] = ()
     in_doubt: Sequence[float] = ()  # what each should carry, where all seemed slow
+    oversubscription: float = 1.0  # how many times less they carry when all hosts cross the uplinks
 
 
 def honest_share(hosts: int, other_hosts: int) -> float:
@@ -61,7 +64,7 @@ class CollectiveBars:
         """What healthy sets reach, by their number of hosts."""
         found = {}
         for count, outcomes in self.by_count.items():
-            speed = reference_speed(outcomes, self._settings.slow_ratio)
+            speed = reference_speed(outcomes, self._settings.slow_ratio, least_trials=2 if count == 2 else 3)
             if speed:
                 found[count] = speed
         return found
@@ -97,7 +100,9 @@ class CollectiveBars:
         if count == 1:
             return self._bar_within_a_host()
         same = self.references.get(count, 0.0)
-        return max([Bar(self.ratio * same, same, count), *self._bars_from_other_sizes(count)])
+        # Sets side by side may or may not cross the uplinks. The search among pairs tells that by itself.
+        crowding = self._rails.oversubscription
+        return max([Bar(self.ratio * same / crowding, same, count), *self._bars_from_other_sizes(count)])
 
     def _bar_within_a_host(self) -> Bar:
         same = self.references.get(1, 0.0)
@@ -111,9 +116,33 @@ class CollectiveBars:
         leeway = 1.0 if self._spec.fills_the_rails else _LEEWAY_FOR_IDLE_RAILS
         for other, speed in self.references.items():
             if other not in (1, count):
-                yield Bar(leeway * honest_share(count, other) * speed, speed, other)
-        if self.rails_allow:
-            yield Bar(leeway * honest_share(count, 1) * self.rails_allow, self.rails_allow, FROM_THE_RAILS)
+                yield Bar(leeway * honest_share(count, other) * speed / self._rails.oversubscription, speed, other)
+        if allowed := self.uplinks_allow:
+            yield Bar(leeway * honest_share(count, 1) * allowed, allowed, FROM_THE_RAILS)
+            # Where pairs are all near this bar, noise would convict some of their hosts.
+            if self._is_large_on_rdma and (count > 2 or len(self._group.members) == 2):
+                yield Bar(_LEAST_SHARE_ON_RDMA * allowed, allowed, FROM_THE_RAILS)
+
+    @cached_property
+    def uplinks_allow(self) -> float | None:
+        if not self.rails_allow:
+            return None
+        ranks = max(self._ranks) if self._spec.rails is Rails.PER_RANK else 1
+        return min(self.rails_allow, self.all_rails / ranks / self._rails.oversubscription)
+
+    @cached_property
+    def _is_large_on_rdma(self) -> bool:
+        """By what was run, which for a stored run may be less than this release would choose."""
+        largest_bytes = max((each.nominal_bytes for item in self._outcomes for each in item.timed), default=0)
+        return self._spec.fills_the_rails and self._group.rdma and largest_bytes >= _SIZE_THAT_TELLS_BYTES
+
+    def is_held_back_by_uplinks(self, item: Outcome) -> bool:
+        if not self._spec.fills_the_rails or self.uplinks_allow == self.rails_allow or len(item.hosts) <= 2:
+            return False
+        least = (
+            _LEAST_HEALTHY_SHARE if self._is_large_on_rdma or not self._group.gpus else honest_share(len(item.hosts), 1)
+        )
+        return not item.reaches(least * (self.rails_allow or 0.0))
 
     def _is_bound_by_latency(self) -> bool:
         """Small messages are, and latency grows with the number of hosts."""
@@ -125,13 +154,13 @@ class CollectiveBars:
         """A slow host drags a large set down by too little to fail it, but it shows in a pair."""
         if not self._spec.fills_the_rails:
             return 0.0
-        return self._settings.slow_ratio * (self.rails_allow or 0.0)
+        return self._settings.slow_ratio * (self.uplinks_allow or 0.0)
 
     def lags_the_rails(self, count: int) -> bool:
         """Whether even the best sets of so many hosts do."""
         if not self._spec.fills_the_rails or count not in self.references:
             return False
-        return self.references[count] < self._settings.collective_ratio * (self.rails_allow or 0.0)
+        return self.references[count] < self._settings.collective_ratio * (self.uplinks_allow or 0.0)
 
     def is_slow_within_hosts(self) -> bool:
         """Peers cannot show it, and it lowers what is expected across hosts."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 from .collective_bars import CollectiveBars
-from .outcomes import Outcome
+from .outcomes import Outcome, is_lost_traffic
 from .pair_evidence import PairEvidence
+from .yardstick import Yardstick
 
 Hosts = frozenset[str]
 
@@ -68,13 +70,27 @@ class CollectiveEvidence:
     def pairs(self) -> PairEvidence:
         sound = [host for host in self._hosts if host not in self.failing_alone]
         outcomes, floor = self._bars.by_count.get(2, []), self._bars.bar_for(2).least
-        return PairEvidence(sound, outcomes, ratio=self._bars.ratio, switches=self._switches, floor=floor)
+        return PairEvidence(sound, Yardstick.of(outcomes, self._bars.ratio, floor=floor), self._switches)
+
+    @cached_property
+    def slow_at_their_size(self) -> list[Hosts]:
+        """Sets with two parts that share no host and are both slow. No smaller set can explain that."""
+        slow = [members for members, own in self.failing.items() if not any(item.failure for item in own)]
+        found: list[Hosts] = []
+        unblamed = set(self.pairs.hosts) - self.pairs.blamed
+        for members in sorted((each for each in slow if len(each) > 2), key=len, reverse=True):
+            parts = [part for part in slow if part < members and len(part) > 2]
+            if members <= unblamed and any(one.isdisjoint(other) for one, other in combinations(parts, 2)):
+                found.append(members)
+                unblamed -= members
+        return found
 
     @cached_property
     def failing_sets(self) -> list[Hosts]:
         """Those of three hosts or more that hold no smaller failing set."""
         unblamed = set(self.pairs.hosts) - self.pairs.blamed
-        found = []
+        found = [members for members in self.slow_at_their_size if members <= unblamed]
+        unblamed = unblamed.difference(*found)
         for members in sorted(self.failing, key=len):
             if len(members) > 2 and members <= unblamed:
                 found.append(members)
@@ -85,6 +101,16 @@ class CollectiveEvidence:
     def survivors(self) -> list[str]:
         blamed = self.pairs.blamed.union(*self.failing_sets)
         return [host for host in self.pairs.hosts if host not in blamed]
+
+    def in_lost_traffic(self) -> dict[str, int]:
+        """By host, the last round in which a trial hung or failed that may have been its NIC's doing."""
+        present, rounds = set(self._hosts), {}
+        for item in self._outcomes:
+            if len(item.hosts) > 1 and is_lost_traffic(item) and item.hosts <= present:
+                culprits = item.hosts.intersection(self.pairs.convicted)
+                ends = [pair for pair in self.pairs.paths if pair <= item.hosts]
+                rounds.update(dict.fromkeys(culprits.union(*ends) or item.hosts, item.round))
+        return rounds
 
     def doubts_a_large_set(self) -> bool:
         latest = {item.hosts: item for item in self._outcomes if len(item.hosts) > 2}

@@ -86,13 +86,19 @@ class CollectiveSearch:
 
     def _needs_to_cross_switches(self) -> bool:
         """Otherwise the rails' own test has crossed them, and so has a larger set that passed."""
-        return bool(self.evidence.failing_sets) or not self.bars.all_rails or 2 in self._sizes
+        has_failed = bool(self.evidence.failing_sets or self.evidence.pairs.cut_off)
+        return has_failed or not self.bars.all_rails or 2 in self._sizes
 
     def _search_pairs(self, round_: Round) -> None:
         if not self._needs_pairs():
             return
+        self.pairs.try_alone(round_)
+        if round_.trials:
+            return
         self.pairs.search(round_)
         self.pairs.confirm(round_, ())
+        self.pairs.add_controls(round_)
+        self.pairs.look_for_small_leaves(round_)
         if not round_.trials and self.bars.lags_the_rails(2) and len(self.hosts) <= EXHAUSTIVE_HOSTS:
             self.pairs.look_for_faster_pair(round_)
         if not round_.trials and self._needs_to_cross_switches():
@@ -105,6 +111,9 @@ class CollectiveSearch:
             if not is_established(failures):
                 round_.add(self.lane, members, "recheck")
                 continue
+            if members in self.evidence.slow_at_their_size:
+                self._find_where_it_falls_off(round_, sorted(members, key=natural))
+                continue
             passed = {item.hosts for item in self.evidence.passes if item.round > failures[0].round}
             ordered = sorted(members, key=natural)
             quarters = [frozenset(ordered[start::4]) for start in range(4)]
@@ -112,6 +121,14 @@ class CollectiveSearch:
                 subset = quarters[one] | quarters[other]
                 if len(subset) > 1 and subset not in passed:
                     round_.add(self.lane, subset, "retest")
+
+    def _find_where_it_falls_off(self, round_: Round, hosts: list[str]) -> None:
+        """One set of each size, in one round."""
+        start, size = 0, len(hosts) // 4
+        while size > 2:
+            if size not in self.bars.by_count:
+                round_.add(self.lane, hosts[start : start + size], "retest")
+            start, size = start + size, size // 2
 
     def _cover(self, round_: Round) -> None:
         """Measure every host in a set of each size, smallest first, and end with all of them together."""

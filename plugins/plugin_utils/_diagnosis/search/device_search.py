@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,8 +13,9 @@ from ....module_utils._core.records import Group, Measurement
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.spec import Spec
 from ..votes import majority
-from .references import near_the_top
+from .references import near_the_top, second_best
 from .rounds import Lane, Round
+from .scatter import MOST_SLOW_TRIALS, Scatter
 
 SLOW_TRIALS_TO_CONVICT = 3
 FAILURES_TO_CONVICT = 2
@@ -52,8 +55,11 @@ class DeviceSearch:
         bests = defaultdict(list)
         for series in self._tally.series:
             bests[series[0].variant].append(max(map(self.speed, series)))
-        ratio = self._settings.device_ratio
-        return {variant: near_the_top(own, own, ratio) for variant, own in bests.items()}
+        references = {}
+        for variant, own in bests.items():
+            most = second_best(own) if len(own) > 2 else max(own)
+            references[variant] = near_the_top(own, own, self._settings.device_ratio, most=most)
+        return references
 
     @cached_property
     def _floors(self) -> dict[str | None, float]:
@@ -74,6 +80,20 @@ class DeviceSearch:
     def slow(self) -> list[Series]:
         """Those that were slow every time."""
         return [series for series in self._slow_at_first if all(map(self._is_slow, series))]
+
+    def _share(self, item: Measurement) -> float:
+        return self.speed(item) / (self.references[item.variant] or 1)
+
+    @cached_property
+    def _scatter(self) -> Scatter:
+        firsts = [self._share(series[0]) for series in self._tally.series if not all(map(self._is_slow, series))]
+        spread = statistics.fmean(abs(1 - share) for share in firsts) * math.sqrt(math.pi / 2)
+        dips = [self._share(series[0]) for series in self._slow_at_first if not all(map(self._is_slow, series))]
+        return Scatter(spread, dips, trials=len(firsts), parts=len(self._tally.series))
+
+    def is_beyond_chance(self, slow: Series) -> bool:
+        chances = [self._scatter.chance_of(self._share(item)) for item in slow]
+        return len(slow) >= SLOW_TRIALS_TO_CONVICT and self._scatter.is_beyond_chance(chances)
 
     @cached_property
     def digests(self) -> dict[int, str | None]:
@@ -111,7 +131,11 @@ class DeviceSearch:
         return set(self.hosts) - self._tally.tried
 
     def plan(self, round_: Round) -> None:
-        in_doubt = {host_of(series) for series in self.slow if len(series) < SLOW_TRIALS_TO_CONVICT}
+        in_doubt = {
+            host_of(series)
+            for series in self.slow
+            if len(series) < MOST_SLOW_TRIALS and not self.is_beyond_chance(series)
+        }
         in_doubt |= {host_of(series) for series in self.differing if len(series) < FAILURES_TO_CONVICT}
         for host in self.hosts:
             if host not in self._tally.tried:

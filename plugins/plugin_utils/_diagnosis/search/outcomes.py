@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     timed: tuple[Measurement, ...]  # both directions of a rail, or a collective's largest size; empty if unjudged
     speeds: tuple[float, ...]
     loss: float  # the share that was sent again, in the worse direction
+    duplex: float | None = None  # the mean of the two directions while both run
 
     def partner(self, host: str) -> str:
         one, other = self.hosts
@@ -44,6 +45,11 @@ def is_established(failures: Sequence[Outcome]) -> bool:
     """Whether a repeated failure is beyond chance. Dips in speed are common, so they need one more."""
     all_hard = all(item.failure for item in failures)
     return len(failures) >= (2 if all_hard else 3)
+
+
+def is_lost_traffic(item: Outcome) -> bool:
+    """A failure that a link can cause, unlike a crash or wrong values."""
+    return item.failure is not None and item.failure.status in ("timeout", "error") and item.failure.phase != "device"
 
 
 class Results:
@@ -107,7 +113,17 @@ class Results:
                     loss = max(loss, item.retransmitted or 0.0)
             if not failure and not self._has_every_direction(timed):
                 return None
-        return Outcome(hosts, records[0].round, records[0].purpose, failure, tuple(timed), tuple(speeds), loss)
+        first = records[0]
+        return Outcome(
+            hosts, first.round, first.purpose, failure, tuple(timed), tuple(speeds), loss, self._duplex(timed)
+        )
+
+    def _duplex(self, timed: Sequence[Measurement]) -> float | None:
+        """Runs of release 0.1.0 have none."""
+        if not self.spec.duplex or len(timed) != 2:
+            return None
+        out, back = self.spec.duplex.speed(timed[0]), self.spec.duplex.speed(timed[1])
+        return (out + back) / 2 if out and back else None
 
     def _speed_counts(self, records: Sequence[Measurement], variant: str | None) -> bool:
         if not self.spec.judges(variant) or all(item.variant != variant for item in records):

@@ -11,7 +11,7 @@ from ....module_utils._core.spec import Kind, Spec
 from .collective_bars import RailSpeeds
 from .collective_search import CollectiveSearch
 from .device_search import DeviceSearch
-from .outcomes import Outcome, Results, is_established
+from .outcomes import Outcome, Results
 from .rail_search import RailSearch
 from .rounds import Round
 
@@ -143,6 +143,8 @@ class Investigation:
                 self._return_to_rails(search, round_)
             if not round_.trials:
                 search.plan(round_)
+            if not round_.trials and self.job_rails:
+                self.job_rails.try_again(round_, search.evidence.in_lost_traffic())
         return round_.trials
 
     def _follow_device_surveys(self, round_: Round) -> None:
@@ -173,5 +175,5 @@ def _decisive_failures(search: CollectiveSearch) -> Iterator[Outcome]:
     for proof in search.evidence.pairs.convicted.values():
         yield proof[-1]
     for failures in search.evidence.pairs.paths.values():
-        if is_established(failures):
+        if search.evidence.pairs.is_established(failures):
             yield failures[0]

@@ -2,35 +2,79 @@
 
 from __future__ import annotations
 
+import heapq
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from .outcomes import Outcome
 
 _DRIFT = 0.01
+_REPEATS_THAT_REFUTE_A_PEAK = 2
+_MOST_REFUTED_PEAKS = 2  # more are only the tail of the noise
+_NEAR_ANOTHER_RAIL = 1.1
 
 
-def near_the_top(bests: Collection[float], speeds: Iterable[float], ratio: float) -> float:
+class Peak(NamedTuple):
+    """A pair that is far faster than most. Either most are slow, or its figures are wrong."""
+
+    hosts: frozenset[str]
+    speed: float
+    is_proven: bool
+
+
+def near_the_top(bests: Collection[float], speeds: Iterable[float], ratio: float, *, most: float = math.inf) -> float:
     """The median of the figures that are not slow beside the best tenth of the parts.
 
     A plain median would sink when most pairs hold a slow NIC, and the maximum would rise with the number of hosts.
     """
-    top = sorted(bests, reverse=True)[len(bests) // 10]
-    return statistics.median(speed for speed in speeds if speed >= ratio * top)
+    top = min(most, sorted(bests, reverse=True)[len(bests) // 10])
+    return statistics.median(speed for speed in speeds if ratio * top <= speed <= most / ratio)
 
 
-def reference_speed(outcomes: Iterable[Outcome], ratio: float) -> float | None:
+def second_best(speeds: Collection[float]) -> float:
+    """No single figure may set a reference."""
+    return heapq.nlargest(2, speeds)[-1]
+
+
+def reference_speed(outcomes: Iterable[Outcome], ratio: float, *, least_trials: int = 2) -> float | None:
+    """From `least_trials` on, the fastest trial alone cannot set it."""
     best: dict[str, float] = defaultdict(float)
     speeds: list[float] = []
+    by_trial = []
     for item in outcomes:
         if item.failure is None and item.speeds:
             speeds += item.speeds
             fastest = max(item.speeds)
+            by_trial.append(fastest)
             for host in item.hosts:
                 if fastest >= best[host]:
                     best[host] = fastest
-    return near_the_top(best.values(), speeds, ratio) if best else None
+    if not best:
+        return None
+    most = second_best(by_trial) if len(by_trial) >= least_trials else math.inf
+    return near_the_top(best.values(), speeds, ratio, most=most)
+
+
+def find_peak(outcomes: Sequence[Outcome], usual: float, ratio: float, *, elsewhere: float) -> Peak | None:
+    """A repeat proves or refutes it. So does `elsewhere`, the speed that another rail usually reaches."""
+    least = usual / ratio
+    fast = [item for item in outcomes if item.failure is None and item.speeds and min(item.speeds) > least]
+    fast.sort(key=lambda item: min(item.speeds), reverse=True)
+    for hosts in list(dict.fromkeys(item.hosts for item in fast))[:_MOST_REFUTED_PEAKS]:
+        own = [item for item in outcomes if item.hosts == hosts]
+        best = next(item for item in fast if item.hosts == hosts)
+        speed = min(best.speeds)
+        if speed <= _NEAR_ANOTHER_RAIL * elsewhere:
+            return Peak(hosts, speed, is_proven=True)
+        again = [min(item.speeds) for item in own if item is not best and item.speeds and item.failure is None]
+        if again and max(again) > (usual + speed) / 2:
+            return Peak(hosts, max(again), is_proven=True)
+        if sum(item.round > best.round for item in own) < _REPEATS_THAT_REFUTE_A_PEAK:
+            return Peak(hosts, speed, is_proven=False)
+    return None
 
 
 def steady_reference(outcomes: Sequence[Outcome], ratio: float) -> float | None:

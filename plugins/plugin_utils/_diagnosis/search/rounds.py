@@ -28,6 +28,7 @@ class Lane:
 class Round:
     def __init__(self, group: Group) -> None:
         self.trials: list[Trial] = []
+        self._rails: set[str | None] = set()
         self._members = {member.name: member for member in group.members}
         self._taken: dict[str, set[str]] = defaultdict(set)
 
@@ -41,12 +42,16 @@ class Round:
         needs = self._needs(lane, host, idle)
         return needs != _WHOLE_HOST and taken.isdisjoint(needs + _WHOLE_HOST)
 
+    def has(self, lane: Lane) -> bool:
+        return lane.rail in self._rails
+
     def add(self, lane: Lane, hosts: Collection[str], purpose: str, *, idle: Collection[str] = ()) -> bool:
         """Add a trial if its hosts are free. Those in `idle` do nothing else in this round."""
         if not all(self.is_free(lane, host, idle=host in idle) for host in hosts):
             return False
         for host in hosts:
             self._taken[host].update(self._needs(lane, host, host in idle))
+        self._rails.add(lane.rail)
         self.trials.append(Trial(lane.test, tuple(sorted(hosts, key=natural)), lane.sizes_bytes, lane.rail, purpose))
         return True
 

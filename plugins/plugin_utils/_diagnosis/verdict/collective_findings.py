@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ def collective_findings(search: CollectiveSearch, group: Group, members: Mapping
         *_slow_within_every_host(search),
         *pair_findings(search.pairs, members, search.bars.bar_for(2).reference),
         *_sets_that_no_host_explains(search),
+        *_held_back_by_uplinks(search),
         *passed_when_repeated(search.spec.name, search.evidence.transient, None),
     )
     known_limit = group.alltoall_reason if search.spec.connects_every_pair else None
@@ -62,4 +64,27 @@ def _sets_that_no_host_explains(search: CollectiveSearch) -> Iterator[Finding]:
             message += (
                 " that the rails allow" if missed.hosts == FROM_THE_RAILS else f" on {counted(missed.hosts, 'host')}"
             )
+            message += _where_it_falls_off(search, len(hosts))
         yield finding("collective.group", hosts, f"{message}. No single host explains it.", search.spec.name)
+
+
+def _where_it_falls_off(search: CollectiveSearch, most_hosts: int) -> str:
+    bars, speeds = search.bars, {}
+    for count in sorted(bars.by_count):
+        timed = [min(item.speeds) for item in bars.by_count[count] if item.speeds]
+        if 1 < count <= most_hosts and timed:
+            speeds[count] = statistics.median(timed)
+    least = bars.bar_for(most_hosts).least
+    first = next((count for count, speed in speeds.items() if speed < least), None)
+    if len(speeds) < 2 or first is None:
+        return ""
+    curve = ", ".join(f"{search.spec.figure.text(speed)} on {count}" for count, speed in speeds.items())
+    return f". It falls off from {first} hosts: {curve}"
+
+
+def _held_back_by_uplinks(search: CollectiveSearch) -> Iterator[Finding]:
+    largest = max(reversed(search.evidence.passes), key=lambda item: len(item.hosts), default=None)
+    if largest and search.bars.is_held_back_by_uplinks(largest):
+        test, rails = search.spec.name, search.bars.rails_allow
+        message = f"{test} on {counted(len(largest.hosts), 'host')} {symptom([largest], rails)} that the rails allow."
+        yield finding("collective.uplinks", largest.hosts, f"{message} Oversubscribed uplinks hold it back.", test)

@@ -58,12 +58,16 @@ def _wrong_products(search: DeviceSearch) -> Iterator[Finding]:
 
 def _slower_than_peers(search: DeviceSearch) -> Iterator[Finding]:
     for series in search.slow:
-        if len(series) >= SLOW_TRIALS_TO_CONVICT:
+        if search.is_beyond_chance(series):
             best = max(series, key=search.speed)
             peers = search.spec.figure.shown(search.references[best.variant])
             message = f"GPU {best.component} {_does(search, best.variant, search.speed(best))} at best in "
             message += f"{counted(len(series), 'trial')}; its peers reach {figure(peers)}."
             yield finding("gpu.slow", best.hosts, message, best.component)
+        elif len(series) >= SLOW_TRIALS_TO_CONVICT:
+            device = series[0].component
+            message = f"GPU {device} was slow {times(len(series))}, but its peers' figures are too noisy to judge it."
+            yield finding("trial.too_noisy", host_of(series), message, device)
 
 
 def _slower_than_the_model(search: DeviceSearch, group: Group) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ....module_utils._core import nccl_errors
 from ....module_utils._core.checks import finding
@@ -12,7 +13,8 @@ from ....module_utils._core.text import bit_rate, counted, listing
 from ..search.outcomes import Outcome
 from ..search.pair_evidence import Pair, PairEvidence
 from ..search.pair_search import PairSearch
-from .wording import LOSS_WORTH_NAMING, statuses, symptom, times
+from ..search.scatter import MOST_SLOW_TRIALS
+from .wording import LOSS_WORTH_NAMING, slower_in_duplex, statuses, symptom, times
 
 _MOST_PATHS_NAMED = 4
 
@@ -22,9 +24,13 @@ def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: 
     for host, proof in evidence.convicted.items():
         nic = members[host].rail(lane.rail) if lane.rail else None
         if nic and _is_lossy_although_fast(proof, evidence):
-            yield _lossy_nic(host, nic, proof)
+            item = _lossy_nic(host, nic, proof)
         else:
-            yield _conviction(host, nic, lane.name, proof, reference)
+            item = _conviction(host, nic, lane.name, proof, reference)
+        if host in evidence.intermittence.convicted:
+            failed, trials = len(evidence.intermittence.failures[host]), len(evidence.trials[host])
+            item = replace(item, message=f"{item.message} It comes and goes: {failed} of its {trials} trials failed.")
+        yield item
     yield from _failed_switches(search, reference)
     yield from _broken_paths(search, reference)
     if evidence.unresolved:
@@ -41,8 +47,8 @@ def passed_when_repeated(lane: str, dips: Sequence[Outcome], reference: float | 
 
 
 def _is_lossy_although_fast(proof: Sequence[Outcome], evidence: PairEvidence) -> bool:
-    always_lossy = all(item.loss > evidence.most_loss for item in proof)
-    return always_lossy and any(item.reaches(evidence.threshold) for item in proof)
+    always_lossy = all(item.loss > evidence.yardstick.most_loss for item in proof)
+    return always_lossy and any(item.reaches(evidence.yardstick.threshold) for item in proof)
 
 
 def _failed_switches(search: PairSearch, reference: float | None) -> Iterator[Finding]:
@@ -123,6 +129,9 @@ def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float |
     loss = statistics.median(item.loss for item in proof)
     against += f", and {loss:.1%} of the packets were sent again" if loss >= LOSS_WORTH_NAMING else ""
     normal = (min(sends, receives) + 3 * peers) / 4  # far nearer to the peers than to the slow direction
+    if (both := slower_in_duplex(proof)) and min(sends, receives) > (both + peers) / 2:
+        carries = f"{nic.name} carries {bit_rate(both)} each way while both directions run"
+        return f"{carries}; {against}. One direction at a time is normal."
     if receives > normal:
         return f"{nic.name} sends at {bit_rate(sends)}; {against}. Receiving is normal."
     if sends > normal:
@@ -146,8 +155,12 @@ def _unresolved(search: PairSearch, reference: float | None) -> Finding:
     lane, evidence = search.lane, search.evidence
     failures = [item for host in evidence.unresolved for item in evidence.trials[host]]
     message = f"On {lane.name}, every trial of {listing(evidence.unresolved)} {symptom(failures, reference)}."
-    if not lane.rail:
+    if all(len(evidence.against(host)) >= MOST_SLOW_TRIALS for host in evidence.unresolved):
+        check, message = "trial.too_noisy", f"{message} Other pairs' figures are too noisy to call that a fault."
+    elif not lane.rail:
         check = "collective.group"
+        if not evidence.cleared and statuses(failures) == {"slow"}:
+            message += " It falls off from 2 hosts, whichever they are."
     elif "invalid" in statuses(failures):
         check = "rail.misrouted"
     elif not evidence.cleared and len(evidence.hosts) > 2:

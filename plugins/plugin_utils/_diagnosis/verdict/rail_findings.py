@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ....module_utils._core import nccl_errors
 from ....module_utils._core.checks import CHECKS, finding
 from ....module_utils._core.records import Finding, Member
-from ....module_utils._core.text import bit_rate, byte_rate, counted
+from ....module_utils._core.text import bit_rate, byte_rate, counted, listing
 from ..search.collective_bars import CollectiveBars
 from ..search.planner import Investigation
 from ..search.rail_search import HOSTS_TO_TELL_A_RAIL_FROM_ITS_NICS, RailSearch, RailState
+from ..search.scatter import NOISY
 from .pair_findings import pair_findings, passed_when_repeated
 
 
@@ -32,7 +34,33 @@ def _of_search(
     for label, rail in search.rails.items():
         yield from pair_findings(rail.search, members, rail.evidence.reference)
         yield from _whole_rail(search, rail, allreduce)
-        yield from passed_when_repeated(label, rail.evidence.transient, rail.evidence.reference)
+        yield from _weak_nics(rail, members)
+        dips = [
+            item for item in rail.evidence.transient if item.hosts.isdisjoint(rail.evidence.intermittence.convicted)
+        ]
+        yield from passed_when_repeated(label, dips, rail.evidence.reference)
+    yield from _of_the_fabric(search)
+
+
+def _weak_nics(rail: RailState, members: Mapping[str, Member]) -> Iterator[Finding]:
+    weakness = rail.search.weakness
+    for host, proof in weakness.weak.items():
+        nic, speed = members[host].rail(rail.search.lane.name), statistics.median(min(item.speeds) for item in proof)
+        message = f"{nic.name} reaches {bit_rate(speed)}, {speed / weakness.level:.0%} of its peers' speed"
+        partners = listing(item.partner(host) for item in proof)
+        yield finding("rail.weak", host, f"{message} (measured against {partners}).", nic.name)
+
+
+def _of_the_fabric(search: RailSearch) -> Iterator[Finding]:
+    if ratio := search.oversubscription:
+        labels = listing(label for label, rail in search.rails.items() if rail.evidence.congestion.oversubscription)
+        message = (
+            f"The uplinks of {labels} are oversubscribed by about {ratio:.1f}:1: pairs side by side slow each other."
+        )
+        yield finding("rail.oversubscribed", search.hosts, message, "rails")
+    if search.scatter.spread > NOISY:
+        message = f"Healthy figures scatter by {search.scatter.spread:.0%}. Slow trials were repeated more often, "
+        yield finding("rail.noisy", search.hosts, f"{message}and a NIC that is a little slow cannot be told.", "rails")
     if search.usual_loss > search.settings.loss_ratio:
         message = f"Even the best pairs send {search.usual_loss:.1%} of their packets again."
         yield finding("rail.retransmits", search.hosts, message, "rails")
@@ -52,7 +80,7 @@ def _whole_rail(search: RailSearch, rail: RailState, allreduce: CollectiveBars |
         if len(hosts) < HOSTS_TO_TELL_A_RAIL_FROM_ITS_NICS:
             message += f". With {counted(len(hosts), 'host')}, slow NICs look the same as a slow rail"
         yield finding("rail.unresolved" if len(hosts) == 2 else "rail.failed", hosts, f"{message}.", label)
-    elif search.lags_sibling(rail) or speed < search.settings.rail_warn_ratio * search.attainable(rail):
+    elif search.is_slow_in_duplex(rail) or speed < search.settings.rail_warn_ratio * search.attainable(rail):
         yield finding("rail.below_rate", hosts, f"{message}.", label)
 
 
@@ -63,6 +91,8 @@ def _against_its_yardsticks(search: RailSearch, rail: RailState, speed: float) -
         message += f", {speed / limit:.0%} of {whose} ({bit_rate(limit)})"
     if rail.sibling and search.lags_sibling(rail):
         message += f"; {rail.sibling.label} reaches {bit_rate(rail.sibling.speed)}"
+    if search.is_slow_in_duplex(rail):
+        message += f"; but only {bit_rate(rail.evidence.yardstick.duplex_reference or 0)} while both directions run"
     return message
 
 
@@ -78,7 +108,7 @@ def _with_the_gpus_part(
 ) -> Finding:
     """A sick GPU looks like a bad NIC, unless perftest, which uses no GPU, tells them apart."""
     is_explained = item.check == "nccl.failed" or nccl_errors.cause_of(item.message)
-    if CHECKS[item.check].shared or is_explained:
+    if CHECKS[item.check].shared or is_explained or item.severity != "fail":
         return item
     host = item.hosts[0]
     nic = next((nic for nic in members[host].rails if nic.name == item.component), None)

@@ -11,6 +11,7 @@ from ....module_utils._core.suite import SPECS
 from ..search.outcomes import Outcome
 
 LOSS_WORTH_NAMING = 0.001
+_CLEARLY_SLOWER = 0.8
 _STATUS = {
     "timeout": "timed out",
     "error": "failed",
@@ -40,9 +41,20 @@ def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
         said += f" ({timed.variant})"
     if reference:
         said += f", against {figure.text(reference)}"
+    if both := slower_in_duplex(failures):
+        said += f", and at {figure.text(both)} while both directions run"
     if loss >= LOSS_WORTH_NAMING:
         said += f", with {loss:.1%} of the packets sent again"
     return said
+
+
+def slower_in_duplex(trials: Sequence[Outcome]) -> float | None:
+    """Their speed while both directions run, where that is clearly the lower one."""
+    measured = [(item.duplex, min(item.speeds)) for item in trials if item.duplex]
+    if not measured:
+        return None
+    both, one_way = (statistics.median(speeds) for speeds in zip(*measured))
+    return float(both) if both < _CLEARLY_SLOWER * one_way else None
 
 
 def times(count: int) -> str:

@@ -1,4 +1,4 @@
-"""Send and receive between two hosts over one NIC each, one direction at a time."""
+"""Send and receive between two hosts over one NIC each, one direction at a time and then both at once."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from ....module_utils._core.records import Json
+from ....module_utils._core.suite import DUPLEX
 from ....module_utils._node import tcp
 from . import transfer
 from .harness import Rank, standing_for
@@ -19,7 +20,9 @@ def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
     size_bytes = rank.affordable(planned_bytes, partial(transfer.shift, rank))
     both = [_one_way(rank, size_bytes, sender) for sender in (0, 1)]
     # Only the receiver's clock counts: a send returns as soon as its data is queued.
-    return standing_for(planned_bytes, size_bytes, [both[1 - rank.rank]])
+    sample = both[1 - rank.rank]
+    sample[DUPLEX.name] = size_bytes / rank.time(transfer.exchange(rank, size_bytes)) / 1e9
+    return standing_for(planned_bytes, size_bytes, [sample])
 
 
 def _one_way(rank: Rank, size_bytes: int, sender: int) -> Json:

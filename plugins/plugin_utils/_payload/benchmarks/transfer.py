@@ -29,3 +29,17 @@ def shift(rank: Rank, size_bytes: int, step: int = 1) -> Operation:
         return operation(rank, size_bytes)
     to, source = (ranks[(rank.rank + offset) % rank.size] for offset in (step, -step))
     return operation(rank, size_bytes, to=to, source=source)
+
+
+def exchange(rank: Rank, size_bytes: int) -> Operation:
+    """The two ranks of a trial send to each other at once."""
+    other, pattern = 1 - rank.rank, rank.pattern(size_bytes)
+    result = torch.empty_like(pattern)
+    send, receive = dist.P2POp(dist.isend, pattern + rank.rank, other), dist.P2POp(dist.irecv, result, other)
+
+    def run(count: int) -> None:
+        # Gloo sends once the receiver has said that it is ready. Behind data, that word would make them take turns.
+        for request in dist.batch_isend_irecv([receive] * count + [send] * count):
+            request.wait()
+
+    return receiving(result, pattern + other, size_bytes, run)
