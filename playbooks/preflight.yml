@@ -10,7 +10,7 @@
   roles:
     - gpufleet.preflight.preflight
   post_tasks:
-    - name: Refuse a run that tags left empty
+    - name: Refuse a run that tags left empty  # noqa: run-once[task]
       gpufleet.preflight.run:
         step: left_out
       when: _preflight_run is undefined

@@ -12,5 +12,4 @@
       gpufleet.preflight.run:
         step: left_out
       when: _preflight_rejudged is undefined
-      run_once: true
       tags: always

@@ -218,6 +218,12 @@ def test_a_nic_a_little_below_its_peers_warns(hosts, share):
     assert result.not_good == {}
 
 
+def test_a_nic_on_the_threshold_is_named_or_warned_of():
+    for seed in range(20):
+        result = simulate(make_group(16, 4, gpus=True), with_nics({"h3": 0.85}, noise=0.02, seed=seed))
+        assert [item.hosts for item in result.findings if item.check in ("rail.slow", "rail.weak")] == [("h3",)]
+
+
 def test_a_stored_run_does_not_fail_for_lacking_newer_trials():
     """The first release ran one direction at a time, an all-reduce of 256 MiB, and no trial of a weak NIC."""
     group = make_group(64, 8, gpus=True)

@@ -51,6 +51,11 @@ def test_slowness_convicts_only_once_confirmed_and_three_hard_failures_need_no_c
     assert list(evidence_of(pair(1, 2, 0), pair(1, 3, 0), pair(1, 4, 0)).convicted) == ["h1"]
 
 
+def test_a_partner_that_comes_and_goes_is_no_witness():
+    against = [pair(1, 2, 0), pair(1, 3, 0), pair(1, 5, 0)]
+    assert (list(evidence_of(*against).convicted), evidence_of(*against, pair(3, 6, 0)).convicted) == (["h1"], {})
+
+
 def test_two_broken_paths_convict_the_end_that_they_share():
     one_path = [pair(1, 2), pair(1, 3, 0), pair(1, 3, 0)]
     assert (evidence_of(*one_path).convicted, len(evidence_of(*one_path).paths)) == ({}, 1)

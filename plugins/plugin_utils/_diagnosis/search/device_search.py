@@ -89,7 +89,7 @@ class DeviceSearch:
         firsts = [self._share(series[0]) for series in self._tally.series if not all(map(self._is_slow, series))]
         spread = statistics.fmean(abs(1 - share) for share in firsts) * math.sqrt(math.pi / 2)
         dips = [self._share(series[0]) for series in self._slow_at_first if not all(map(self._is_slow, series))]
-        return Scatter(spread, dips, trials=len(firsts), parts=len(self._tally.series))
+        return Scatter(spread, dips, len(firsts), len(self._tally.series), self._settings.device_ratio)
 
     def is_beyond_chance(self, slow: Series) -> bool:
         chances = [self._scatter.chance_of(self._share(item)) for item in slow]

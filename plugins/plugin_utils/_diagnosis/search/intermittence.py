@@ -13,7 +13,6 @@ from .scatter import Scatter
 PASSES_THAT_CLEAR = 7  # a NIC that fails half of the time has as many in a row in under 1% of cases
 MOST_TRIALS_ON_PROBATION = 24
 _PARTNERS = 3  # two could both be NICs that come and go themselves
-_RARE = 0.02
 _USUAL_DIPS = 0.01  # the least that is assumed, however few were seen
 
 
@@ -67,7 +66,7 @@ class Intermittence:
         if len(failures) < 2:
             return False
         scatter = self._scatter()
-        dips = [item for item in failures if scatter.chance_by_noise(self._share_of(item)) < _RARE]
+        dips = [item for item in failures if scatter.is_a_dip(self._share_of(item))]
         return len({item.hosts for item in dips}) > 1
 
     @cached_property

@@ -49,7 +49,8 @@ def scatter_of(lanes: Collection[PairEvidence]) -> Scatter:
     if samples:
         spread = max(spread, statistics.median_low(map(spread_of_the_faster_half, samples)) / _WIDENED_BY_WEAK_NICS)
     dips = [lane.yardstick.share_of(item) for lane in lanes for item in lane.transient if lane.yardstick.is_slow(item)]
-    return Scatter(spread, dips, len(passes) + len(dips), parts=sum(len(lane.hosts) for lane in lanes))
+    ratio = min((lane.yardstick.ratio for lane in lanes), default=0.0)
+    return Scatter(spread, dips, len(passes) + len(dips), sum(len(lane.hosts) for lane in lanes), ratio)
 
 
 class PairEvidence:
@@ -205,8 +206,12 @@ class PairEvidence:
                 failures.append(item)
         return failures
 
+    def _is_steady(self, partner: str, *, apart_from: str) -> bool:
+        """A NIC that comes and goes passes with others too, but is no witness."""
+        return not any(is_lost_traffic(item) and apart_from not in item.hosts for item in self.against(partner))
+
     def _fails_with_two_good_partners(self, host: str) -> bool:
-        failures = self.against(host)
+        failures = [item for item in self.against(host) if self._is_steady(item.partner(host), apart_from=host)]
         if len({item.partner(host) for item in failures}) < _WITNESSES:
             return False
         if not self.is_beyond_chance(failures) or (self.congestion.is_shown and not is_established(failures)):
@@ -234,6 +239,7 @@ class PairEvidence:
             if count < _WITNESSES:
                 continue
             own = [pair for pair in broken if host in pair and all(degree[end] == 1 for end in pair - {host})]
+            own = [pair for pair in own if all(self._is_steady(end, apart_from=host) for end in pair - {host})]
             if len(own) >= _WITNESSES:
                 found[host] = [item for pair in own for item in self.failing[pair]]
         return found

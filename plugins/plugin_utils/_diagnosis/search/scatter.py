@@ -14,6 +14,8 @@ NOISY = 0.05
 _FALSE_ALARMS_A_RUN = 0.001
 _FALSE_ALARMS_A_PART = 1e-5
 _BETWEEN_THOSE_QUANTILES = 0.851  # standard deviations, from two thirds to nine tenths of a bell curve
+_ON_THE_THRESHOLD = 3  # standard deviations
+_RARE = 0.02
 _UNSEEN_PASSES = 20  # so that one dip among few trials is not taken for their habit
 _ABOUT_AS_SLOW = 1.1
 _DOUBT_OF_FEW_TRIALS = 1.5
@@ -26,13 +28,18 @@ class Scatter:
     """Speeds are shares of the reference."""
 
     spread: float  # the standard deviation of one figure
-    dips: Sequence[float]  # of the trials that were slow, and passed when repeated
+    slow_once: Sequence[float]  # of the trials that were slow, and passed when repeated
     trials: int  # those, and the ones that passed
     parts: int  # each of which could be unlucky
+    threshold: float
+
+    def is_a_dip(self, share: float) -> bool:
+        """A part that lies on the threshold passes and fails by turns, without ever changing."""
+        return share < self.threshold - _ON_THE_THRESHOLD * self.spread and self.chance_by_noise(share) < _RARE
 
     @cached_property
     def _sorted_dips(self) -> list[float]:
-        return sorted(self.dips)
+        return sorted(filter(self.is_a_dip, self.slow_once))
 
     @property
     def least_chance(self) -> float:
@@ -42,7 +49,7 @@ class Scatter:
         """That a healthy part is this slow in one trial: as often as others were, or as a bell curve says."""
         as_slow = bisect.bisect_right(self._sorted_dips, _ABOUT_AS_SLOW * share) - own_dips
         seen = max(0, as_slow) / (self.trials + _UNSEEN_PASSES)
-        return max(seen, self.chance_by_noise(share))
+        return min(1.0, seen + self.chance_by_noise(share))
 
     def chance_by_noise(self, share: float) -> float:
         """For a trial of two figures. The fewer trials the spread comes from, the wider it may really be."""

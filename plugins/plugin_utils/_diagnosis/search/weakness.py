@@ -11,7 +11,7 @@ _LEAST_SHORTFALL = 0.06
 _DEVIATIONS = 3
 _UPPER_QUARTILE = 0.6745  # standard deviations above the middle
 _WITNESSES = 2
-_MOST_TRIALS = 4
+_MOST_PARTNERS = 4
 
 
 class Weakness:
@@ -33,14 +33,15 @@ class Weakness:
         return bool(item.speeds) and min(item.speeds) < self._bar
 
     def _telling(self, host: str) -> list[Outcome]:
-        """Its trials with partners that pass."""
+        """Its best trial with each partner that passes."""
         evidence = self._evidence
         own = [item for item in evidence.trials[host] if item.speeds and item.partner(host) in evidence.cleared]
-        return [item for item in own if not evidence.is_excused(item) and not evidence.is_crossing(*item.hosts)]
+        own = [item for item in own if not evidence.is_excused(item) and not evidence.is_crossing(*item.hosts)]
+        return list({item.hosts: item for item in sorted(own, key=lambda item: min(item.speeds))}.values())
 
     @cached_property
     def _doubted(self) -> dict[str, list[Outcome]]:
-        """The hosts that were weak in most of their trials. On a congested rail, our own traffic may have done that."""
+        """The hosts that were weak with most of their partners. On a congested rail, we may be the cause."""
         evidence = self._evidence
         if evidence.congestion.is_shown:
             return {}
@@ -70,4 +71,4 @@ class Weakness:
 
     def to_retest(self) -> list[str]:
         undecided = [host for host in self._doubted if host not in self.weak]
-        return [host for host in undecided if len(self._telling(host)) < _MOST_TRIALS]
+        return [host for host in undecided if len(self._telling(host)) < _MOST_PARTNERS]
