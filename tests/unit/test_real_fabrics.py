@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.scatter import Scatter
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import judge_group
 
 from simulation import Fabric, make_group, simulate
@@ -222,6 +223,12 @@ def test_a_nic_on_the_threshold_is_named_or_warned_of():
     for seed in range(20):
         result = simulate(make_group(16, 4, gpus=True), with_nics({"h3": 0.85}, noise=0.02, seed=seed))
         assert [item.hosts for item in result.findings if item.check in ("rail.slow", "rail.weak")] == [("h3",)]
+
+
+@pytest.mark.parametrize(("shares", "convicts"), [((0.8, 0.3, 0.8), False), ((0.5, 0.3, 0.5), True)])
+def test_one_deep_dip_does_not_carry_two_noisy_trials(shares, convicts):
+    scatter = Scatter(spread=0.07, slow_once=[], trials=64, parts=64, threshold=0.85)
+    assert scatter.is_beyond_chance([scatter.chance_of(share) for share in shares]) == convicts
 
 
 def test_a_stored_run_does_not_fail_for_lacking_newer_trials():

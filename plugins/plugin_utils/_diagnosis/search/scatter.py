@@ -60,16 +60,8 @@ class Scatter:
     def is_beyond_chance(self, chances: Sequence[float], *, among_trials: int = 0) -> bool:
         """For slow trials in a row, or for so many among more trials."""
         ways = math.comb(max(among_trials, len(chances)), len(chances))
-        all_as_bad_as_the_mildest = max(chances) ** len(chances)
-        return ways * min(all_as_bad_as_the_mildest, _by_fishers_method(chances)) <= self.least_chance
-
-
-def _by_fishers_method(chances: Sequence[float]) -> float:
-    """The chance of so small a product, which is far greater than the product itself."""
-    product = math.prod(chances)
-    if not product:
-        return 0.0
-    return product * sum((-math.log(product)) ** power / math.factorial(power) for power in range(len(chances)))
+        # By the mildest of them: one deep dip, which any trial may have, must not carry the others.
+        return ways * max(chances) ** len(chances) <= self.least_chance
 
 
 def spread_between_directions(trials: Iterable[Sequence[float]]) -> float:
