@@ -60,7 +60,13 @@ async def _run(folder, script, gpu, environments, settings):
         record=events.append,
     )
     port = await leader.listen("127.0.0.1", ())
-    facts = {"rdma": [], "management": None, "kernel_log": None, "gpus": [{"pci": "gpu0", "vendor": gpu}] * bool(gpu)}
+    facts = {
+        "rdma": [],
+        "interfaces": [],
+        "management": None,
+        "kernel_log": None,
+        "gpus": [{"pci": "gpu0", "vendor": gpu}] * bool(gpu),
+    }
     with ExitStack() as stack:
         for member in members:
             job = Job(

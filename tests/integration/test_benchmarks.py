@@ -27,6 +27,7 @@ def test_full_convicts_the_host_with_a_slow_nic_alone(new_lab):
     assert result.report["hosts"]["h1"]["tests"] == TESTS
 
 
+@pytest.mark.matrix
 def test_a_mesh_and_gradient_sync_on_two_ranks_a_host(new_lab):
     result = preflight(
         new_lab(2),

@@ -117,6 +117,7 @@ def test_a_wrong_launch_is_refused(lab, command, said):
     assert said in result.output
 
 
+@pytest.mark.matrix
 def test_scancel_leaves_no_process_and_a_report_that_passes_nobody(lab):
     job = lab.shell(f"sbatch --parsable -w h[1-2] -o cancelled.log --wrap 'srun {PAYLOAD} --level full'").stdout
     log, deadline = lab.shared / "cancelled.log", time.monotonic() + DEADLINE_S

@@ -65,6 +65,7 @@ def test_an_ordinary_user_and_become(new_lab, assert_nothing_left):
     assert_nothing_left(lab)
 
 
+@pytest.mark.matrix
 def test_a_leader_behind_sudo_with_an_ordinary_controller(new_lab):
     lab = new_lab(1)
     add_user(lab, "h1")

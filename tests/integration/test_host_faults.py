@@ -81,6 +81,7 @@ def test_ctrl_c_leaves_a_report_and_no_process(new_lab, assert_nothing_left):
     assert_nothing_left(lab)
 
 
+@pytest.mark.matrix
 def test_a_killed_controller_leaves_no_process_and_no_pass(new_lab, assert_nothing_left):
     lab = new_lab(3)
     lab.fabric.drop_large("h2", "rail0")

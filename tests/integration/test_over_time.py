@@ -1,8 +1,11 @@
 """The playbooks that read what earlier runs and jobs left."""
 
+import pytest
+
 from lab.playbook import preflight, tool
 
 
+@pytest.mark.matrix
 def test_an_even_slowdown_shows_against_the_baseline_and_in_the_history(new_lab):
     lab = new_lab(3)
     secret = {"preflight_env": {"HF_TOKEN": "hunter2hunter2"}, "preflight_tests": "rail"}

@@ -17,7 +17,8 @@ def oversubscribed(new_lab, *, declared):
     return lab
 
 
-@pytest.mark.parametrize("declared", [False, pytest.param(True, marks=matrix)])
+@matrix
+@pytest.mark.parametrize("declared", [False, True])
 def test_a_slow_nic_is_named_among_leaves_at_three_to_one(new_lab, declared):
     lab = oversubscribed(new_lab, declared=declared)
     lab.fabric.slow("h5", "rail1", 0.7)
