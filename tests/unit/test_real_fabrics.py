@@ -90,6 +90,19 @@ def test_an_all_reduce_that_the_uplinks_hold_back_warns():
         assert (result.failures, bool(of_check(result, "collective.uplinks"))) == ([], warns)
 
 
+def test_two_pairs_that_dip_twice_are_not_congestion():
+    class DipsTwice(Fabric):
+        def measure(self, trial, *rest):
+            unlucky = trial.hosts in (("h1", "h2"), ("h3", "h15")) and tries.count(trial.hosts) < 2
+            tries.append(trial.hosts)
+            return Fabric(dips=float(unlucky)).measure(trial, *rest)
+
+    tries = []
+    result = simulate(make_group(16, 1, gpus=True), DipsTwice(), tests=("rail",))
+    assert [tries.count(pair) for pair in (("h1", "h2"), ("h3", "h15"))] == [3, 3]
+    assert [item.check for item in result.findings] == ["trial.transient"]
+
+
 # References and noise
 
 

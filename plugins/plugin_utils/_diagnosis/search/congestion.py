@@ -95,11 +95,11 @@ class Congestion:
 
     @cached_property
     def _slow_between_good_hosts(self) -> list[Outcome]:
-        """Several such pairs, each slow twice."""
+        """Several such pairs, each slow three times. Among thousands of pairs, some dip twice."""
         trials = [item for item in self._crowded if self._between_cleared_hosts(item) and self._is_beyond_noise(item)]
         times = Counter(item.hosts for item in trials if item.purpose != "load")
-        twice = [item for item in trials if times[item.hosts] > 1]
-        return twice if len({item.hosts for item in twice}) > 1 else []
+        lasting = [item for item in trials if times[item.hosts] > 2]
+        return lasting if len({item.hosts for item in lasting}) > 1 else []
 
     # What pairs did alone
 
