@@ -33,7 +33,7 @@ def test_healthy_hosts_pass_with_no_finding(hosts, level, gpus):
 
 @pytest.mark.parametrize("gpus", [False, True])
 @pytest.mark.parametrize("rails", [1, 2])
-@pytest.mark.parametrize("hosts", range(2, 10))
+@pytest.mark.parametrize("hosts", [*range(2, 8), *(pytest.param(n, marks=pytest.mark.matrix) for n in (8, 9))])
 def test_every_placement_of_up_to_three_bad_nics(hosts, rails, gpus):
     placements = (chosen for count in (1, 2, 3) for chosen in itertools.combinations(names(hosts), count))
     for chosen in placements:

@@ -46,7 +46,8 @@ def oversubscribed(hosts, leaf, ratio, cabling, *, gpus=True, **faults):
     return group, with_nics(faults, leaves=leaves, oversubscription=ratio, noise=0.01)
 
 
-LEAVES = [(6, 3, 3), (6, 2, 2), (16, 4, 4), (20, 7, 2), (64, 8, 2), (64, 8, 4), (64, 32, 3)]
+LEAVES = [(6, 3, 3), (6, 2, 2), (16, 4, 4), (20, 7, 2), (64, 8, 4)]
+LEAVES += [pytest.param(*case, marks=pytest.mark.matrix) for case in ((64, 8, 2), (64, 32, 3))]
 CABLINGS = ["declared", "in order", "shuffled"]
 
 
