@@ -21,6 +21,7 @@ class _Slot(NamedTuple):
     pci: str
 
 
+_Model = Optional[tuple[Optional[str], ...]]  # as `model_of` gives it
 _Matches = list[Optional[Rail]]  # one for each slot
 
 
@@ -98,27 +99,43 @@ def _with_rails_of_a_minority(
     slots: list[_Slot], facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]
 ) -> list[_Slot]:
     """A majority can be broken. What a few hosts have as a rail, most may have as a slow or dead port."""
-    places, labels = {slot.pci for slot in slots}, set(dict(slots))
-    further = defaultdict(list)
-    for host, own in rails.items():
-        for nic in own if len(own) > len(slots) else ():
-            if nic.device and nic.pci and nic.pci not in places and nic.name not in labels:
-                further[_Slot(nic.name, nic.pci), model_of(facts[host], nic)].append(host)
+    further = _further_rails(slots, facts, rails)
     if not further:
         return slots
-    gpus = most_common(len(each["gpus"]) for host, each in facts.items() if host in rails)
+    gpus = most_common(len(facts[host]["gpus"]) for host in rails)
     gives_each_gpu_one = len(slots) < gpus == len(slots) + len(further) and 2 * len(slots) > gpus
     nics = {host: every_nic(facts[host]) for host in rails}
     added = []
     for (slot, model), holders in further.items():
-        there = [
-            nic for host in rails for nic in nics[host] if nic.pci == slot.pci and model_of(facts[host], nic) == model
-        ]
+        ports = _ports_at(slot, model, facts, nics)
+        most_have_it = 2 * len(ports) > len(rails)
+        most_have_it_up = 2 * sum(nic.up for nic in ports) > len(rails)
         # A port that most hosts leave uncabled, or that only one has at full rate, may be a spare.
-        is_in_use = len(holders) > 1 and 2 * sum(nic.up for nic in there) > len(rails)
-        if is_in_use or (gives_each_gpu_one and 2 * len(there) > len(rails)):
+        if (len(holders) > 1 and most_have_it_up) or (gives_each_gpu_one and most_have_it):
             added.append(slot)
     return sorted([*slots, *added], key=lambda slot: slot.pci) if added else slots
+
+
+def _further_rails(
+    slots: list[_Slot], facts: Mapping[str, Facts], rails: Mapping[str, Sequence[Rail]]
+) -> dict[tuple[_Slot, _Model], list[str]]:
+    """Those beyond the usual ones, with the hosts that have each."""
+    places, labels = {slot.pci for slot in slots}, {slot.label for slot in slots}
+    further = defaultdict(list)
+    for host, own in rails.items():
+        if len(own) <= len(slots):
+            continue
+        for nic in own:
+            if nic.device and nic.pci and nic.pci not in places and nic.name not in labels:
+                further[_Slot(nic.name, nic.pci), model_of(facts[host], nic)].append(host)
+    return further
+
+
+def _ports_at(slot: _Slot, model: _Model, facts: Mapping[str, Facts], nics: Mapping[str, list[Rail]]) -> list[Rail]:
+    ports: list[Rail] = []
+    for host, own in nics.items():
+        ports += (nic for nic in own if nic.pci == slot.pci and model_of(facts[host], nic) == model)
+    return ports
 
 
 def _candidates(nics: Sequence[Rail], *, rdma: bool) -> list[Rail]:

@@ -18,6 +18,7 @@ SEARCH_PARTNERS = 4  # beyond it, each host tries this many
 EVERY_PAIR_HOSTS = 16  # level `full` measures every pair of a rail up to this many hosts
 SAMPLE_PARTNERS = 8  # and this many partners a host beyond it
 _MOST_SLOW_CROSSINGS = 30
+_FAILED_CROSSINGS = 3  # and as many switches among them, before one is left as cut off
 
 
 class _Partners:
@@ -172,9 +173,11 @@ class PairSearch:
         trials = self.evidence.trials
         due = [host for host in self.healthy if host in failed_in]
         due = [host for host in due if is_on_probation(trials[host], failed_in[host], failed_in[host])]
-        partners = _Partners(self, round_) if due else None
+        if not due:
+            return
+        partners = _Partners(self, round_)
         for host in due:
-            if partners and round_.is_free(self.lane, host):
+            if round_.is_free(self.lane, host):
                 last = trials[host][-1].partner(host)
                 partner = partners.find(host, {last}) or partners.find(host, ())
                 if partner:
@@ -182,9 +185,11 @@ class PairSearch:
 
     def retest_the_weak(self, round_: Round) -> None:
         due = self.weakness.to_retest()
-        partners = _Partners(self, round_, last=self.weakness.doubted) if due else None
+        if not due:
+            return
+        partners = _Partners(self, round_, last=self.weakness.doubted)
         for host in due:
-            if partners and round_.is_free(self.lane, host):
+            if round_.is_free(self.lane, host):
                 partner = partners.find(host, self.evidence.partners(host))
                 if partner and not self.evidence.is_crossing(host, partner):
                     round_.add(self.lane, (host, partner), "recheck")
@@ -217,25 +222,33 @@ class PairSearch:
         evidence = self.evidence
         if not evidence.switches or evidence.congestion.are_uplinks_narrow:
             return
-        hosts = defaultdict(list)
-        for host in sorted(self.healthy, key=lambda host: len(evidence.trials[host])):
-            if host in evidence.switches and round_.is_free(self.lane, host):
-                hosts[evidence.switches[host]].append(host)
+        envoys = self._least_used_host_of_each_switch(round_)
         proven = evidence.crossings.keys() - evidence.cut_off
-        in_use: set[str] = set()
-        for trial in round_.trials:
-            if trial.rail == self.lane.rail and evidence.is_crossing(*trial.hosts):
-                in_use.update(evidence.switches[host] for host in trial.hosts)
-        free = sorted(hosts.keys() - in_use)
-        for name in sorted(hosts.keys() - proven):
+        free = sorted(envoys.keys() - self._switches_being_crossed(round_))
+        for name in sorted(envoys.keys() - proven):
             seen = evidence.crossings.get(name, [])
             tried = Counter(evidence.switches[host] for item in seen for host in item.hosts)
             others = [other for other in free if other != name]
-            enough = len(seen) >= 3 and len(tried) >= min(3, len(hosts))
-            if name in free and others and not enough:
+            has_failed_enough = len(seen) >= _FAILED_CROSSINGS and len(tried) >= min(_FAILED_CROSSINGS, len(envoys))
+            if name in free and others and not has_failed_enough:
                 other = min(others, key=lambda other: (tried[other], other in evidence.cut_off, other in proven))
-                round_.add(self.lane, (hosts[name][0], hosts[other][0]), "survey")
+                round_.add(self.lane, (envoys[name], envoys[other]), "survey")
                 free = [switch for switch in others if switch != other]
+
+    def _least_used_host_of_each_switch(self, round_: Round) -> dict[str, str]:
+        evidence = self.evidence
+        hosts: dict[str, str] = {}
+        for host in sorted(self.healthy, key=lambda host: len(evidence.trials[host])):
+            if host in evidence.switches and round_.is_free(self.lane, host):
+                hosts.setdefault(evidence.switches[host], host)
+        return hosts
+
+    def _switches_being_crossed(self, round_: Round) -> set[str]:
+        in_use: set[str] = set()
+        for trial in round_.trials:
+            if trial.rail == self.lane.rail and self.evidence.is_crossing(*trial.hosts):
+                in_use.update(self.evidence.switches[host] for host in trial.hosts)
+        return in_use
 
     def look_for_faster_pair(self, round_: Round, *, thoroughly: bool = False) -> None:
         """Every pair so far may have held a slow end, and then they all look healthy."""

@@ -60,21 +60,32 @@ def reference_speed(outcomes: Iterable[Outcome], ratio: float, *, least_trials: 
 
 def find_peak(outcomes: Sequence[Outcome], usual: float, ratio: float, *, elsewhere: float) -> Peak | None:
     """A repeat proves or refutes it. So does `elsewhere`, the speed that another rail usually reaches."""
-    least = usual / ratio
-    fast = [item for item in outcomes if item.failure is None and item.speeds and min(item.speeds) > least]
-    fast.sort(key=lambda item: min(item.speeds), reverse=True)
-    for hosts in list(dict.fromkeys(item.hosts for item in fast))[:_MOST_REFUTED_PEAKS]:
-        own = [item for item in outcomes if item.hosts == hosts]
-        best = next(item for item in fast if item.hosts == hosts)
+    for best in _best_trials_of_fast_pairs(outcomes, usual / ratio)[:_MOST_REFUTED_PEAKS]:
         speed = min(best.speeds)
         if speed <= _NEAR_ANOTHER_RAIL * elsewhere:
-            return Peak(hosts, speed, is_proven=True)
-        again = [min(item.speeds) for item in own if item is not best and item.speeds and item.failure is None]
-        if again and max(again) > (usual + speed) / 2:
-            return Peak(hosts, max(again), is_proven=True)
-        if sum(item.round > best.round for item in own) < _REPEATS_THAT_REFUTE_A_PEAK:
-            return Peak(hosts, speed, is_proven=False)
+            return Peak(best.hosts, speed, is_proven=True)
+        others = [item for item in outcomes if item.hosts == best.hosts and item is not best]
+        again = max(map(_slower_direction, others), default=0.0)
+        is_nearer_the_peak = again > (usual + speed) / 2
+        if is_nearer_the_peak:
+            return Peak(best.hosts, again, is_proven=True)
+        is_refuted = sum(item.round > best.round for item in others) >= _REPEATS_THAT_REFUTE_A_PEAK
+        if not is_refuted:
+            return Peak(best.hosts, speed, is_proven=False)
     return None
+
+
+def _slower_direction(item: Outcome) -> float:
+    return min(item.speeds) if item.speeds and item.failure is None else 0.0
+
+
+def _best_trials_of_fast_pairs(outcomes: Sequence[Outcome], least: float) -> list[Outcome]:
+    """Fastest first."""
+    fast = [item for item in outcomes if _slower_direction(item) > least]
+    best: dict[frozenset[str], Outcome] = {}
+    for item in sorted(fast, key=_slower_direction, reverse=True):
+        best.setdefault(item.hosts, item)
+    return list(best.values())
 
 
 def steady_reference(outcomes: Sequence[Outcome], ratio: float) -> float | None:
