@@ -76,6 +76,13 @@ class Hardware:
         self.write("usr/bin", **{name: f'#!/bin/sh\ncat "{folder}/to$1"\nexit {code}'})
         (self.root / "usr/bin" / name).chmod(0o755)
 
+    def program(self, name, answers):
+        """A stand-in that answers by a shell pattern for all of its arguments, and fails on any others."""
+        folder = self.write(f"usr/share/{name}", **{str(n): text for n, text in enumerate(answers.values())})
+        cases = "".join(f'{pattern.replace(" ", "?")}) cat "{folder}/{n}";;\n' for n, pattern in enumerate(answers))
+        self.write("usr/bin", **{name: f'#!/bin/sh\ncase "$*" in\n{cases}*) echo not supported; exit 1;;\nesac'})
+        (self.root / "usr/bin" / name).chmod(0o755)
+
     def kernel_log(self, *lines, age_s=60):
         self.write("proc", uptime="900000.00 0.00")
         self.write("dev", kmsg="\n".join(f"3,{n},{(900000 - age_s) * 10**6},-;{line}" for n, line in enumerate(lines)))

@@ -59,7 +59,7 @@ def test_nvlink_status(output):
 @given(garbled("DSCP : 26 ==> priority : 3\nPFC no-drop priorities : 3\n"))
 def test_nicctl(output):
     with suppress(PreflightError):
-        assert pensando.parse_traffic_classes(output)["data"] > 0
+        assert set(pensando.parse_qos(output)["pfc"]) <= {3}
 
 
 @given(garbled("NVRM: Xid (PCI:0000:19:00): 13, Graphics SM Warp Exception"))

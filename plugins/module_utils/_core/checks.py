@@ -159,17 +159,48 @@ CHECKS = {
     "rdma.history": _warn(
         "An error counter is saturated, or the link has often been down.",
         "Reset the counters (perfquery -R on InfiniBand), and watch whether they rise."),
+    "rdma.qos": _warn(
+        "A RoCE port's PFC, trust mode, DSCP map or ECN differs from its peers'.",
+        "Apply the site's lossless settings to this NIC, and make them last through a reboot."),
+    "rdma.lossy_class": _shared(
+        "warn", None, "NCCL's traffic lands in a priority that has no PFC.",
+        "Set NCCL_IB_TC in preflight_env to four times the lossless DSCP, or correct the NICs' settings."),
+    "rdma.congestion": _warn(
+        "A NIC sent or received ten times its peers' pause frames or congestion notices.",
+        "Check its PCIe link and its lossless settings, and the buffers and ECN thresholds of its switch port."),
+    "rdma.no_ecn": _shared(
+        "warn", None, "Most NICs were paused, and none was sent a congestion notice.",
+        "Turn ECN marking on in the switches, with thresholds below those of PFC."),
+    "rail.fec": _warn(
+        "A rail received blocks that FEC could not correct, or needed a hundred times its peers' corrections.",
+        "Clean the fibre's ends. If it goes on, replace the transceiver or the cable."),
+    "rail.optics": _warn(
+        "A module's light is beyond its own warning or alarm level.",
+        "For weak light coming in, clean the fibre and check the module at the far end. Otherwise replace this one."),
     # GPUs
+    "gpu.unreadable": Check(
+        "fail", "suspect", "The vendor's GPU tool fails, or gives an error in place of a reading.",
+        "Run the tool on the host. In a container, start the container again; otherwise reset the GPU or reboot.",
+        skippable=True),
     "gpu.driver": _bad(
         "A GPU on the PCI bus has no driver, or its driver does not list it.",
         "Look for the cause in the kernel log. Reload the driver or reboot; reseat the GPU if it stays away."),
     "gpu.ecc": _bad(
-        "A GPU has had uncorrectable errors since its last reset.", "Reset the GPU. Replace it if they come back."),
-    "gpu.remap": _bad("A GPU could not retire a faulty row or page of its memory.", "Replace the GPU."),
-    "gpu.reset": _bad("A GPU waits for a reset, as for a row remapping.", "Reset the GPU, or reboot the host."),
+        "A GPU has had uncorrectable errors since its last reset.",
+        "Reset an NVIDIA GPU; for AMD, whose counts outlast a reset, reboot. Replace the GPU if they come back."),
+    "gpu.wear": _warn(
+        "A GPU has had deferred errors, or has a memory bank with no spare row.",
+        "Reboot when the host is next idle. Replace the GPU if more follow."),
+    "gpu.remap": _bad(
+        "A GPU could not retire or repair faulty memory, or is over its threshold of SRAM errors.", "Replace the GPU."),
+    "gpu.reset": _bad(
+        "A GPU waits for a reset, as for a row remapping or a repair.",
+        "Reset the GPU, or reboot the host. Where the driver asks for a reboot, a reset is not enough."),
     "gpu.throttled": _bad(
-        "An idle GPU is slowed by heat or by the power brake.",
+        "A GPU is slowed by the power brake, or by heat while idle.",
         "For the power brake, check the power supplies and their cables. For heat, check the fans and the heat sink."),
+    "gpu.hot": _warn(
+        "A GPU is slowed by heat under somebody's job.", "Check the fans, the air flow and the heat sink."),
     "gpu.pcie": _bad(
         "A GPU's PCIe link is narrower than its peers'.",
         "Power-cycle the host. If the link stays so, reseat the GPU."),
@@ -177,9 +208,16 @@ CHECKS = {
         "A GPU's PCIe link is narrower than it could be, as its peers' are.", "Nothing, if the slots are built so."),
     "gpu.links": _bad(
         "A GPU has fewer NVLinks or xGMI links up than its peers.", "Reboot. If the link stays down, reseat the GPU."),
+    "gpu.few_links": _warn(
+        "A GPU has fewer NVLinks or xGMI links up than some others, as most of its peers have.",
+        "Nothing, if the hosts are built so. Otherwise check the bridges and the driver's settings, and reboot."),
     "gpu.fabric": _bad(
-        "A host with NVSwitches has no working fabric manager.",
-        "Stop nvidia-fabricmanager, reset the GPUs, and start it again; enable it at boot."),
+        "A GPU has not joined its NVLink fabric or calls it unhealthy, or no fabric manager runs.",
+        "Stop nvidia-fabricmanager, reset the GPUs, and start it again; enable it at boot. "
+        "In an NVL72 rack, check the switch trays and their NMX controller."),
+    "gpu.fabric_warning": _warn(
+        "A GPU's NVLink fabric is recovering, or gives it no partition or another clique than its siblings'.",
+        "Test again in a minute. If it stays, see the fabric manager's log."),
     "gpu.partition": _warn(
         "GPUs are split by MIG or a compute partition mode.", "For training, turn MIG off or set the mode to SPX."),
     # The host
@@ -209,13 +247,17 @@ CHECKS = {
         "Two interfaces have equal routes to one subnet.", "Give each its own subnet, or add source-based routes."),
     # The kernel log
     "kernel.gpu": _bad(
-        "A fatal Xid, SXid or amdgpu error, in the last 24 hours or with no reset since.",
-        "Reboot; an NVIDIA GPU may be reset instead. If it recurs, send the log to the vendor."),
+        "A fatal Xid, SXid or amdgpu error, with no sign of a reset since.",
+        "Reboot. A reset is enough for amdgpu, and where nvidia-smi then shows the recovery action None, "
+        "but not for Xid 54, 79 or 151. If it recurs, send the log to the vendor."),
     "kernel.nic": _bad(
         "A rail's firmware stalled or overheated in the last 24 hours.",
         "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs."),
     "kernel.pcie": _bad(
         "A fatal PCIe error on the way to a GPU or rail in the last 24 hours.", "Reseat the device and its riser."),
+    "kernel.stuck": _warn(
+        "A rail's queue or firmware command timed out, or a CPU was stuck in the kernel, in the last 24 hours.",
+        "Reboot, as a stuck driver can leave its port looking active. If it recurs, update the driver and firmware."),
     "kernel.warning": _warn(
         "An error that was contained, has passed, or is older than 24 hours.", "Nothing, unless it recurs."),
     "kernel.application": _warn(

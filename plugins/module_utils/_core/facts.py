@@ -33,20 +33,32 @@ class GpuHealth(TypedDict, total=False):
     uncorrected_errors: int  # since its last reset
     remap_pending: bool
     remap_failed: bool
+    deferred_errors: int  # uncorrectable, and found before any program read them
+    repairs_pending: list[str]  # the spare parts that a reset would put to use
+    beyond_repair: list[str]  # the signs on which the vendor takes it back
+    banks_without_spares: int
+    failed_readings: list[str]  # the fields that hold an error in place of a value
     recovery: str  # what the driver asks for
     throttled: list[str]
     links: int  # the NVLinks that are up, or the GPUs that it reaches by xGMI
     fabric: str
+    fabric_faults: list[str]
+    fabric_warnings: list[str]
+    fabric_clique: str  # GPUs reach each other by NVLink only within one
     partition: str  # only where it is split
     users: list[str]
 
 
-class Incident(TypedDict):
+class _Recovery(TypedDict, total=False):
+    recovered: bool  # a later line says that its faults are over
+
+
+class Incident(_Recovery):
     """All that the kernel log says about one device."""
 
     device: str
-    source: str  # gpu, nvswitch, nic or pcie
-    kind: str  # the worst of: fault, warning, application, passing
+    source: str  # gpu, nvswitch, nic, pcie or cpu
+    kind: str  # the worst of: fault, stuck, warning, application, passing
     events: list[str]
     lines: int
     age_s: float  # of the last line of that kind
@@ -158,7 +170,43 @@ class NcclSettings(TypedDict):
     env: dict[str, str]
 
 
-class Facts(TypedDict):
+class Qos(TypedDict, total=False):
+    """How a RoCE port sorts its traffic into priorities."""
+
+    pfc: list[int]  # the lossless priorities
+    trust: str  # dscp or pcp
+    priorities: str  # a digit for each of the 64 DSCPs, or - where it has no entry
+    strict: list[int]  # the priorities that go first
+    ecn: bool  # whether DCQCN is on
+    forced_class: int  # the traffic class that the driver puts in place of a program's
+
+
+class Optics(TypedDict, total=False):
+    vendor: str
+    part: str
+    serial: str
+    rx_mw: list[float]  # by lane
+    tx_mw: list[float]
+    limits_mw: dict[str, float]  # the module's own, such as `rx low alarm`
+
+
+class Wire(TypedDict, total=False):
+    """The physical side of an Ethernet port."""
+
+    counters: dict[str, int]
+    fec: str
+    optics: Optics
+
+
+class _LaterFacts(TypedDict, total=False):
+    """Those that the reports of earlier releases lack."""
+
+    qos: dict[str, Qos]  # by device:port
+    wires: dict[str, Wire]  # by interface
+    source_routes: list[Route]  # of the tables that an interface's own address selects
+
+
+class Facts(_LaterFacts):
     hostname: str
     gpus: list[Gpu]
     rdma: list[RdmaPort]
@@ -172,7 +220,7 @@ class Facts(TypedDict):
     counter_growth: dict[str, dict[str, int]]  # by device:port, within a second
     acs: list[str] | None  # bridges above the GPUs and NICs that redirect traffic
     kernel_log: list[Incident] | None
-    traffic_classes: dict[str, int] | None  # `data` and `control`, from the NIC vendor's tool
+    traffic_classes: dict[str, int] | None  # `data` and `control`, from the NICs' lossless settings
     routes: list[Route]
     system: System
     libraries: dict[str, Any]  # `rdma_core`, `perftest`, and what each NIC vendor names
@@ -222,3 +270,4 @@ class Afterwards(TypedDict, total=False):
     nccl: NcclLog
     failed_trials: int
     link_drops: dict[str, LinkDrops]  # by interface
+    wire_counters: dict[str, dict[str, int]]  # by interface

@@ -37,6 +37,7 @@ class Hardware:
     counted_ports: tuple[str, ...]  # as device:port
     kernel_log_since_s: float | None
     carrier_changes: Mapping[str, int] = field(default_factory=dict)  # of the rails' interfaces, when inspected
+    wires: tuple[str, ...] = ()  # the rails' interfaces that count pauses or FEC errors
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,11 @@ _IPV4_LINK_LOCAL = f"{_IPV4}a9fe"
 _rail = lru_cache(maxsize=1024)(Rail)  # most hosts have the same
 
 
+def is_active(port: RdmaPort) -> bool:
+    """ACTIVE_DEFER is an active link that is recovering from an error, which its counters show."""
+    return port["state"] in ("ACTIVE", "ACTIVE_DEFER")
+
+
 def every_nic(facts: Facts) -> list[Rail]:
     """All that could be a rail: RDMA ports in PCI order, then interfaces."""
     addressed = {item["name"]: item for item in facts["interfaces"] if item["addresses"]}
@@ -34,7 +39,7 @@ def every_nic(facts: Facts) -> list[Rail]:
             _rail(
                 label=name,
                 name=name,
-                up=port["state"] == "ACTIVE",
+                up=is_active(port),
                 state="/".join(filter(None, (port["state"] or "unreadable", port["phys_state"]))),
                 netdev=port["netdev"] if port["netdev"] in addressed else None,
                 device=port["device"],
@@ -71,6 +76,14 @@ def ports_of(facts: Facts, rails: Sequence[Rail]) -> list[RdmaPort]:
     ports = {(port["device"], port["port"]): port for port in facts["rdma"]}
     wanted = [(device, rail.port) for rail in rails for device in rail.devices]
     return [ports[key] for key in wanted if key in ports]
+
+
+def wire_of(facts: Facts, rail: Rail) -> str | None:
+    """The physical interface of a rail, whose address may be on a VLAN above it."""
+    port = port_of(facts, rail)
+    own = [item["name"] for item in facts["interfaces"] if item["pci"] and item["pci"] == rail.pci]
+    named = port["netdev"] if port else rail.netdev or rail.name
+    return named if named in own else next(iter(own), None)
 
 
 def has_rdma_write(port: RdmaPort) -> bool:

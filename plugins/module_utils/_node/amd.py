@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import cast
 
-from .._core.errors import PreflightError
-from .._core.facts import GpuHealth
+from .._core.facts import Gpu, GpuHealth
 from . import sysfs
 
 _XGMI = 11
 
 
-def read_health(root: Path) -> list[GpuHealth]:
+def read_health(root: Path, gpus: Sequence[Gpu] = ()) -> list[GpuHealth]:
     folder = root / "sys/class/kfd/kfd/topology/nodes"
     nodes = {node.name: _properties(node) for node in sysfs.children(folder)}
     if not nodes or not all(nodes.values()):  # a container may be kept from some of them
-        raise PreflightError("the KFD topology cannot be read")
+        return [_health(root / "sys/bus/pci/devices" / gpu["pci"], 1, None) for gpu in gpus if gpu["driver"]]
     # A partitioned GPU is several nodes, which differ in the function number of their address.
     address = {
         name: f"{node.get('domain', 0):04x}:{node['location_id'] >> 8:02x}:{node['location_id'] >> 3 & 31:02x}.0"
@@ -43,26 +42,38 @@ def _properties(folder: Path) -> dict[str, int]:
 
 
 def _health(device: Path, partitions: int, links: int | None) -> GpuHealth:
-    counts = _matches(r"^ue: ([0-9]{1,20})$", device.glob("ras/*_err_count"))
+    counts, deferred = error_counts(device, "ue"), error_counts(device, "de")
     pages = _matches(r" : ([RPF])$", device.glob("ras/gpu_vram_bad_pages"))  # reserved, pending or failed
     margins = [
         limit - now
         for sensor in device.glob("hwmon/*/temp*_input")
         if (now := sysfs.integer(sensor)) and (limit := sysfs.integer(Path(str(sensor)[:-5] + "crit")))
     ]
+    has_page_list = (device / "ras/gpu_vram_bad_pages").exists()  # it is empty on a GPU without bad pages
     mode = sysfs.text(device / "current_compute_partition")
     health = {
         "pci": device.name,
         "serial": sysfs.text(device / "serial_number"),
         "firmware": sysfs.text(device / "vbios_version"),
-        "uncorrected_errors": sum(map(int, counts)) if counts else None,
-        "remap_pending": "P" in pages if pages else None,
-        "remap_failed": "F" in pages if pages else None,
+        "uncorrected_errors": counts,
+        "deferred_errors": deferred,
+        "remap_pending": "P" in pages if has_page_list else None,
+        "remap_failed": "F" in pages if has_page_list else None,
         "throttled": ["heat"] * (min(margins) <= 0) if margins else None,
         "links": links,
         "partition": f"{mode or 'partitioned'}, {partitions} parts" if partitions > 1 else None,
     }
     return cast(GpuHealth, {key: value for key, value in health.items() if value is not None})
+
+
+def error_counts(device: Path, kind: str) -> int | None:
+    """Of `ue`, `ce` or `de`. From MI300 on, the driver may count a block in an ACA file, or in both."""
+    by_block: dict[str, int] = {}
+    for path in (*device.glob("ras/*_err_count"), *device.glob("ras/aca_*")):
+        block = path.name.removeprefix("aca_").removesuffix("_err_count")
+        for count in _matches(rf"^{kind}: ([0-9]{{1,20}})$", [path]):
+            by_block[block] = max(by_block.get(block, 0), int(count))
+    return sum(by_block.values()) if by_block else None
 
 
 def _matches(pattern: str, files: Iterable[Path]) -> list[str]:

@@ -12,20 +12,25 @@ from pathlib import Path
 from typing import Any, Callable, cast
 
 from .._core.counters import growth
-from .._core.facts import Afterwards, Facts, Gpu, NotRun, RdmaPort, System
+from .._core.facts import Afterwards, Facts, Gpu, Interface, NotRun, RdmaPort, System
+from .._core.lossless import traffic_classes
+from .._core.rails import is_active
 from .._core.records import Json
-from .._core.vendors.known import QOS_PROBES, vendor_of
-from .._core.vendors.vendor import QosTool
-from . import amd, busy, host_lock, kernel_log, nvidia, software
+from .._core.vendors.known import VENDORS, vendor_of
+from . import amd, amd_smi, busy, host_lock, kernel_log, netlink, nvidia, software
+from .blind_spots import blind_spots
 from .gpus import read_gpus
 from .interfaces import find_management, read_interfaces, read_routes
 from .pci import redirecting_bridges
+from .qos import read_qos
 from .rdma import read_counters, read_rdma
 from .system import read_limits, read_system, read_versions
 from .tools import Tools
 from .torch_probe import python_command, torchs_rocm
+from .wires import read_wire_counters, read_wires
 
 Probes = dict[str, Callable[[], Any]]
+_QOS_PROBES = sorted({vendor.qos_probe for vendor in VENDORS})
 _COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
 
 
@@ -48,14 +53,19 @@ def inspect_host(
     }
     found, not_run = run_probes(first, timeout_s)
     gpus, ports, interfaces, jobs = (found.get(name, []) for name in first)
-    second = _probes_for(Tools(root, timeout_s), gpus, ports)
+    gaps: dict[str, str] = {}  # by probe, why it saw only a part
+    tools = Tools(root, timeout_s)
+    second = {**_probes_for(tools, gpus, ports), **_ethernet_probes(tools, ports, interfaces, gaps)}
     if (python or launcher) and gpus and gpus[0]["vendor"] == "amd":
         second["torch_rocm"] = lambda: torchs_rocm(python_command(launcher or (), python, "python3"), timeout_s)
     more, also_not_run = run_probes(second, timeout_s)
     jobs += [f"{user} is using a GPU" for gpu in more.get("gpu_health", ()) for user in gpu.get("users", ())]
     system: System = more.get("system", {})
     system["time_s"], system["uptime_s"] = time.time(), kernel_log.uptime_s(root)
-    return Facts(
+    from_tool = more.get("amd_smi", {})
+    if from_tool and "gpu_health" in more:
+        more["gpu_health"] = [amd_smi.combined(gpu, from_tool.get(gpu["pci"], {})) for gpu in more["gpu_health"]]
+    facts = Facts(
         hostname=socket.gethostname(),
         gpus=gpus,
         rdma=ports,
@@ -69,13 +79,20 @@ def inspect_host(
         counter_growth=more.get("counters", {}),
         acs=more.get("acs"),
         kernel_log=more.get("kernel_log"),
-        traffic_classes=next((more[name] for name in QOS_PROBES if name in more), None),
+        traffic_classes=None,
+        qos={name: qos for probe in _QOS_PROBES for name, qos in more.get(probe, {}).items()},
+        wires=more.get("wires", {}),
         routes=read_routes(root),
+        source_routes=netlink.source_routes(),
         system=system,
         libraries=more.get("libraries", {}),
         nccl_settings=more.get("nccl_settings", []),
         not_run=not_run + also_not_run,
     )
+    facts["traffic_classes"] = traffic_classes(facts, ports)
+    facts["not_run"] += (NotRun(probe=probe, reason=reason, hung=False) for probe, reason in sorted(gaps.items()))
+    facts["not_run"] += blind_spots(facts)
+    return facts
 
 
 def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
@@ -86,7 +103,9 @@ def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
         "nccl_settings": lambda: software.read_nccl_settings(root, amd=vendor == "amd"),
     }
     if gpus:
-        probes["gpu_health"] = lambda: amd.read_health(root) if vendor == "amd" else nvidia.read_health(tools)
+        probes["gpu_health"] = lambda: amd.read_health(root, gpus) if vendor == "amd" else nvidia.read_health(tools)
+    if vendor == "amd" and tools.find("amd-smi"):
+        probes["amd_smi"] = lambda: amd_smi.read_health(tools)
     if ports:
         probes["verbs"] = lambda: software.verbs_devices(tools)
         probes["libraries"] = lambda: software.read_libraries(tools)
@@ -96,14 +115,30 @@ def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
     if gpus and ports:
         paths = [gpu["pci_path"] for gpu in gpus] + [port["pci_path"] for port in ports]
         probes["acs"] = lambda: redirecting_bridges(root, paths)
-    for port in ports:
-        if qos_tool := vendor_of(port["vendor_id"]).qos_tool:
-            probes[qos_tool.command[0]] = partial(_traffic_classes, tools, qos_tool)
     return probes
 
 
-def _traffic_classes(tools: Tools, qos_tool: QosTool) -> dict[str, int]:
-    return qos_tool.traffic_classes(tools.output(*qos_tool.command))
+def _ethernet_probes(tools: Tools, ports: list[RdmaPort], interfaces: list[Interface], gaps: dict[str, str]) -> Probes:
+    # Of an interface's device, only a PCI function has a class. A virtio NIC has no wire.
+    physical = [item for item in interfaces if (tools.root / "sys/class/net" / item["name"] / "device/class").exists()]
+    names = {item["pci"]: item["name"] for item in reversed(physical)}
+    roce = [port for port in ports if port["link_layer"] == "Ethernet" and port["pci"] in names]
+    of_infiniband = {port["pci"] for port in ports if port["link_layer"] == "InfiniBand"}
+    wired = [item["name"] for item in physical if item["pci"] not in of_infiniband]
+    probes: Probes = {}
+    if roce or (wired and tools.find("ethtool")):
+        probes["wires"] = lambda: read_wires(tools, wired, partial(gaps.__setitem__, "optics"))
+    if roce and not tools.find("ethtool"):
+        gaps["wires"] = gaps["optics"] = "ethtool is not installed"
+    for probe in _QOS_PROBES:
+        own = [
+            (port, names[port["pci"]])
+            for port in roce
+            if is_active(port) and vendor_of(port["vendor_id"]).qos_probe == probe
+        ]
+        if own:
+            probes[probe] = partial(read_qos, tools, own, partial(gaps.__setitem__, probe))
+    return probes
 
 
 def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, int]]:
@@ -112,9 +147,13 @@ def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, in
     return {name: rise for name, after in read_counters(root, before).items() if (rise := growth(before[name], after))}
 
 
-def inspect_again(root: Path, *, ports: Sequence[str], since_s: float | None, timeout_s: float) -> Afterwards:
-    """After the traffic: the counters of these ports, and the kernel log from that uptime on."""
+def inspect_again(
+    root: Path, *, ports: Sequence[str], wires: Sequence[str], since_s: float | None, timeout_s: float
+) -> Afterwards:
+    """After the traffic: the counters of these ports and interfaces, and the kernel log from that uptime on."""
     probes: Probes = {"counters": lambda: read_counters(root, ports)}
+    if wires:
+        probes["wire_counters"] = lambda: read_wire_counters(Tools(root, timeout_s), wires)
     if since_s is not None:
         probes["kernel_log"] = lambda: kernel_log.read_incidents(root, since_s=since_s)
     found, not_run = run_probes(probes, timeout_s)
@@ -130,6 +169,8 @@ def run_probes(probes: Probes, timeout_s: float) -> tuple[Json, list[NotRun]]:
             found[name] = probes[name]()
         except subprocess.TimeoutExpired:
             pass
+        except OSError as error:
+            failed[name] = f"{error.filename or 'its source'} cannot be read: {(error.strerror or 'no reason').lower()}"
         except Exception as error:  # or it would be taken for a hang
             failed[name] = str(error)
 

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import fcntl
 import ipaddress
 import os
 import re
 import socket
-import struct
 from pathlib import Path
 
 from .._core.errors import PreflightError, nearest
 from .._core.facts import Interface, Management, Route
-from . import sysfs
-
-_SIOCGIFADDR = 0x8915
+from . import netlink, sysfs
 
 
 def read_interfaces(root: Path) -> list[Interface]:
     table = sysfs.text(root / "proc/net/if_inet6") or ""
     ipv6 = re.findall(r"^([0-9a-f]{32}) \w+ \w+ 00 \w+ +(\S+)$", table, re.MULTILINE)  # those of global scope
-    interfaces = []
+    ipv4, interfaces = netlink.addresses(), []
     for entry in sysfs.children(root / "sys/class/net"):
         if not entry.is_dir():
             continue
@@ -36,22 +32,14 @@ def read_interfaces(root: Path) -> list[Interface]:
                 state=state,
                 mtu=sysfs.integer(entry / "mtu"),
                 rate_gbps=speed_mbps / 1000 if speed_mbps > 0 else None,
-                addresses=_ipv4(entry.name) + [str(ipaddress.IPv6Address(int(digits, 16))) for digits in routable],
+                addresses=ipv4.get(entry.name, [])
+                + [str(ipaddress.IPv6Address(int(digits, 16))) for digits in routable],
                 carrier_changes=carrier_changes(root, entry.name),
                 pci=pci_path[-1] if pci_path else None,
                 pci_path=pci_path,
             )
         )
     return interfaces
-
-
-def _ipv4(name: str) -> list[str]:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
-        try:
-            reply = fcntl.ioctl(sock, _SIOCGIFADDR, struct.pack("40s", os.fsencode(name)))
-        except OSError:
-            return []
-    return [socket.inet_ntoa(reply[20:24])]
 
 
 def read_routes(root: Path) -> list[Route]:

@@ -5,39 +5,53 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from .._core import xids
 from .._core.errors import PreflightError
 from .._core.facts import Incident
 from .._core.vendors.known import VENDORS
 from . import sysfs
 
 # A `passing` event matters only while traffic is being measured.
-KINDS = ("fault", "warning", "application", "passing")
-_FATAL_XIDS = {46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158}
-_APPLICATION_XIDS = {13, 31, 43, 45, 137}
-_FATAL_SXIDS = {10003, 12020, 22003, 22011, *range(23001, 23018)}
-_XID = re.compile(r"\b(S?Xid) \(PCI:([0-9a-fA-F]{4,}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[.0-7]*\): ([0-9]{1,6}),")
+KINDS = ("fault", "stuck", "warning", "application", "passing")
+_RECOVERY = "recovery"
+_MOST_EVENTS = 8
+_XID = re.compile(
+    r"\b(S?Xid) \((?:PCI:)?([0-9a-fA-F]{4,}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[.0-7]*(?: GPU-C?I:\w+)*\): ([0-9]{1,6}),"
+)
+_NVIDIA_LOADS = "NVRM: loading NVIDIA"
+_NOT_ZERO = r"(?<!\b0 )(?<!new )\b(?:new )?"
 _OF_NICS = [line for vendor in VENDORS for line in vendor.kernel_lines]
 # Healthy hosts log a slot's power, unplugged spare ports and refused counter reads, so those are not here.
 _PATTERNS = (
-    ("gpu", "fault", "amdgpu", r"GPU reset begin|Fatal error during GPU init|poison is consumed"),
-    (
-        "gpu",
-        "fault",
-        "amdgpu",
-        r"qcm fence wait loop timeout|(?<!\b0 )(?<!new )\b(?:new )?uncorrectable hardware errors",
-    ),
-    ("gpu", "warning", "amdgpu", r"(?<!\b0 )(?<!new )\b(?:new )?correctable hardware errors"),
+    ("gpu", _RECOVERY, "amdgpu", r"GPU reset\([0-9]+\) succeeded|Initialized amdgpu"),
+    ("gpu", "fault", "amdgpu", r"GPU reset begin|GPU reset(?:\([0-9]+\))? failed|(?:ASIC|[Mm]ode[12]) reset failed"),
+    ("gpu", "fault", "amdgpu", r"Fatal error during GPU init|poison is consumed|qcm fence wait loop timeout"),
+    ("gpu", "fault", "amdgpu", rf"{_NOT_ZERO}uncorrectable hardware errors?|reaches threshold|device lost from bus"),
+    ("gpu", "warning", "amdgpu", rf"{_NOT_ZERO}(?:correctable|deferred) hardware errors|Poison is created"),
+    ("gpu", "warning", "amdgpu", r"GPU is throttled|ring \S+ timeout"),
     ("gpu", "application", "amdgpu", r"no-retry page fault"),
     ("gpu", "passing", "amdgpu", r"Runlist is getting oversubscribed"),
-    *(("nic", line.kind, line.speaker, line.pattern) for line in _OF_NICS),
+    ("gpu", "fault", "NVRM: GPU", r"fallen off the bus"),
+    ("gpu", "warning", "NVRM: GPU", r"RmInitAdapter failed"),
+    *(("nic", _RECOVERY if line.recovers else line.kind, line.speaker, line.pattern) for line in _OF_NICS),
+    ("nic", "stuck", "time", r"(?i)tx timeout|transmit queue [0-9]+ timed out"),
+    ("cpu", "stuck", "CPU", r"soft lockup|hard LOCKUP|detected stalls? on CPU"),
     ("pcie", "fault", "PCIe Bus Error", r"severity=Uncorrect\w+ \(Fatal\)"),
     ("pcie", "warning", "PCIe Bus Error", r"severity=Uncorrect\w+ \(Non-Fatal\)"),
     ("pcie", "passing", "PCIe Bus Error", r"severity=Correct\w+"),
     ("pcie", "warning", "AMD-Vi", r"IO_PAGE_FAULT"),
 )
+
+
+class _Entry(NamedTuple):
+    kind: str
+    event: str
+    age_s: float
+    line: str
 
 
 def uptime_s(root: Path) -> float:
@@ -56,6 +70,8 @@ def _read(path: Path) -> str:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except PermissionError:
         raise PreflightError("only root can read it, as kernel.dmesg_restrict is set") from None
+    except FileNotFoundError:
+        raise PreflightError("there is no /dev/kmsg to read the kernel log from") from None
     chunks: list[bytes] = []
     with open(descriptor, "rb", buffering=0) as stream:
         while True:
@@ -70,39 +86,65 @@ def _read(path: Path) -> str:
 
 def incidents(lines: Iterable[tuple[float, str]]) -> list[Incident]:
     """From each line with its age, oldest first."""
-    by_device = defaultdict(list)
+    by_device: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
     for age_s, line in lines:
-        for source, device, kind, event in _classify(line):
-            by_device[source, device].append((kind, event, age_s, line))
-    found = []
-    for (source, device), entries in sorted(by_device.items()):
-        worst = min((entry[0] for entry in entries), key=KINDS.index)
-        __, __, age_s, line = [entry for entry in entries if entry[0] == worst][-1]
-        if any(known.recovers and re.fullmatch(known.pattern, entries[-1][1]) for known in _OF_NICS):
-            worst = "warning"
-        events = list(dict.fromkeys(entry[1] for entry in entries))[:8]
-        found.append(
-            Incident(
-                device=device, source=source, kind=worst, events=events, lines=len(entries), age_s=round(age_s),
-                excerpt=line[:300],
-            )
-        )  # fmt: skip
-    return found
+        if _NVIDIA_LOADS in line:  # which starts every GPU anew
+            for entries in by_device.values():
+                if any("Xid" in entry.event for entry in entries):
+                    entries.append(_Entry(_RECOVERY, "a reload of the driver", age_s, line))
+        elif found := _classify(line):
+            source, device, kind, event = found
+            if kind != _RECOVERY or (source, device) in by_device:
+                by_device[source, device].append(_Entry(kind, event, age_s, line))
+    return [_incident(source, device, entries) for (source, device), entries in sorted(by_device.items())]
 
 
-def _classify(line: str) -> Iterator[tuple[str, str, str, str]]:
-    xid = _XID.search(line) if "Xid" in line else None
-    if xid:
-        code, says_fatal = int(xid[3]), bool(re.search(r"(?<![-\w])Fatal\b", line))
-        if xid[1] == "SXid":
-            kind = "fault" if says_fatal or code in _FATAL_SXIDS else "warning"
-        elif code in _APPLICATION_XIDS:
-            kind = "application"
-        else:
-            kind = "fault" if code in _FATAL_XIDS or (144 <= code <= 150 and says_fatal) else "warning"
-        yield "gpu" if xid[1] == "Xid" else "nvswitch", f"{xid[2].lower()}.0", kind, f"{xid[1]} {code}"
+def _incident(source: str, device: str, entries: list[_Entry]) -> Incident:
+    errors = [entry for entry in entries if entry.kind != _RECOVERY]
+    worst = min((entry.kind for entry in errors), key=KINDS.index)
+    last = [entry for entry in errors if entry.kind == worst][-1]
+    worst_first = sorted(errors, key=lambda entry: entry.kind != worst)
+    incident = Incident(
+        device=device,
+        source=source,
+        kind=worst,
+        events=list(dict.fromkeys(entry.event for entry in worst_first))[:_MOST_EVENTS],
+        lines=len(errors),
+        age_s=round(last.age_s),
+        excerpt=last.line[:300],
+    )
+    faults_and_recoveries = [entry.kind for entry in entries if entry.kind in ("fault", _RECOVERY)]
+    if worst == "fault" and faults_and_recoveries[-1] == _RECOVERY:
+        incident["kind"], incident["recovered"] = "warning", True
+    return incident
+
+
+def _classify(line: str) -> tuple[str, str, str, str] | None:
+    """The source, the device, the kind and the event."""
+    if "Xid" in line and (xid := _XID.search(line)):
+        name, device, code = xid[1], f"{xid[2].lower()}.0", int(xid[3])
+        if name == "SXid":
+            is_fatal = code in xids.FATAL_SXIDS or _says_fatal(line)
+            return "nvswitch", device, "fault" if is_fatal else "warning", f"SXid {code}"
+        return "gpu", device, _kind_of_xid(code, line), f"Xid {code}"
     for source, kind, speaker, pattern in _PATTERNS:
         if speaker in line and (event := re.search(pattern, line)):
-            device = sysfs.PCI_ADDRESS.search(line)
-            yield source, device[0] if device else speaker, kind, event[0]
-            return
+            address = sysfs.PCI_ADDRESS.search(line)
+            return source, address[0] if address else speaker, kind, event[0]
+    return None
+
+
+def _kind_of_xid(code: int, line: str) -> str:
+    if code in xids.OF_PROGRAMS:
+        return "application"
+    if code in xids.NEED_A_RESET or code in xids.NEED_A_REBOOT:
+        return "fault"
+    if code in xids.OF_NVLINK_5 and _says_fatal(line):
+        return "fault"
+    if code == xids.RECOVERY_ACTION and re.search(r" to .*(?:Reset|Reboot)", line):
+        return "fault"
+    return "warning"
+
+
+def _says_fatal(line: str) -> bool:
+    return bool(re.search(r"(?<![-\w])Fatal\b", line))

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from typing import cast
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from .._core.errors import PreflightError
 from .._core.facts import GpuHealth
@@ -18,6 +19,25 @@ _THROTTLES = {
     "hw_thermal_slowdown": "heat",
     "sw_thermal_slowdown": "heat",
     "hw_slowdown": "hardware slowdown",
+}
+_NO_ANSWER = re.compile(r"\[?(|N/A|Not Supported|Insufficient Permissions|.* deprecated)\]?")
+_FAILURE = re.compile(r"\[?(Unknown Error|GPU is lost|GPU requires reset|ERR!)\]?")
+_REPAIRS = {"channel_repair_pending": "a memory channel", "tpc_repair_pending": "a TPC"}
+_BEYOND_REPAIR = {
+    "sram_threshold_exceeded": "more SRAM errors than its threshold",
+    "unrepairable_memory": "memory that cannot be repaired",
+}
+# The fields of the fabric's health, each with its healthy value.
+_FABRIC_FAULTS = {
+    "summary": "Healthy",
+    "bandwidth": "Full",
+    "route_unhealthy": "False",
+    "incorrect_configuration": "None",
+}
+_FABRIC_WARNINGS = {
+    "route_recovery_in_progress": "False",
+    "access_timeout_recovery": "False",
+    "partition_assigned": "True",
 }
 
 
@@ -43,50 +63,118 @@ def parse_nvlinks(output: str) -> dict[str, int]:
 
 
 def parse_health(query: str, links: dict[str, int]) -> list[GpuHealth]:
+    return [_health(gpu, links) for gpu in gpus_in(query)]
+
+
+def gpus_in(query: str) -> list[Element]:
     try:
-        document = ElementTree.fromstring(query)
+        return ElementTree.fromstring(query).findall("gpu")
     except (ElementTree.ParseError, LookupError) as error:
         raise PreflightError(f"nvidia-smi's XML cannot be read: {error}") from None
-    return [_health(gpu, links) for gpu in document.findall("gpu")]
 
 
-def _health(gpu: ElementTree.Element, links: dict[str, int]) -> GpuHealth:
-    def text(path: str) -> str | None:
-        value = (gpu.findtext(path) or "").strip()
-        return None if value in ("", "N/A", "[N/A]", "Not Supported") else value
-
-    def says_yes(*paths: str) -> bool | None:
-        answers = {text(path) for path in paths} & {"Yes", "No"}
-        return "Yes" in answers if answers else None
-
-    counts = [
-        int(item.text or 0)
-        for item in (*gpu.findall("ecc_errors/volatile/*"), *gpu.findall("ecc_errors/volatile/double_bit/total"))
-        if ("uncorrectable" in item.tag or item.tag == "total") and re.fullmatch(r"[0-9]{1,20}", item.text or "")
-    ]
-    reasons = {
-        item.tag.partition("_reason_")[2]: item.text
-        for name in ("clocks_event_reasons", "clocks_throttle_reasons")
-        for item in gpu.findall(f"{name}/*")
-    }
-    active = list(dict.fromkeys(cause for name, cause in _THROTTLES.items() if reasons.get(name) == "Active"))
+def address_of(gpu: Element) -> str:
     domain, __, rest = gpu.get("id", "").lower().partition(":")
+    return f"{domain.lstrip('0').zfill(4)}:{rest}"
+
+
+def _health(gpu: Element, links: dict[str, int]) -> GpuHealth:
+    pending = (
+        "remapped_rows/remapped_row_pending",
+        "retired_pages/pending_retirement",
+        "retired_pages/pending_blacklist",
+    )
     health = {
-        "pci": f"{domain.lstrip('0').zfill(4)}:{rest}",
-        "serial": text("serial"),
-        "firmware": text("vbios_version"),
-        "uncorrected_errors": sum(counts) if counts else None,
-        "remap_pending": says_yes("remapped_rows/remapped_row_pending", "retired_pages/pending_retirement"),
-        "remap_failed": says_yes("remapped_rows/remapped_row_failure"),
-        "recovery": text("gpu_recovery_action") or ("Reset" if says_yes("gpu_reset_status/reset_required") else None),
-        "throttled": active if reasons else None,
-        "links": links.get(text("uuid") or ""),
-        "fabric": "/".join(filter(None, (text("fabric/state"), text("fabric/status")))) or None,
-        "partition": "MIG" if text("mig_mode/current_mig") == "Enabled" else None,
-        "users": [
-            f"{os.path.basename(process.findtext('process_name') or 'a process')} (pid {process.findtext('pid')})"
-            for process in gpu.findall("processes/process_info")
-            if "C" in (process.findtext("type") or "")  # a display server is no job
-        ],
+        "pci": address_of(gpu),
+        "serial": _text(gpu, "serial"),
+        "firmware": _text(gpu, "vbios_version"),
+        "uncorrected_errors": uncorrected_errors(gpu),
+        "remap_pending": _says_yes(gpu, *pending),
+        "remap_failed": _says_yes(gpu, "remapped_rows/remapped_row_failure"),
+        "repairs_pending": _those_with_yes(gpu, _REPAIRS) or None,
+        "beyond_repair": _those_with_yes(gpu, _BEYOND_REPAIR) or None,
+        "banks_without_spares": int(number(gpu, ".//row_remapper_histogram_none") or 0) or None,
+        "failed_readings": _failed_readings(gpu) or None,
+        "recovery": _recovery(gpu),
+        "throttled": throttles(gpu),
+        "links": links.get(_text(gpu, "uuid") or ""),
+        "fabric": _joined(gpu, "fabric/state", "fabric/status"),
+        "fabric_faults": _unhealthy(gpu, _FABRIC_FAULTS) or None,
+        "fabric_warnings": _unhealthy(gpu, _FABRIC_WARNINGS) or None,
+        "fabric_clique": _text(gpu, "fabric/cliqueId"),
+        "partition": "MIG" if _text(gpu, "mig_mode/current_mig") == "Enabled" else None,
+        "users": _users(gpu),
     }
     return cast(GpuHealth, {key: value for key, value in health.items() if value is not None})
+
+
+def _text(gpu: Element, path: str) -> str | None:
+    value = (gpu.findtext(path) or "").strip()
+    return None if _NO_ANSWER.fullmatch(value) or _FAILURE.fullmatch(value) else value
+
+
+def _joined(gpu: Element, *paths: str) -> str | None:
+    return "/".join(filter(None, (_text(gpu, path) for path in paths))) or None
+
+
+def number(gpu: Element, *paths: str) -> float | None:
+    """From the first of these fields that holds one, without its unit."""
+    for path in paths:
+        if found := re.match(r"-?[0-9]{1,20}(?:\.[0-9]+)?(?= |$)", _text(gpu, path) or ""):
+            return float(found[0])
+    return None
+
+
+def _says_yes(gpu: Element, *paths: str) -> bool | None:
+    answers = {_text(gpu, path) for path in paths} & {"Yes", "No"}
+    return "Yes" in answers if answers else None
+
+
+def _those_with_yes(gpu: Element, meanings: dict[str, str]) -> list[str]:
+    # Drivers differ in how deep these fields lie.
+    return [words for field, words in meanings.items() if _says_yes(gpu, f".//{field}")]
+
+
+def uncorrected_errors(gpu: Element) -> int | None:
+    fields = [item for item in gpu.findall("ecc_errors/volatile/*") if "uncorrectable" in item.tag]
+    fields += gpu.findall("ecc_errors/volatile/double_bit/total")
+    counts = [int(item.text or 0) for item in fields if re.fullmatch(r"[0-9]{1,20}", item.text or "")]
+    return sum(counts) if counts else None
+
+
+def throttles(gpu: Element) -> list[str] | None:
+    reasons = [*gpu.findall("clocks_event_reasons/*"), *gpu.findall("clocks_throttle_reasons/*")]
+    if not any(item.text in ("Active", "Not Active") for item in reasons):
+        return None
+    active = {item.tag.partition("_reason_")[2] for item in reasons if item.text == "Active"}
+    return list(dict.fromkeys(cause for name, cause in _THROTTLES.items() if name in active))
+
+
+def _recovery(gpu: Element) -> str | None:
+    if action := _text(gpu, "gpu_recovery_action"):
+        return action
+    if _says_yes(gpu, "gpu_reset_status/reset_required"):
+        return "Reset"
+    return "Drain and Reset" if _says_yes(gpu, "gpu_reset_status/drain_and_reset_recommended") else None
+
+
+def _failed_readings(gpu: Element) -> list[str]:
+    failed = [item for item in gpu.iter() if _FAILURE.fullmatch((item.text or "").strip())]
+    return [f"{item.tag}: {(item.text or '').strip()}" for item in failed][:8]
+
+
+def _unhealthy(gpu: Element, healthy: dict[str, str]) -> list[str]:
+    found = []
+    for field, usual in healthy.items():
+        value = _text(gpu, f"fabric/health/{field}")
+        if value and value != usual:
+            found.append(f"{field.replace('_', ' ')}: {value}")
+    return found
+
+
+def _users(gpu: Element) -> list[str]:
+    return [
+        f"{os.path.basename(process.findtext('process_name') or 'a process')} (pid {process.findtext('pid')})"
+        for process in gpu.findall("processes/process_info")
+        if "C" in (process.findtext("type") or "")  # a display server is no job
+    ]

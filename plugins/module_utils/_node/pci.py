@@ -37,7 +37,10 @@ def redirecting_bridges(root: Path, paths: Iterable[list[str]]) -> list[str]:
     """The bridges on these paths on which Access Control Services send peer traffic up to the CPU."""
     found = []
     for bridge in sorted({step for path in paths for step in path[1:-1]}):
-        config = (root / "sys/bus/pci/devices" / bridge / "config").read_bytes()
+        try:
+            config = (root / "sys/bus/pci/devices" / bridge / "config").read_bytes()
+        except OSError:
+            raise PreflightError("the kernel does not show the bridges' ACS settings") from None
         if len(config) < _EXTENDED_CAPABILITIES:
             raise PreflightError("only root can read a bridge's ACS settings")
         if _acs_control(config) & _REDIRECTS:

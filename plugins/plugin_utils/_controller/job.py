@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._core.facts import Facts
 from ...module_utils._core.job import Brief, Hardware, Launch
-from ...module_utils._core.rails import port_of, ports_of, routable_gid
+from ...module_utils._core.rails import port_of, ports_of, routable_gid, wire_of
 from ...module_utils._core.records import Member
 from ...module_utils._core.settings import Settings
 from .journal import Journal
@@ -31,6 +31,7 @@ def hardware_of(facts: Facts, member: Member) -> Hardware:
         counted_ports=tuple(f"{port['device']}:{port['port']}" for port in counted),
         kernel_log_since_s=None if facts["kernel_log"] is None else facts["system"]["uptime_s"],
         carrier_changes={name: count for name, count in changes.items() if count is not None},
+        wires=tuple(name for rail in member.rails if (name := wire_of(facts, rail)) and name in facts.get("wires", {})),
     )
 
 

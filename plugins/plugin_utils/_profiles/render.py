@@ -16,8 +16,9 @@ from jinja2.sandbox import SandboxedEnvironment
 from ...module_utils._core import values
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Facts
+from ...module_utils._core.lossless import traffic_classes
 from ...module_utils._core.nccl_log import BUILT_IN_NETWORKS, RAIL_CHANNELS
-from ...module_utils._core.rails import port_of, ports_of, routable_gid
+from ...module_utils._core.rails import is_active, port_of, ports_of, routable_gid
 from ...module_utils._core.records import Json, Rail, RenderedProfile
 from ...module_utils._core.secrecy import secret_values
 from ...module_utils._core.settings import Settings
@@ -133,7 +134,7 @@ def _context(profile: Profile, facts: Facts, rails: Sequence[Rail], torch_rocm: 
     ports = ports_of(facts, rails)
     # The RCCL that runs is the one that came with torch. The host's own ROCm is only the next best guess.
     rocm = torch_rocm or facts["versions"].get("torch_rocm") or facts["versions"]["rocm"]
-    gids = {routable_gid(port) for port in ports if port["link_layer"] == "Ethernet" and port["state"] == "ACTIVE"}
+    gids = {routable_gid(port) for port in ports if port["link_layer"] == "Ethernet" and is_active(port)}
     return {
         "facts": facts,
         "gpu_vendor": facts["gpus"][0]["vendor"] if facts["gpus"] else None,
@@ -144,7 +145,7 @@ def _context(profile: Profile, facts: Facts, rails: Sequence[Rail], torch_rocm: 
         "transport": profile.transport,
         "rocm": [int(part) for part in re.findall(r"[0-9]+", rocm or "")[:3]],
         "libraries": facts["libraries"],
-        "traffic_classes": facts["traffic_classes"] or {},
+        "traffic_classes": traffic_classes(facts, ports) or {},
     }
 
 

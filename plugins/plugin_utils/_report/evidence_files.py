@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
-from ...module_utils._core.facts import Afterwards, Facts, GpuHealth
-from ...module_utils._core.rails import port_of
+from ...module_utils._core.facts import Afterwards, Facts, Gpu, GpuHealth
+from ...module_utils._core.rails import port_of, wire_of
 from ...module_utils._core.records import Rail
 from ...module_utils._core.report import HostReport, Report
 from ...module_utils._core.text import printable
@@ -19,7 +19,7 @@ _MORE_OF_A_PORT = ("phys_state", "rate_gbps", "link_layer", "netdev", "pcie")
 def evidence_files(report: Report) -> Iterator[tuple[str, str]]:
     for name, host in report.hosts.items():
         if host.verdict == "bad" and host.record.facts:
-            lines = _lines(report, name, host, host.record.facts)
+            lines = ticket(report, name, host, host.record.facts)
             yield f"evidence/{file_name(name)}.txt", "".join(f"{printable(line)}\n" for line in lines)
 
 
@@ -30,20 +30,17 @@ def file_name(name: str) -> str:
     return safe if len(safe) <= 120 else f"{safe[:100]}-{hashlib.sha256(safe.encode()).hexdigest()[:16]}"
 
 
-def _lines(report: Report, name: str, host: HostReport, facts: Facts) -> Iterator[str]:
+def ticket(report: Report, name: str, host: HostReport, facts: Facts) -> Iterator[str]:
     after = host.record.after or {}
     failures = [item for item in host.findings if item.severity == "fail"]
-    parts = {item.component for item in failures}
     yield f"{name}, tested {report.run.started} by gpufleet.preflight (run {report.run.id})"
     yield from _block("Faults", {f"{item.check} {item.component or ''}": item.message for item in failures})
     system = {key: facts["system"].get(key) or "not readable" for key in ("product", "serial")}
     yield from _block("Host", {"hostname": facts["hostname"], **system, **facts["versions"]})
-    rails = [rail for rail in host.rails if rail.name in parts]
-    gpus = [gpu for gpu in facts["gpus"] if gpu["pci"] in {*parts, *(rail.gpu for rail in rails)}]
-    if not rails and not gpus:  # no single part is named
-        rails, gpus = host.rails, facts["gpus"]
+    rails, gpus = _parts_named(host, facts, {item.component for item in failures})
     for rail in rails:
         yield from _nic(rail, facts, after)
+        yield from _wire(rail, facts, after)
     for gpu in gpus:
         health = next((item for item in facts["gpu_health"] or () if item["pci"] == gpu["pci"]), GpuHealth())
         yield from _block(f"GPU {gpu['pci']}", {**gpu, "pci_path": " > ".join(gpu["pci_path"]), **health})
@@ -55,6 +52,26 @@ def _lines(report: Report, name: str, host: HostReport, facts: Facts) -> Iterato
     yield from _block("NCCL log", {str(number): item["line"] for number, item in enumerate(warnings, 1)})
 
 
+def _parts_named(host: HostReport, facts: Facts, components: set[str | None]) -> tuple[list[Rail], list[Gpu]]:
+    """With the GPU beside each NIC. Where no single part is named, all of them."""
+    rails = [rail for rail in host.rails if rail.name in components]
+    addresses = components | {rail.gpu for rail in rails}
+    gpus = [gpu for gpu in facts["gpus"] if gpu["pci"] in addresses]
+    return (rails, gpus) if rails or gpus else (host.rails, facts["gpus"])
+
+
+def _wire(rail: Rail, facts: Facts, after: Afterwards) -> Iterator[str]:
+    name = wire_of(facts, rail) or ""
+    wire = facts.get("wires", {}).get(name, {})
+    counters = _before_and_after(wire.get("counters", {}), after.get("wire_counters", {}).get(name, {}))
+    yield from _block(f"Link of {rail.name}", {"fec": wire.get("fec"), **counters})
+    yield from _block(f"Module of {rail.name}", wire.get("optics", {}))
+
+
+def _before_and_after(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, str]:
+    return {key: f"{count}, then {after[key]}" if key in after else str(count) for key, count in before.items()}
+
+
 def _nic(rail: Rail, facts: Facts, after: Afterwards) -> Iterator[str]:
     port = port_of(facts, rail)
     if not port:
@@ -63,7 +80,7 @@ def _nic(rail: Rail, facts: Facts, after: Afterwards) -> Iterator[str]:
         return
     yield from _block(f"NIC {rail.name}", {key: port.get(key) for key in _OF_A_PORT + _MORE_OF_A_PORT})
     later = after.get("counters", {}).get(f"{port['device']}:{port['port']}") or {}
-    counters = {key: f"{n}, then {later[key]}" if key in later else n for key, n in (port["counters"] or {}).items()}
+    counters = _before_and_after(port["counters"] or {}, later)
     yield from _block(f"Error counters of {rail.name}, before and after the traffic", counters)
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...module_utils._core.checks import CHECKS
+from ...module_utils._core.probes import unchecked
 from ...module_utils._core.records import Finding
 from ...module_utils._core.report import VERDICTS, HostReport, Report
 from ...module_utils._core.text import MIB, counted, figure, listing
@@ -133,7 +134,7 @@ def _left_out_of(host: HostReport) -> Iterator[str]:
         yield f"Not applicable: {test} ({why})"
     if facts:
         for probe in facts["not_run"]:
-            yield f"Not run: the {probe['probe']} probe ({probe['reason']})"
+            yield f"Not run: the check of {unchecked(probe['probe'])} ({probe['reason']})"
     for test, why in host.tests_not_run.items():
         yield f"Not run: the {test} test ({why})"
     if settings.get("skip_checks"):

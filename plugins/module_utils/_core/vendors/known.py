@@ -6,7 +6,6 @@ from . import amazon, broadcom, mellanox, pensando
 from .vendor import Vendor
 
 VENDORS = (broadcom.VENDOR, pensando.VENDOR, mellanox.VENDOR, amazon.VENDOR, Vendor("intel", "0x8086"))
-QOS_PROBES = tuple(vendor.qos_tool.command[0] for vendor in VENDORS if vendor.qos_tool)
 _BY_PCI_ID: dict[str | None, Vendor] = {vendor.pci_id: vendor for vendor in VENDORS}
 _UNKNOWN = Vendor(name="", pci_id="")
 

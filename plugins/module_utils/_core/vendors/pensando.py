@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ..errors import PreflightError
-from .vendor import Complaint, KernelLine, QosTool, Software, Vendor
+from ..facts import Qos
+from ..lossless import priorities_text
+from .vendor import Complaint, KernelLine, Port, Software, Vendor
 
 _AINIC = """
 description: AMD Pensando Pollara (AINIC), RoCE v2.
@@ -72,21 +75,42 @@ settings:
 """
 
 
-def parse_traffic_classes(qos: str) -> dict[str, int]:
-    """From `nicctl show qos`: `data` is the lossless class, and `control` the one with strict priority."""
-    # A range of DSCPs is the catch-all class. A traffic class is four times its DSCP.
-    mappings = re.findall(
-        r"^\s*DSCP\s*:\s*([1-5]?[0-9]|6[0-3])(?:, *[0-9]+)*\s*==>\s*priority\s*:\s*([0-7])\b", qos, re.M
+def _read_qos(port: Port) -> Qos:
+    if not port.has_tool("nicctl"):
+        return port.kernels_qos()
+    qos = parse_qos(_about_the_card(port.output("nicctl", "show", "qos"), port))
+    with suppress(PreflightError):
+        profiles = _about_the_card(port.output("nicctl", "show", "dcqcn"), port)
+        if states := re.findall(r"^\s*Status\s*:\s*(Enabled|Disabled)", profiles, re.M):
+            qos["ecn"] = "Enabled" in states
+    return qos
+
+
+def _about_the_card(output: str, port: Port) -> str:
+    """nicctl knows a card by the address of its own PCIe switch, above the port."""
+    before, *cards = re.split(r"^\s*NIC\s*:", output, flags=re.M)
+    for card in cards:
+        if any(f"({step})" in card.partition("\n")[0] for step in port.facts["pci_path"]):
+            return card
+    return cards[0] if cards else before
+
+
+def parse_qos(card: str) -> Qos:
+    """From `nicctl show qos`."""
+    lossless = re.search(r"PFC no-drop priorities[ \t]*:([0-7, \t]*)", card)
+    if not lossless:
+        raise PreflightError("nicctl shows no PFC settings")
+    by_dscp = {}
+    for dscps, priority in re.findall(r"^\s*DSCP\s*:\s*([0-9, -]+?)\s*==>\s*priority\s*:\s*([0-7])\b", card, re.M):
+        for first, last in re.findall(r"([0-9]{1,2})(?:-([0-9]{1,2}))?", dscps):
+            by_dscp.update(dict.fromkeys(range(int(first), int(last or first) + 1), int(priority)))
+    by_pcp = re.search(r"Classification type\s*:\s*PCP", card, re.I)
+    return Qos(
+        pfc=[int(priority) for priority in re.findall("[0-7]", lossless[1])],
+        trust="pcp" if by_pcp else "dscp",
+        priorities=priorities_text(by_dscp),
+        strict=[int(priority) for priority in re.findall(r"^\s*([0-7])\s.*strict", card, re.M | re.I)],
     )
-    classes = {priority: 4 * int(dscp) for dscp, priority in reversed(mappings)}
-    lossless = re.search(r"PFC no-drop priorities\s*:\s*([0-7, ]+)", qos)
-    data = [
-        classes[priority] for priority in re.findall("[0-7]", lossless[1] if lossless else "") if priority in classes
-    ]
-    if not data:
-        raise PreflightError("nicctl shows no DSCP with a no-drop priority")
-    strict = re.search(r"^\s*([0-7])\s.*strict", qos, re.M | re.I)
-    return {"data": data[0], "control": classes.get(strict[1], data[0]) if strict else data[0]}
 
 
 def _asks_for_rccls_own_transport(host: Software) -> bool:
@@ -119,9 +143,17 @@ VENDOR = Vendor(
     ),
     kernel_lines=(
         KernelLine("fault", "ionic", "FW heartbeat stalled"),
+        KernelLine("stuck", "ionic", "DEVCMD .*timeout"),
         KernelLine("warning", "ionic", "FW heartbeat restored", recovers=True),
     ),
-    qos_tool=QosTool(("nicctl", "show", "qos"), parse_traffic_classes),
+    read_qos=_read_qos,
+    qos_probe="nicctl",
+    wire_counters={
+        "pauses_sent": "frames_tx_(pri)?pause",
+        "pauses_received": "frames_rx_(pri)?pause",
+        "notices_sent": "tx_rdma_cnp_pkts",
+        "notices_received": "rx_rdma_cnp_pkts",
+    },
     library_folders=("opt/amd-anp/build", "workspace/amd-anp/build"),
     libraries={"anp_plugin": "librccl-anp.so", "rccl_net_plugin": "librccl-net.so"},
     symbols={"ionic_has_gda": ("libionic.so*", b"ionic_dv_qp_set_gda")},

@@ -4,19 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, Protocol
+
+from ..facts import Qos, RdmaPort
 
 
 class KernelLine(NamedTuple):
-    kind: str  # fault, warning or passing
+    kind: str  # fault, stuck, warning or passing
     speaker: str  # a word of every such line, such as the driver's name
     pattern: str
-    recovers: bool = False  # as a device's last line, it makes the faults before it a warning
+    recovers: bool = False  # it makes the faults before it a warning
 
 
-class QosTool(NamedTuple):
-    command: tuple[str, ...]
-    traffic_classes: Callable[[str], dict[str, int]]  # `data` and `control`, from its output
+class Port(Protocol):
+    """What a vendor's reader can ask about one of its RoCE ports."""
+
+    @property
+    def facts(self) -> RdmaPort: ...
+
+    @property
+    def interface(self) -> str: ...
+
+    def file(self, path: str) -> str | None:
+        """None where it cannot be read."""
+
+    def has_tool(self, name: str) -> bool: ...
+
+    def output(self, *command: str) -> str:
+        """Each command runs once for all ports."""
+
+    def kernels_qos(self) -> Qos:
+        """From DCB."""
 
 
 class Complaint(NamedTuple):
@@ -45,11 +63,14 @@ class Vendor:
     pci_id: str  # udev renames devices freely, so only this says who made one
     profiles: Mapping[str, str] = field(default_factory=dict)  # by name, in the users' format; they match its NICs
 
-    # Counters. Pause and congestion marks are normal, and are left out.
+    # Error counters
     link_errors: Mapping[str, int] = field(default_factory=dict)  # each with the growth at which it stops being chance
     path_errors: tuple[str, ...] = ()  # packets were lost, or a peer did not answer, anywhere on the path
+    # By `pauses_sent`, `notices_received` and their like, a pattern for its counters in `ethtool -S` or hw_counters.
+    wire_counters: Mapping[str, str] = field(default_factory=dict)
     kernel_lines: tuple[KernelLine, ...] = ()
-    qos_tool: QosTool | None = None
+    read_qos: Callable[[Port], Qos] | None = None
+    qos_probe: str = "qos"  # the name under which that is listed where it cannot run
 
     # Libraries. The keys are those of the facts' `libraries`.
     library_folders: tuple[str, ...] = ()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ....module_utils._core.rails import is_active
+
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -92,7 +94,7 @@ def _rails_that_most_have_lost(
 
 
 def _has_down(facts: Facts, nics: Sequence[Rail]) -> bool:
-    return {nic.pci for nic in nics} <= {port["pci"] for port in facts["rdma"] if port["state"] != "ACTIVE"}
+    return {nic.pci for nic in nics} <= {port["pci"] for port in facts["rdma"] if not is_active(port)}
 
 
 def _with_rails_of_a_minority(

@@ -12,14 +12,28 @@ from ....module_utils._core.facts import Facts
 from ....module_utils._core.rails import every_nic
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import natural
-from ....module_utils._core.vendors.known import QOS_PROBES
-from . import counters, drift, environment, expected, gpus, kernel, link_drops, nccl_logs, nics, rules, system
+from . import (
+    counters,
+    drift,
+    environment,
+    expected,
+    gpu_links,
+    gpus,
+    kernel,
+    link_drops,
+    lossless,
+    nccl_logs,
+    nics,
+    rules,
+    system,
+    wires,
+)
 from .subject import Inspected, Peers
 from .waivers import excused
 
 __all__ = ["Inspected", "inspect_afterwards", "inspect_group", "unread_hardware"]
 
-_HARDWARE_PROBES = ("gpus", "rdma", "interfaces", "gpu_health", "verbs", "counters", *QOS_PROBES)
+_HARDWARE_PROBES = ("gpus", "rdma", "interfaces", "gpu_health", "verbs", "counters", "amd_smi", "nicctl")
 
 
 def unread_hardware(name: str, facts: Facts) -> list[Finding]:
@@ -36,7 +50,7 @@ def unread_hardware(name: str, facts: Facts) -> list[Finding]:
 
 def inspect_group(hosts: Sequence[Inspected]) -> list[Finding]:
     """What keeps a host out of the traffic, and warnings."""
-    files = (expected, nics, counters, gpus, system, kernel, drift, rules)
+    files = (expected, nics, counters, lossless, wires, gpus, gpu_links, system, kernel, drift, rules)
     found = _excuse(hosts, (item for file in files for check in file.INSPECTIONS for item in check(hosts)))
     found = _excuse(hosts, _common_causes(hosts, found))
     # A setting that names a broken NIC is not a wrong setting.
@@ -54,7 +68,13 @@ def inspect_afterwards(hosts: Sequence[Inspected]) -> list[Finding]:
         for item in counters.growth_in_the_run(hosts)
         if (item.hosts[0], item.component) not in dropped_by_the_switch
     )
-    for check in (kernel.incidents_in_the_run, drift.torch, *nccl_logs.INSPECTIONS):
+    for check in (
+        kernel.incidents_in_the_run,
+        drift.torch,
+        lossless.congestion,
+        wires.fec_errors,
+        *nccl_logs.INSPECTIONS,
+    ):
         found += check(hosts)
     return _merged(_excuse(hosts, found))
 

@@ -11,7 +11,7 @@ from functools import cache, cached_property, lru_cache
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import RdmaPort
-from ....module_utils._core.rails import LEADS_NOWHERE, routable_gid, subnet
+from ....module_utils._core.rails import LEADS_NOWHERE, is_active, routable_gid, subnet
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import listing
 from .nccl_names import KNOWN, NUMBERS
@@ -39,7 +39,7 @@ class _View:
     def chosen_ports(self) -> list[RdmaPort]:
         spec = self.env.get("NCCL_IB_HCA", "")
         ports = self.host.facts["rdma"] if self.over_rdma else []
-        return [port for port in ports if port["state"] == "ACTIVE" and _selects(spec, port["device"], port["port"])]
+        return [port for port in ports if is_active(port) and _selects(spec, port["device"], port["port"])]
 
 
 def audit(hosts: Peers, *, alone: bool) -> Iterator[Finding]:
@@ -86,7 +86,7 @@ def _selects(spec: str, name: str, port: int | None = None) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _integer(text: str) -> int | None:
+def c_integer(text: str) -> int | None:
     match = _C_INTEGER.fullmatch(text)
     return int(text, 16 if "x" in text.lower() else 8 if match[1][0] == "0" else 10) if match else None
 
@@ -113,7 +113,7 @@ def _nic_list(view: _View) -> Iterator[Finding]:
 
 
 def _gid_index(view: _View) -> Iterator[Finding]:
-    index = _integer(view.env.get("NCCL_IB_GID_INDEX", "-1"))
+    index = c_integer(view.env.get("NCCL_IB_GID_INDEX", "-1"))
     ports = [port for port in view.chosen_ports if port["link_layer"] == "Ethernet" and routable_gid(port) is not None]
     right = {routable_gid(port) for port in ports}
     if right == {index}:
@@ -184,7 +184,7 @@ def _meant(name: str) -> str | None:
 
 def _spelling(view: _View) -> Iterator[Finding]:
     for name, value in view.env.items():
-        if name in NUMBERS and value and _integer(value) is None:
+        if name in NUMBERS and value and c_integer(value) is None:
             word = value.strip("\"' ").lower()
             use = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}.get(word, word)
             read = re.match(r"\s*[0-9]{1,9}", value)
@@ -201,17 +201,17 @@ def _fabric(view: _View) -> Iterator[Finding]:
     if not view.over_rdma or view.peer is None:
         return
     for name, off in (
-        ("NCCL_IB_DISABLE", _integer(env.get("NCCL_IB_DISABLE", "0"))),
+        ("NCCL_IB_DISABLE", c_integer(env.get("NCCL_IB_DISABLE", "0"))),
         ("NCCL_NET", env.get("NCCL_NET", "").lower() == "socket"),
     ):
         if off:
             yield view.wrong("env.transport", name, "turns RDMA off. Unset it, or set preflight_profile=tcp.")
-    timeout = _integer(env.get("NCCL_IB_TIMEOUT", "20"))
+    timeout = c_integer(env.get("NCCL_IB_TIMEOUT", "20"))
     if timeout is not None and not 0 < timeout <= 24:
         yield view.wrong(
             "env.ib_timeout", "NCCL_IB_TIMEOUT", "waits a quarter of an hour or more for a dead link. Use 20."
         )
-    no_relay = _integer(env.get("NCCL_PXN_DISABLE", "1" if host.gpu_vendor == "amd" else "0"))
+    no_relay = c_integer(env.get("NCCL_PXN_DISABLE", "1" if host.gpu_vendor == "amd" else "0"))
     if no_relay and host.gpu_vendor and _rails_are_islands(host):
         why = "lets a NIC connect to another rail, but the rails' subnets have no routes to each other. Use 0."
         yield view.wrong("env.cross_rail", "NCCL_PXN_DISABLE", why)
@@ -222,7 +222,8 @@ def _rails_are_islands(host: Inspected) -> bool:
     ethernet = [port for __, port in host.ports if port["link_layer"] == "Ethernet"]
     own = {network for port in ethernet if (network := subnet(host.facts, port))}
     netdevs = {port["netdev"] for __, port in host.ports}
-    reached = {route["network"] for route in host.facts["routes"] if route["interface"] in netdevs}
+    routes = (*host.facts["routes"], *host.facts.get("source_routes", ()))
+    reached = {route["network"] for route in routes if route["interface"] in netdevs}
     return len(own) > 1 and reached <= own
 
 

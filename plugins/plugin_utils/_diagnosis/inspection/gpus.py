@@ -10,18 +10,22 @@ from ....module_utils._core.facts import GpuHealth
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, listing
 from ..votes import most_common
-from .subject import Inspected, Peers, each_host
+from .subject import Inspected, each_host
 
-_DRIVER_IS_BROKEN = re.compile(r"couldn't communicate|library version mismatch|device handle|GPU is lost|No devices")
-
-
-def _health(host: Inspected) -> list[GpuHealth]:
-    return host.facts["gpu_health"] or []
+_DRIVER_IS_BROKEN = re.compile(
+    r"couldn't communicate|library version mismatch|device handle|GPU is lost|No devices|[Dd]rivers? not loaded"
+)
+_TOOL_FAILED = re.compile(r"^(nvidia|amd)-smi( failed|'s XML)")
+_ONLY_BLIND = re.compile(
+    r"permission|required groups|not supported|unsupported|not a valid|invalid (parameter|combination)"
+    r"|ImportError|ModuleNotFoundError",
+    re.IGNORECASE,
+)
 
 
 @each_host
 def driver(host: Inspected) -> Iterator[Finding]:
-    listed = {gpu["pci"] for gpu in _health(host)}
+    listed = {gpu["pci"] for gpu in host.gpu_health}
     for gpu in host.facts["gpus"]:
         if not gpu["driver"]:
             yield finding("gpu.driver", host.name, f"GPU {gpu['pci']} has no driver.", gpu["pci"])
@@ -33,76 +37,81 @@ def driver(host: Inspected) -> Iterator[Finding]:
                 message,
                 gpu["pci"],
             )
+
+
+@each_host
+def failed_tool(host: Inspected) -> Iterator[Finding]:
+    """Words that we do not know may be a container's doing, so they keep the host from passing, and do not convict."""
     for probe in host.facts["not_run"]:
-        if probe["probe"] == "gpu_health" and _DRIVER_IS_BROKEN.search(probe["reason"]):
-            yield finding("gpu.driver", host.name, f"{probe['reason'].rstrip('.')}.", "gpus")
+        reason = f"{probe['reason'].rstrip('.')}."
+        if probe["probe"] not in ("gpu_health", "amd_smi") or not _TOOL_FAILED.match(reason):
+            continue
+        if "No devices" in reason and host.facts["system"].get("gpus_withheld"):
+            yield finding("setup.gpus", host.name, reason, "gpus")
+        elif _DRIVER_IS_BROKEN.search(reason):
+            yield finding("gpu.driver", host.name, reason, "gpus")
+        elif not _ONLY_BLIND.search(reason):
+            yield finding("gpu.unreadable", host.name, reason, "gpus")
+    for gpu in host.gpu_health:
+        if failed := gpu.get("failed_readings"):
+            check = "gpu.unreadable" if all("Unknown Error" in each for each in failed) else "gpu.driver"
+            yield finding(check, host.name, f"GPU {gpu['pci']} answers with errors: {', '.join(failed)}.", gpu["pci"])
 
 
 @each_host
 def memory(host: Inspected) -> Iterator[Finding]:
-    for gpu in _health(host):
-        pci, errors = gpu["pci"], gpu.get("uncorrected_errors")
-        if errors:
-            message = f"GPU {pci} has had {counted(errors, 'uncorrectable error')} since its last reset."
-            yield finding("gpu.ecc", host.name, message, pci)
-        if gpu.get("remap_failed"):
-            yield finding("gpu.remap", host.name, f"GPU {pci} could not retire a faulty part of its memory.", pci)
-        elif gpu.get("remap_pending"):
-            yield finding(
-                "gpu.reset", host.name, f"GPU {pci} must be reset to retire a faulty part of its memory.", pci
-            )
-        elif gpu.get("recovery", "None") != "None":
-            yield finding("gpu.reset", host.name, f"The driver of GPU {pci} asks for: {gpu['recovery']}.", pci)
+    for gpu in host.gpu_health:
+        for check, message in filter(None, (_errors(gpu), _repair(gpu))):
+            yield finding(check, host.name, message, gpu["pci"])
+
+
+def _errors(gpu: GpuHealth) -> tuple[str, str] | None:
+    name = f"GPU {gpu['pci']}"
+    if errors := gpu.get("uncorrected_errors"):
+        return "gpu.ecc", f"{name} has had {counted(errors, 'uncorrectable error')} since its last reset."
+    if errors := gpu.get("deferred_errors"):
+        return "gpu.wear", f"{name} has had {counted(errors, 'deferred error')}: uncorrectable, but not yet read."
+    if banks := gpu.get("banks_without_spares"):
+        return "gpu.wear", f"{name} has {counted(banks, 'memory bank')} with no spare row left."
+    return None
+
+
+def _repair(gpu: GpuHealth) -> tuple[str, str] | None:
+    name = f"GPU {gpu['pci']}"
+    if gpu.get("remap_failed"):
+        return "gpu.remap", f"{name} could not retire a faulty part of its memory."
+    if gpu.get("beyond_repair"):
+        return "gpu.remap", f"{name} has {listing(gpu['beyond_repair'])}."
+    if gpu.get("remap_pending"):
+        return "gpu.reset", f"{name} must be reset to retire a faulty part of its memory."
+    if gpu.get("repairs_pending"):
+        return "gpu.reset", f"{name} must be reset to repair {listing(gpu['repairs_pending'])}."
+    if gpu.get("recovery", "None") != "None":
+        return "gpu.reset", f"The driver of {name} asks for: {gpu['recovery']}."
+    return None
 
 
 @each_host
 def throttling(host: Inspected) -> Iterator[Finding]:
-    for gpu in _health(host):
-        if gpu.get("throttled") and not host.facts["busy"]:
-            message = f"GPU {gpu['pci']} is slowed down although idle, by {gpu['throttled'][0]}."
-            yield finding("gpu.throttled", host.name, message, gpu["pci"])
-
-
-def pcie(hosts: Peers) -> Iterator[Finding]:
-    widths = [(host, gpu, gpu["pcie_width"]) for host in hosts for gpu in host.facts["gpus"] if gpu["pcie_width"]]
-    usual = most_common([width for *__, width in widths] or [0])
-    for host, gpu, width in widths:
-        seen = f"The PCIe link of GPU {gpu['pci']} is x{width}"
-        if width < usual:
-            yield finding("gpu.pcie", host.name, f"{seen}; its peers' is x{usual}.", gpu["pci"])
-        elif width < (gpu["pcie_max_width"] or 0):
-            yield finding("gpu.pcie_limit", host.name, f"{seen}, of x{gpu['pcie_max_width']}.", gpu["pci"])
-
-
-def links(hosts: Peers) -> Iterator[Finding]:
-    """Against the peers, because the full number depends on the model and the board."""
-    usual = most_common([gpu["links"] for host in hosts for gpu in _health(host) if "links" in gpu] or [0])
-    for host in hosts:
-        # A GPU that is gone takes a link from each of the others, and is named by its own check.
-        whole = len(_health(host)) > usual or host.gpu_vendor == "nvidia"
-        for gpu in _health(host) if whole else ():
-            if gpu.get("links", usual) < usual:
-                kind = "NVLink" if host.gpu_vendor == "nvidia" else "xGMI link"
-                message = f"GPU {gpu['pci']} has {counted(gpu['links'], kind)} up; its peers have {usual}."
-                yield finding("gpu.links", host.name, message, gpu["pci"])
-
-
-@each_host
-def fabric_manager(host: Inspected) -> Iterator[Finding]:
-    states = {gpu["fabric"] for gpu in _health(host) if "fabric" in gpu}
-    system = host.facts["system"]
-    if system.get("nvswitches") and states - {"Completed/Success", "Completed"}:
-        yield finding("gpu.fabric", host.name, f"The NVSwitch fabric is {listing(states)}.", "fabric manager")
-    elif system.get("nvswitches") and system["fabric_manager"] is False:
-        yield finding("gpu.fabric", host.name, "It has NVSwitches, but no fabric manager runs.", "fabric manager")
+    """A job can explain heat, but not a brake."""
+    for gpu in host.gpu_health:
+        if not gpu.get("throttled"):
+            continue
+        slowed, cause = f"GPU {gpu['pci']} is slowed down", gpu["throttled"][0]
+        if not host.facts["busy"]:
+            yield finding("gpu.throttled", host.name, f"{slowed} although idle, by {cause}.", gpu["pci"])
+        elif cause == "heat":
+            yield finding("gpu.hot", host.name, f"{slowed} by heat, under somebody's job.", gpu["pci"])
+        else:
+            yield finding("gpu.throttled", host.name, f"{slowed} by {cause}, which no load explains.", gpu["pci"])
 
 
 @each_host
 def partitions(host: Inspected) -> Iterator[Finding]:
-    split = [gpu["partition"] for gpu in _health(host) if "partition" in gpu]
+    split = [gpu["partition"] for gpu in host.gpu_health if "partition" in gpu]
     if split:
-        message = f"{len(split)} of its {len(_health(host))} GPUs are split ({most_common(split)})."
+        message = f"{len(split)} of its {len(host.gpu_health)} GPUs are split ({most_common(split)})."
         yield finding("gpu.partition", host.name, message, "gpus")
 
 
-INSPECTIONS = (driver, memory, throttling, pcie, links, fabric_manager, partitions)
+INSPECTIONS = (driver, failed_tool, memory, throttling, partitions)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
+from ....module_utils._core import xids
 from ....module_utils._core.checks import finding
-from ....module_utils._core.facts import Incident
+from ....module_utils._core.facts import GpuHealth, Incident
 from ....module_utils._core.rails import port_of
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted
 from .subject import Inspected, each_host
 
 _RECENT_S = 24 * 3600
-_MEMORY_XIDS = {f"Xid {code}" for code in (48, 63, 94, 95, 154, 13, 31, 43, 45)}  # and what follows in their wake
+_UNTIL_A_REBOOT = re.compile("reset.* failed|Fatal error during GPU init|reaches threshold|lost from bus|off the bus")
 
 
 @each_host
@@ -33,27 +35,45 @@ def _findings(host: Inspected, incidents: Iterable[Incident], *, in_run: bool = 
     parts = {step: name for name, path in paths for step in path}
     for item in incidents:
         # A GPU that has fallen off the bus is no longer among the host's parts. A disk's PCIe errors are not ours.
-        part = parts.get(item["device"], item["device"] if item["source"] in ("gpu", "nvswitch") else None)
+        is_ours_anyway = item["source"] in ("gpu", "nvswitch", "cpu")
+        part = parts.get(item["device"], item["device"] if is_ours_anyway else None)
         if part is None:
             continue
         when = "during the run" if in_run else f"{item['age_s'] / 3600:.1f} hours ago"
-        message = (
-            f"The kernel logged {', '.join(item['events'])} for {part} ({counted(item['lines'], 'line')}), {when}: "
-        )
-        message += item["excerpt"]
-        check = "kernel.application" if item["kind"] == "application" else "kernel.warning"
-        if item["kind"] == "fault" and (in_run or not _is_over(host, item)):
-            check = f"kernel.{'gpu' if item['source'] == 'nvswitch' else item['source']}"
-        yield finding(check, host.name, message, part)
+        logged = f"The kernel logged {', '.join(item['events'])} for {part} ({counted(item['lines'], 'line')}), {when}"
+        yield finding(_check_for(host, item, in_run=in_run), host.name, f"{logged}: {item['excerpt']}", part)
+
+
+def _check_for(host: Inspected, item: Incident, *, in_run: bool) -> str:
+    of_a_gpu = item["source"] in ("gpu", "nvswitch")
+    if item["kind"] == "fault" and (in_run or not _is_over(host, item)):
+        return "kernel.gpu" if of_a_gpu else f"kernel.{item['source']}"
+    if in_run and of_a_gpu and item.get("recovered"):  # that reset would have ended a job
+        return "kernel.gpu"
+    if item["kind"] == "stuck" and item["age_s"] <= _RECENT_S:
+        return "kernel.stuck"
+    return "kernel.application" if item["kind"] == "application" else "kernel.warning"
 
 
 def _is_over(host: Inspected, item: Incident) -> bool:
-    """The log does not show a GPU's reset, but a reset clears its count of errors."""
-    if "Xid 48" in item["events"] or "Xid 95" in item["events"]:
+    """A fault that needs a reset or a reboot ends with that. Any other ends with age."""
+    codes = {int(event.split()[1]) for event in item["events"] if event.startswith("Xid ")}
+    if codes & xids.NEED_A_REBOOT or any(_UNTIL_A_REBOOT.search(event) for event in item["events"]):
+        return False
+    if codes:
         health = next((gpu for gpu in host.facts["gpu_health"] or () if gpu["pci"] == item["device"]), None)
-        was_reset = health is not None and health.get("uncorrected_errors") == 0
-        return was_reset and (_MEMORY_XIDS.issuperset(item["events"]) or item["age_s"] > _RECENT_S)
-    return item["age_s"] > _RECENT_S and "Xid 79" not in item["events"]
+        return health is not None and _was_reset(health, codes)
+    return item["age_s"] > _RECENT_S
+
+
+def _was_reset(gpu: GpuHealth, codes: set[int]) -> bool:
+    """The log does not show it. The driver stops asking for one, and its count of errors starts anew."""
+    if codes & xids.UNCORRECTABLE and gpu.get("uncorrected_errors"):
+        return False
+    if "recovery" in gpu:
+        return gpu["recovery"] == "None"
+    faults = codes & (xids.NEED_A_RESET | xids.OF_NVLINK_5)
+    return bool(faults) and faults <= xids.UNCORRECTABLE and gpu.get("uncorrected_errors") == 0
 
 
 INSPECTIONS = (incidents_before,)

@@ -11,7 +11,7 @@ from ....module_utils._core.facts import RdmaPort
 from ....module_utils._core.rails import every_nic, port_of, routable_gid, subnet
 from ....module_utils._core.records import Finding, Rail
 from ....module_utils._core.text import counted, figure, listing
-from ..votes import majority, most_common
+from ..votes import due, majority, most_common
 from . import vendor_checks
 from .subject import Inspected, Peers, each_host
 
@@ -37,10 +37,10 @@ def _below_peers(hosts: Peers, value: Callable[[RdmaPort], float | None]) -> Ite
     usual = {model: most_common(values) for model, values in by_model.items()}
     example = {known: nic[2] for rail in rails for known, nic in rail}
     for rail in filter(None, rails):
-        on_rail, best = most_common(known for known, __ in rail), max(known for known, __ in rail)
+        values = [known for known, __ in rail]
+        due_by_model = {model: due(values, of_model, alone=len(hosts) == 1) for model, of_model in usual.items()}
         for known, nic in rail:
-            of_model = usual[nic[2]["device_id"]]
-            wanted = max(on_rail, min(of_model, best) if len(hosts) > 1 else of_model)
+            wanted = due_by_model[nic[2]["device_id"]]
             if known < wanted:
                 yield nic, example[wanted]
 

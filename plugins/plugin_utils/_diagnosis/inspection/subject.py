@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Callable
 
-from ....module_utils._core.facts import Afterwards, Facts, NcclLog, RdmaPort, Torch
+from ....module_utils._core.facts import Afterwards, Facts, GpuHealth, NcclLog, RdmaPort, Torch
 from ....module_utils._core.rails import port_of
 from ....module_utils._core.records import Finding, Rail, RenderedProfile
 from ....module_utils._core.settings import Settings
@@ -26,6 +26,10 @@ class Inspected:
     @property
     def nccl_log(self) -> NcclLog:
         return self.after.get("nccl", {})
+
+    @property
+    def gpu_health(self) -> list[GpuHealth]:
+        return self.facts["gpu_health"] or []
 
     @cached_property
     def ports(self) -> list[tuple[Rail, RdmaPort]]:

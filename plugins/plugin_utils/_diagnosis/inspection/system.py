@@ -98,13 +98,20 @@ def network(hosts: Peers) -> Iterator[Finding]:
             yield finding("host.hostname", host.name, message, "/etc/hosts")
         if system.get("firewall"):
             yield finding("host.firewall", host.name, f"{system['firewall']} is active.", "firewall")
-        ways = defaultdict(set)
-        for route in host.facts["routes"]:
-            ways[route["network"], route["metric"]].add(route["interface"])
-        for (destination, __), names in ways.items():
-            if len(names) > 1 and not destination.startswith(("0.0.0.0/", "169.254.")):
-                message = f"{listing(names)} have equal routes to {destination}, and only the first is used."
-                yield finding("host.routes", host.name, message, destination)
+        yield from _equal_routes(host)
+
+
+def _equal_routes(host: Inspected) -> Iterator[Finding]:
+    ways: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for route in host.facts["routes"]:
+        ways[route["network"], route["metric"]].append(route["interface"])
+    by_source = {(route["interface"], route["network"]) for route in host.facts.get("source_routes", ())}
+    for (destination, __), names in ways.items():
+        unused = set(names) - {names[0]}
+        stranded = [name for name in unused if not by_source & {(name, destination), (name, "0.0.0.0/0")}]
+        if stranded and not destination.startswith(("0.0.0.0/", "169.254.")):
+            message = f"{listing(names)} have equal routes to {destination}, and only the first is used."
+            yield finding("host.routes", host.name, message, destination)
 
 
 INSPECTIONS = (locked_memory, peer_memory, acs, amd_tuning, space, clock, affinity, network)

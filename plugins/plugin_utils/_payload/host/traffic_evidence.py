@@ -76,5 +76,5 @@ class TrafficEvidence:
     def after(self, timeout_s: float) -> Afterwards:
         time.sleep(_COUNTER_LAG_S / 2 if self._job.hardware.counted_ports else 0)
         ports, since_s = self._job.hardware.counted_ports, self._job.hardware.kernel_log_since_s
-        read = inspect_again(_ROOT, ports=ports, since_s=since_s, timeout_s=timeout_s)
+        read = inspect_again(_ROOT, ports=ports, wires=self._job.hardware.wires, since_s=since_s, timeout_s=timeout_s)
         return {**read, "nccl": cast(NcclLog, asdict(self._digest)), "failed_trials": self.failed_trials}

@@ -1,0 +1,45 @@
+"""The facts that a host's hardware should have given, and did not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .._core.facts import Facts, NotRun
+from .._core.rails import is_active
+from .._core.text import counted
+
+_WITH_LINKS = re.compile(r"MI[23][0-9]{2}X|SXM|HBM3|H200(?! NVL)|B[23]00")
+_ALWAYS_ON_A_FABRIC = re.compile(r"B[23]00")
+
+
+def blind_spots(facts: Facts) -> Iterator[NotRun]:
+    for probe, reason in (*_of_gpus(facts), *_of_ports(facts)):
+        yield NotRun(probe=probe, reason=reason, hung=False)
+
+
+def _of_gpus(facts: Facts) -> Iterator[tuple[str, str]]:
+    if not facts["gpu_health"]:
+        return
+    model = facts["gpus"][0]["model"] or ""
+    expected = {
+        "uncorrected_errors": ("gpu_errors", "counts of ECC errors"),
+        "remap_failed": ("gpu_repairs", "remapped rows or bad pages"),
+        "throttled": ("gpu_throttling", "temperature limits or throttle reasons"),
+    }
+    if len(facts["gpus"]) > 1 and _WITH_LINKS.search(model):
+        expected["links"] = ("gpu_links", "state of NVLink or xGMI")
+    if _ALWAYS_ON_A_FABRIC.search(model):
+        expected["fabric"] = ("gpu_fabric", "state of the fabric")
+    for fact, (probe, words) in expected.items():
+        if lacking := sum(fact not in gpu for gpu in facts["gpu_health"]):
+            yield probe, f"the driver shows no {words} for {counted(lacking, 'GPU')}"
+
+
+def _of_ports(facts: Facts) -> Iterator[tuple[str, str]]:
+    ports = [port for port in facts["rdma"] if is_active(port) and not port["manages_switch"]]
+    if ports and not any(port["counters"] for port in ports):
+        yield "counters", "no port shows error counters"
+    settings = facts.get("qos", {}).values()
+    if settings and not any("ecn" in qos for qos in settings):
+        yield "ecn", "neither the driver nor a tool shows whether ECN is on"

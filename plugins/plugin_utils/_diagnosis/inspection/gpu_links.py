@@ -1,0 +1,104 @@
+"""The links of GPUs: PCIe, NVLink, xGMI, and the NVSwitch fabric."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Callable, NamedTuple
+
+from ....module_utils._core.checks import finding
+from ....module_utils._core.facts import Gpu
+from ....module_utils._core.records import Finding
+from ....module_utils._core.text import counted, listing
+from ..votes import due, most_common
+from .subject import Inspected, Peers, each_host
+
+_HEALTHY_FABRIC = ("Completed/Success", "Completed")
+
+
+class _Reading(NamedTuple):
+    host: Inspected
+    gpu: Gpu
+    value: int
+    due: int  # what its peers show that it should be
+    best: int  # in its place, on any host
+
+
+def _against_peers(hosts: Peers, value: Callable[[Inspected, Gpu], int | None]) -> Iterator[_Reading]:
+    """A GPU's place is its position on the bus, among hosts with as many."""
+    by_place, by_model = defaultdict(list), defaultdict(list)
+    for host in hosts:
+        for position, gpu in enumerate(host.facts["gpus"]):
+            if (known := value(host, gpu)) is not None:
+                by_place[len(host.facts["gpus"]), position, gpu["device_id"]].append((host, gpu, known))
+                by_model[gpu["device_id"]].append(known)
+    usual = {model: most_common(values) for model, values in by_model.items()}
+    for (*__, model), across in by_place.items():
+        values = [known for *__, known in across]
+        wanted, best = due(values, usual[model], alone=len(across) == 1), max(values)
+        for host, gpu, known in across:
+            yield _Reading(host, gpu, known, wanted, best)
+
+
+def pcie(hosts: Peers) -> Iterator[Finding]:
+    for host, gpu, width, wanted, best in _against_peers(hosts, lambda __, gpu: gpu["pcie_width"]):
+        seen, most = f"The PCIe link of GPU {gpu['pci']} is x{width}", gpu["pcie_max_width"] or best
+        is_a_narrow_card = len(hosts) == 1 and width == most
+        if width < wanted and not is_a_narrow_card:
+            yield finding("gpu.pcie", host.name, f"{seen}; its peers' is x{wanted}.", gpu["pci"])
+        elif width < max(most, best):
+            yield finding("gpu.pcie_limit", host.name, f"{seen}, of x{max(most, best)}.", gpu["pci"])
+
+
+def _links_of(host: Inspected, gpu: Gpu) -> int | None:
+    return next((each.get("links") for each in host.gpu_health if each["pci"] == gpu["pci"]), None)
+
+
+def _has_switches(host: Inspected) -> bool:
+    return bool(host.facts["system"].get("nvswitches")) or any("fabric" in gpu for gpu in host.gpu_health)
+
+
+def links(hosts: Peers) -> Iterator[Finding]:
+    """Against the peers, because the full number depends on the model and the board."""
+    readings = list(_against_peers(hosts, _links_of))
+    most = max((each.value for each in readings), default=0)
+    for host, gpu, up, wanted, best in readings:
+        # A GPU that is gone takes a link from each of the others, and is named by its own check.
+        if host.gpu_vendor == "amd" and len(host.gpu_health) <= most:
+            continue
+        kind = "NVLink" if host.gpu_vendor == "nvidia" else "xGMI link"
+        seen = f"GPU {gpu['pci']} has {counted(up, kind)} up"
+        may_be_unbridged = up == 0 and host.gpu_vendor == "nvidia" and not _has_switches(host)
+        if up < wanted and not (may_be_unbridged and best == 0):
+            yield finding("gpu.links", host.name, f"{seen}; its peers have {wanted}.", gpu["pci"])
+        elif up == 0 and _has_switches(host) and len(host.facts["gpus"]) > 1 and not _is_split(host):
+            yield finding("gpu.links", host.name, f"{seen}, on a board with NVSwitches.", gpu["pci"])
+        elif up < best or 0 < up < most:
+            yield finding("gpu.few_links", host.name, f"{seen}; others of its group have {most}.", gpu["pci"])
+
+
+def _is_split(host: Inspected) -> bool:
+    return any("partition" in gpu for gpu in host.gpu_health)
+
+
+@each_host
+def fabric(host: Inspected) -> Iterator[Finding]:
+    """By the GPUs' own word: from B200 on, the host's kernel does not see the switches."""
+    states = {gpu["fabric"] for gpu in host.gpu_health if "fabric" in gpu}
+    system = host.facts["system"]
+    if states.difference(_HEALTHY_FABRIC):
+        yield finding("gpu.fabric", host.name, f"The NVSwitch fabric is {listing(states)}.", "fabric manager")
+    elif system.get("nvswitches") and system["fabric_manager"] is False:
+        yield finding("gpu.fabric", host.name, "It has NVSwitches, but no fabric manager runs.", "fabric manager")
+    for gpu in host.gpu_health:
+        said = gpu.get("fabric_faults") or gpu.get("fabric_warnings")
+        if said:
+            check = "gpu.fabric" if gpu.get("fabric_faults") else "gpu.fabric_warning"
+            yield finding(check, host.name, f"GPU {gpu['pci']} says of its fabric: {', '.join(said)}.", gpu["pci"])
+    cliques = {gpu["fabric_clique"] for gpu in host.gpu_health if "fabric_clique" in gpu}
+    if len(cliques) > 1:
+        message = f"Its GPUs are in the NVLink cliques {listing(cliques)}, which do not reach each other."
+        yield finding("gpu.fabric_warning", host.name, message, "fabric manager")
+
+
+INSPECTIONS = (pcie, links, fabric)
