@@ -7,3 +7,5 @@
       gpufleet.preflight.triage:
         logs: "{{ preflight_logs | default(omit) }}"
         report: "{{ preflight_report | default(omit) }}"
+        job: "{{ preflight_job | default(omit) }}"
+        nodes: "{{ preflight_nodes | default(omit) }}"

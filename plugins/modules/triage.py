@@ -9,7 +9,8 @@ short_description: List whom to test first, from a failed job's logs
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
-  - Reads log files on the controller, classifies NCCL's and torch's errors, and maps ranks and addresses to hosts.
+  - Reads logs, flight-recorder dumps and NCCL's RAS reports on the controller. It classifies their errors, compares
+    how far each rank got, and maps ranks and addresses to hosts.
   - Writes the hosts, one a line, to a new C(triage-TIMESTAMP.txt) in C(preflight_report_dir).
   - Logs convict nobody. The hosts that they name are often only the first to notice.
 extends_documentation_fragment:
@@ -24,8 +25,16 @@ options:
     description: Files, folders or patterns, as a list or separated by commas. Files may end in C(.gz).
     type: raw
   report:
-    description: An earlier run of these hosts, whose addresses name the peers that the logs alone do not.
+    description: An earlier run of these hosts, whose addresses and node list name what the logs alone do not.
     type: str
+  job:
+    description: The Slurm job, whose nodes are asked of C(squeue) or C(sacct).
+    type: raw
+    version_added: 0.2.0
+  nodes:
+    description: The job's hosts in rank order, as a list such as C(gpu[01-16]) or as a host file.
+    type: raw
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -40,6 +49,10 @@ test_first:
   returned: success
   type: list
   elements: dict
+command:
+  description: The command that tests the leads, or null where no host is named.
+  returned: success
+  type: str
 errors:
   description: The number of lines of each kind of error.
   returned: success

@@ -21,6 +21,7 @@ from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json, RenderedProfile, to_text
 from ..module_utils._core.settings import (
     PREFIX,
+    TOOL_VARIABLES,
     RunSettings,
     Settings,
     read_settings,
@@ -35,7 +36,6 @@ from ._controller.validation import checked_values
 from ._profiles.render import env_files
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
-_TOOL_VARIABLES = ("payload", "report", "logs")
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
 
 
@@ -131,7 +131,7 @@ class Tool(Action):
     def variables(self) -> Json:
         """The `preflight_*` variables, but for those that a tool's playbook hands over as options."""
         variables = self.preflight_variables()
-        return {name: value for name, value in variables.items() if name[len(PREFIX) :] not in _TOOL_VARIABLES}
+        return {name: value for name, value in variables.items() if name[len(PREFIX) :] not in TOOL_VARIABLES}
 
     def settings(self) -> RunSettings:
         return run_settings(split_settings(read_settings(self.variables()))[0])

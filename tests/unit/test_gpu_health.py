@@ -151,9 +151,7 @@ def test_a_reset_that_succeeds_during_the_run_still_convicts(host):
     assert checks(host("amd"), after={"h1": {"kernel_log": log}}) == {("h1", "kernel.gpu")}
 
 
-@pytest.mark.parametrize(
-    ("counts", "check"), [("ue: 3\nce: 0\nde: 0", "gpu.ecc"), ("ue: 0\nce: 9\nde: 1", "gpu.wear")]
-)
+@pytest.mark.parametrize(("counts", "check"), [("ue: 3\nce: 0\nde: 0", "gpu.ecc"), ("ue: 0\nce: 9\nde: 1", "gpu.wear")])
 def test_aca_files_are_read_also_without_the_kfd_topology(host, counts, check):
     hardware = host("amd")
     hardware.write(hardware.pci(1, 1) / "ras", aca_umc=counts)

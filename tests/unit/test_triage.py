@@ -1,11 +1,20 @@
 import gzip
+import json
+import pickle
 import tracemalloc
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.advice import leads
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.node_lists import read_nodes
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._slurm.commands import Node
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.evidence import Evidence
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.logs import find_logs, telling_lines
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.leads import gather
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.logs import find_logs
+
+from lab.hardware import Hardware
+from lab.playbook import tool
+from unit.hosts import report_of
 
 START = "".join(
     f"n{rank}:70:70 [0] NCCL INFO Bootstrap: Using eth0:10.0.0.{rank}<0>\n"
@@ -13,17 +22,18 @@ START = "".join(
     for rank in range(4)
 )
 TIMEOUT = "[rank{0}]:[E101] [Rank {0}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"
+WARN = "n{}:70:99 [0] misc/socket.cc:49 NCCL WARN {}\n"
+RAS = "  Rank 2 {}-- GPU 0 managed by process 70 on node 10.0.0.{}\n"
+STATUS = "[rank{0}]:[E1] [PG ID 1 PG GUID {1}(x) Rank 0] PG status: last enqueued work: {2}, last completed work: {3}\n"
 RETRIES = (
     "n{}:70:99 [0] transport/net_ib.cc:1698 NCCL WARN NET/IB: Got completion from peer 10.0.0.{}<4242> "
     "with status=12 opcode=129 len=0 vendor err 129 (Recv) hca mlx5_3\n"
 )
 
 
-def order(*paths):
-    evidence = Evidence(None)
-    for path in find_logs(map(str, paths)):
-        evidence.read(telling_lines(path))
-    return [lead.host for lead in leads(evidence)]
+def order(*paths, nodes=None, report=None):
+    evidence = Evidence(report, nodes and read_nodes(nodes))
+    return [lead.host for lead in gather(find_logs(map(str, paths)), evidence)]
 
 
 @pytest.mark.parametrize(
@@ -33,6 +43,28 @@ def order(*paths):
         (RETRIES.format(3, 0) * 50 + "".join(RETRIES.format(host, 3) for host in range(3)), ["n3"]),
         ("[rank1]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n" + TIMEOUT.format(0), ["n1"]),
         ("srun: error: Node failure on n2\n", ["n2"]),
+        ("srun: error: n0: task 0: Exited with exit code 1\nsrun: error: n2: tasks 4-5: Out Of Memory\n", ["n2"]),
+        ("mpirun noticed that process rank 3 with PID 9 on node n3 exited on signal 9 (Killed).\n", ["n3"]),
+        ("  Remote daemon: [[51,0],2] on node n2\n", ["n2"]),
+        ("pdsh@n0: n1: ssh exited with exit code 255\n", ["n1"]),
+        (WARN.format(0, "socketProgress: Connection closed by remote peer n2-ib.example.net<4242>"), ["n2"]),
+        (
+            WARN.format(0, "socketStartConnect: Connect to 10.0.0.2<42> failed : Software caused connection abort"),
+            ["n2"],
+        ),
+        (WARN.format(0, "Net : Call to recv from 10.0.0.3<42> failed : Connection reset by peer"), ["n3"]),
+        (WARN.format(1, "NET/IB : Got completion from peer 10.0.0.2<42> with error 4, opcode 0"), ["n1"]),
+        (WARN.format(1, "NET/IB: Got completion from peer 10.0.0.2<42> with status=IBV_WC_LOC_LEN_ERR(1)"), ["n1"]),
+        (WARN.format(1, "NET/IB : Got async event : local catastrophic error"), ["n1"]),
+        (WARN.format(1, "Cuda failure 2 'out of memory'"), []),
+        ("Last error:\nNET/IB : Got completion from peer 10.0.0.2<42> with error 12, opcode 0\n", ["n2"]),
+        ("#0-0 (ab) INCOMPLETE\n  Missing communicator data from 1 rank\n" + RAS.format("", 2), ["n2"]),
+        (
+            "MISMATCH\n  3 ranks have launched up to operation 9\n"
+            + RAS.format("", 0)
+            + RAS.format("has launched up to operation 8 ", 3),
+            ["n3"],
+        ),
         ("[rank3]: HW Exception by GPU node-2 (Agent handle: 0x55) reason :GPU Hang\n", ["n3"]),
         ("[rank3]: Memory access fault by GPU node-4 on address 0x7f\n", ["n3"]),
         ("1: n3:70:70 [0] NCCL INFO Bootstrap: Using eth0:10.0.0.3<0>\n1: GPU has fallen off the bus\n", ["n3"]),
@@ -66,3 +98,81 @@ def test_a_large_log_with_a_long_line_takes_little_memory(tmp_path):
 def test_a_missing_log_is_named(tmp_path):
     with pytest.raises(PreflightError, match=r"there is no file at .*nothing"):
         order(tmp_path / "nothing*")
+
+
+@pytest.mark.parametrize(
+    "laggard", [STATUS.format(42, 0, 8, 8), TIMEOUT.format(42).replace("SeqNum=9", "SeqNum=8")], ids=["idle", "waiting"]
+)
+def test_of_64_ranks_eight_time_out_and_one_is_a_step_behind(tmp_path, laggard):
+    (tmp_path / "job.out").write_text("".join(map(TIMEOUT.format, range(0, 64, 8))) + laggard)
+    assert order(tmp_path, nodes="gpu[01-08]") == ["gpu06"]
+    assert order(tmp_path) == ["rank 42"]
+
+
+def test_a_rank_that_is_behind_because_it_waits_in_another_group_comes_second(tmp_path):
+    positions = [(0, 5, 9, 8), (1, 5, 8, 8), (1, 7, 400, 399), (2, 7, 399, 399)]
+    (tmp_path / "job.out").write_text("".join(STATUS.format(*each) for each in positions))
+    assert order(tmp_path, nodes="a,b,c") == ["c", "b"]
+
+
+@pytest.mark.parametrize(
+    "listed", ["a slots=2\r\n\r\nb slots=2 max_slots=4 # new\r\nc slots=2", "\ufeffa:2\nb:2\nc:2\n", "a\na\nb\nb\nc\nc"]
+)
+def test_a_host_file_places_the_ranks(tmp_path, listed):
+    (tmp_path / "hostfile").write_text(listed)
+    (tmp_path / "job.out").write_text("[rank2]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n")
+    assert order(tmp_path / "job.out", nodes=str(tmp_path / "hostfile")) == ["b"]
+
+
+def test_a_reports_node_list_places_the_ranks(tmp_path):
+    report = report_of({f"h{n}": Hardware(tmp_path / f"h{n}", n) for n in range(1, 5)})
+    report["hosts"]["h3"]["verdict"] = "bad"
+    (tmp_path / "job.out").write_text("".join(map(TIMEOUT.format, (0, 1))))
+    assert order(tmp_path / "job.out", report=Report.load(report)) == ["h4"]
+
+
+def dump(states, size=8):
+    entry = {"process_group": ("0", "default_pg"), "profiling_name": "nccl:all_reduce", "input_sizes": [[size]]}
+    entries = [{**entry, "collective_seq_id": number, "state": state} for number, state in enumerate(states, 1)]
+    return {"pg_config": {"0": {"desc": "default_pg", "ranks": "[0, 1, 2, 3]"}}, "entries": entries}
+
+
+@pytest.mark.parametrize("encode", [pickle.dumps, lambda data: json.dumps(data).encode()], ids=["pickle", "JSON"])
+@pytest.mark.parametrize("odd", [dump(["completed"]), dump(["completed", "scheduled"], size=9), None])
+def test_flight_recorder_dumps_name_the_rank_that_is_behind_differs_or_is_missing(tmp_path, encode, odd):
+    for rank, data in enumerate([dump(["completed", "scheduled"])] * 3 + [odd]):
+        if data:
+            (tmp_path / f"trace_{rank}").write_bytes(encode(data))
+    assert order(tmp_path, nodes="a,b") == ["b"]
+
+
+def test_ras_in_json(tmp_path):
+    ranks = [
+        {"rank": n, "host": f"10.0.0.{n}", "status": {}, "collective_counts": {"AllReduce": 9 - (n == 1)}}
+        for n in range(3)
+    ]
+    (tmp_path / "ras.json").write_text(json.dumps({"communicators": [{"ranks": ranks}]}))
+    assert order(tmp_path) == ["10.0.0.1"]
+
+
+def test_damaged_files_are_passed_over_a_dump_runs_nothing_and_the_advice_ends_with_a_command(tmp_path):
+    class MakesAFile:
+        def __reduce__(self):
+            return open, (str(tmp_path / "made"), "w")
+
+    logs = tmp_path / "logs"
+    logs.mkdir()
+    (logs / "a_0").write_bytes(pickle.dumps(MakesAFile()))
+    whole = gzip.compress((TIMEOUT.format(0) + "".join(f"step {n}\n" for n in range(9000))).encode())
+    (logs / "b.gz").write_bytes(whole[: len(whole) // 2])
+    (logs / "c.out").write_text(TIMEOUT.format(1) + TIMEOUT.format(3))
+    output = tool("triage", tmp_path, preflight_logs="logs", preflight_nodes="n[1-4]").output
+    assert (output.count("Passed over"), (tmp_path / "made").exists()) == (2, False)
+    assert "\n  ansible-playbook gpufleet.preflight.preflight -i n3,n1,n2,\n" in output
+    unplaced = tool("triage", tmp_path, preflight_logs="logs").output
+    assert ("1. rank 2" in unplaced, "All 1 lead" in unplaced) == (True, False)
+
+
+@pytest.mark.parametrize("state", ["reboot", "reboot^", "idle^"])
+def test_a_node_that_slurm_is_rebooting_is_not_available(state):
+    assert Node("n1", "n1", state, (), (), "", None).is_down

@@ -243,7 +243,7 @@ class Torch(TypedDict, total=False):
 class NcclWarning(TypedDict):
     meaning: str
     nic: str | None
-    peer: str | None  # its bootstrap address
+    peer: str | None  # its name, or its bootstrap address
     line: str
 
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
+
+from .errors import PreflightError
 
 _NUMBERS = re.compile(r"\[([0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*)\]")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 _MOST_DIGITS = 18
+_MOST_HOSTS = 100_000
 
 
 @lru_cache(maxsize=2**16)
@@ -46,3 +50,29 @@ def _within(digits: str, ranges: str) -> bool:
         if is_padded_alike and int(first) <= int(digits) <= int(last or first):
             return True
     return False
+
+
+def expand_hosts(hostlist: str) -> list[str]:
+    """The names in a list such as `gpu[01-03],h7`, in its order."""
+    names: list[str] = []
+    for part in re.split(r"[,\s]+(?![^\[]*\])", hostlist.strip()):
+        for name in _expanded(part) if part else ():
+            names.append(name)
+            if len(names) > _MOST_HOSTS:
+                raise PreflightError(f"'{hostlist[:80]}' names more than {_MOST_HOSTS} hosts.")
+    return names
+
+
+def _expanded(pattern: str) -> Iterator[str]:
+    brackets = _NUMBERS.search(pattern)
+    if not brackets:
+        if not re.fullmatch(r"\w[\w.:-]*", pattern):
+            raise PreflightError(f"'{pattern[:80]}' is neither a host's name nor a range such as gpu[01-16].")
+        yield pattern
+        return
+    for span in brackets[1].split(","):
+        first, __, last = span.partition("-")
+        for number in range(int(first), int(last or first) + 1):
+            yield from _expanded(
+                pattern[: brackets.start()] + str(number).zfill(len(first)) + pattern[brackets.end() :]
+            )

@@ -326,6 +326,15 @@ class Settings(RunSettings):
 
 
 FIELDS = {item.name: item for item in fields(Settings)}
+# Those of the other playbooks, which may stand beside the settings in a group's variables.
+TOOL_VARIABLES = {
+    "report": "The stored run to work on: its `report.json` or its folder. Unset: `latest` in `preflight_report_dir`.",
+    "payload": "Where `payload` writes the file for a direct launch. Unset: `preflight.pyz`.",
+    "logs": "For `triage`: a job's logs, flight-recorder dumps and RAS output, as files, folders or patterns.",
+    "job": "For `triage`: the Slurm job, whose nodes are asked of Slurm.",
+    "nodes": "For `triage`, the job's hosts in rank order, and for `recheck`, those to test: a list such as "
+    "`gpu[01-16]`, or a host file.",
+}
 PER_HOST = FIELDS.keys() - {item.name for item in fields(RunSettings)}
 
 
@@ -355,6 +364,8 @@ def read_settings(variables: Mapping[str, Any]) -> dict[str, Any]:
     result, errors = {}, []
     for variable, value in sorted(variables.items()):
         name = variable[len(PREFIX) :]
+        if variable.startswith(PREFIX) and _is_for_a_tool(name, value):
+            continue
         if not variable.startswith(PREFIX) or name not in FIELDS:
             errors.append(f"{variable} is not a setting. {_nearest_setting(name)}")
         elif value is not None and value != "":
@@ -365,6 +376,13 @@ def read_settings(variables: Mapping[str, Any]) -> dict[str, Any]:
     if errors:
         raise PreflightError(" ".join(errors))
     return result
+
+
+def _is_for_a_tool(name: str, value: Any) -> bool:
+    """preflight_payloads without its last letter must not pass for the name of a file to write."""
+    if name == "payload":
+        return isinstance(value, str) and not re.search(r"\.ya?ml$|^\s*[\[{]", value)
+    return name in TOOL_VARIABLES
 
 
 def _nearest_setting(name: str) -> str:

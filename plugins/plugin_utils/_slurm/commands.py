@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.host_patterns import expand_hosts
 from ...module_utils._core.text import last_lines
 
 _TIMEOUT_S = 60
@@ -29,8 +31,11 @@ class Node:
 
     @property
     def is_down(self) -> bool:
-        """Or switched off to save power, or otherwise not there to answer."""
-        return self.state.startswith(("down", "inval", "unknown", "future", "power")) or self.state[-1] in "*~#%"
+        """Or rebooting, switched off to save power, or otherwise not there to answer."""
+        return (
+            self.state.startswith(("down", "inval", "unknown", "future", "power", "reboot"))
+            or self.state[-1] in "*~#%^"
+        )
 
 
 def slurm(*command: str) -> str:
@@ -81,6 +86,21 @@ def job_nodes(job: str) -> list[str]:
     if not listed:
         raise PreflightError(f"Slurm job {job} is not running.")
     return expand(",".join(listed))
+
+
+def nodes_of_any_job(job: str) -> list[str]:
+    """Running or ended. The controller forgets a job minutes after its end, and not every site keeps accounts."""
+    for command in (
+        ("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%N"),
+        ("sacct", "--noheader", "--allocations", "--parsable2", f"--jobs={job}", "--format=NodeList"),
+    ):
+        with suppress(PreflightError):
+            listed = [
+                line.strip() for line in slurm(*command).splitlines() if line.strip() not in ("", "None assigned")
+            ]
+            if listed:
+                return expand_hosts(listed[-1])
+    raise PreflightError(f"neither squeue nor sacct knows the nodes of job {job}. Name them in preflight_nodes.")
 
 
 def reservation_nodes(name: str) -> list[str]:

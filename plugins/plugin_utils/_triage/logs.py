@@ -7,17 +7,21 @@ import gzip
 import os.path
 import zlib
 from collections.abc import Iterable, Iterator
+from io import BufferedIOBase
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
 
+UNREADABLE = (OSError, EOFError, zlib.error)
 _BLOCK_BYTES = 1024 * 1024
 _LINE_BYTES = 4096  # on each side of a keyword
 # Searching for these is many times faster than splitting gigabytes into lines.
 _KEYWORDS = (
     b"NCCL WARN", b"Bootstrap", b"Init COMPLETE", b"rror", b"atchdog", b"out of memory", b"by peer", b"Timed out",
     b" host  ", b" rank  ", b" exitcode  ", b"DUE TO", b"off the bus", b"HW Exception", b"GPU Hang",
-    b"emory access", b"device-side", b"Cuda failure", b"ncclInvalid",
+    b"emory access", b"device-side", b"Cuda failure", b"ncclInvalid", b"ast enqueued", b"NET/", b"Init START",
+    b"on node", b"RUNNING AT", b"died from", b"pdsh@", b"marked dead", b"communicator data", b"considered dead",
+    b"launched", b"MISMATCH", b"reported", b"outlier", b"operation counts", b"onnect to", b"Call to",
 )  # fmt: skip
 
 
@@ -32,13 +36,24 @@ def find_logs(patterns: Iterable[str]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def open_log(path: Path) -> BufferedIOBase:
+    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+
+
 def telling_lines(path: Path) -> Iterator[str]:
+    """All that can be read comes before the error."""
+    rest = b""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            while block := stream.read(_BLOCK_BYTES):
-                yield from _lines_of(block + stream.readline(_LINE_BYTES))
-    except (OSError, EOFError, zlib.error) as error:
-        raise PreflightError(f"cannot read {path}: {error}.") from None
+        with open_log(path) as stream:
+            while block := stream.read1(_BLOCK_BYTES):
+                whole, __, rest = (rest + block).rpartition(b"\n")
+                if len(rest) > _LINE_BYTES:
+                    whole, rest = whole + b"\n" + rest, rest[-_LINE_BYTES // 8 :]
+                yield from _lines_of(whole)
+    except UNREADABLE as error:
+        yield from _lines_of(rest)
+        raise PreflightError(f"cannot read all of {path}: {error}.") from None
+    yield from _lines_of(rest)
 
 
 def _lines_of(block: bytes) -> Iterator[str]:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from ....module_utils._core.rails import is_active
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Optional
 
 from ....module_utils._core.facts import Facts
-from ....module_utils._core.rails import every_nic, model_of
+from ....module_utils._core.rails import every_nic, is_active, model_of
 from ....module_utils._core.records import Rail
 from ....module_utils._core.text import natural
 from ..votes import most_common

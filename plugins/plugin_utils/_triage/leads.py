@@ -1,0 +1,104 @@
+"""From a job's errors to the hosts worth testing first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.secrecy import without_secrets
+from ...module_utils._core.text import listing, natural
+from .dumps import read_dump
+from .evidence import Evidence
+from .logs import telling_lines
+from .placement import is_address
+
+_SILENCE_WEIGHT = 5
+
+
+@dataclass(frozen=True)
+class Lead:
+    host: str  # or the rank or address, where nothing names its host
+    weight: int
+    reasons: tuple[str, ...]
+
+    @property
+    def is_placed(self) -> bool:
+        return not self.host.startswith(("rank ", "task "))
+
+
+class _Reason(NamedTuple):
+    host: str
+    kind: str
+    weight: int
+    text: str
+
+
+def gather(paths: Sequence[Path], evidence: Evidence, ranks_per_host: int | None = None) -> list[Lead]:
+    """A file that is damaged is noted, and the others are read."""
+    for path in paths:
+        try:
+            if not read_dump(path, evidence):
+                evidence.read(telling_lines(path))
+        except PreflightError as error:
+            evidence.unread.append(str(error))
+    reporters = {key[1] for key in evidence.events}
+    ranks = evidence.progress.ranks | {who for who in reporters if isinstance(who, int)}
+    evidence.placement.complete(max(ranks, default=0) + 1, ranks_per_host)
+    evidence.placement.place_tasks({int(who[5:]) for who in map(str, reporters) if who.startswith("task ")})
+    if any(is_address(lead.host) for lead in leads(evidence)):
+        evidence.placement.look_up_hosts()
+    return leads(evidence)
+
+
+def leads(evidence: Evidence) -> list[Lead]:
+    """A reason counts once for each host that gives it, however many ranks and lines repeat it."""
+    by_host: dict[str, dict[str, _Reason]] = defaultdict(dict)
+    for reason in sorted((*_logged(evidence), *_accused(evidence), *_behind(evidence)), key=lambda each: -each.weight):
+        by_host[reason.host].setdefault(reason.kind, reason)
+    found = [
+        Lead(host, sum(each.weight for each in reasons.values()), tuple(each.text for each in reasons.values()))
+        for host, reasons in by_host.items()
+    ]
+    return sorted(found, key=lambda lead: (-lead.weight, natural(lead.host)))
+
+
+def _logged(evidence: Evidence) -> Iterator[_Reason]:
+    for (kind, reporter, peer), line in evidence.events.items():
+        host = evidence.placement.name_of(reporter)
+        is_about_itself = peer is not None and evidence.placement.name_of(peer) == host
+        if host and kind.own_weight and not is_about_itself:
+            yield _Reason(host, kind.meaning, kind.own_weight, f"It logged {kind.meaning}: {without_secrets(line)}")
+
+
+def _accused(evidence: Evidence) -> Iterator[_Reason]:
+    accusers = defaultdict(set)
+    for kind, reporter, peer in evidence.events:
+        accuser, accused = evidence.placement.name_of(reporter), evidence.placement.name_of(peer)
+        if accused and accused != accuser and kind.peer_weight:
+            accusers[accused, kind].add(accuser or "another host")
+    for (host, kind), names in accusers.items():
+        text = f"{listing(names, most=4)} named it as {kind.meaning}."
+        yield _Reason(host, f"named as {kind.meaning}", kind.peer_weight * len(names), text)
+
+
+def _behind(evidence: Evidence) -> Iterator[_Reason]:
+    for rank, weight, text in evidence.progress.laggards():
+        yield _Reason(evidence.placement.name_of(rank) or "", "behind", weight, text)
+    for host, ranks in _silent(evidence).items():
+        text = f"While most ranks were waiting, it logged nothing for rank {listing(map(str, ranks))}."
+        yield _Reason(host, "silence", _SILENCE_WEIGHT, text)
+
+
+def _silent(evidence: Evidence) -> dict[str, list[int]]:
+    """A rank that hangs or dies never reaches the collective, so it is the one that does not time out."""
+    heard = evidence.timed_out | evidence.progress.ranks
+    size = max(evidence.placement.world_size, max(heard, default=-1) + 1)
+    silent = defaultdict(list)
+    for rank in range(size) if 2 * len(heard) >= size else ():
+        if rank not in heard:
+            silent[evidence.placement.name_of(rank) or ""].append(rank)
+    return silent

@@ -1,0 +1,96 @@
+"""How far each rank got in each process group, and who is behind."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...module_utils._core.text import counted
+from .._diagnosis.votes import majority, most_common
+
+DEFAULT_GROUP = "0"
+_GROUP = re.compile(r"\[PG (?:ID \d+ PG )?(?:GUID )?(\w+)")
+_STATUS = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,18}).*last completed (?:NCCL )?work: (-?\d{1,18})")
+_WORK = re.compile(r"WorkNCCL\(SeqNum=(\d{1,18})")
+_MOST_ENTRIES = 1_000_000
+_IDLE_WEIGHT, _WAITING_WEIGHT, _MISMATCH_WEIGHT = 9, 2, 7
+
+
+class Position(NamedTuple):
+    enqueued: int
+    completed: int
+    operation: str | None = None  # the first that it has not completed
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.enqueued > self.completed
+
+
+class Laggard(NamedTuple):
+    rank: int
+    weight: int
+    reason: str
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, int], Position] = {}  # by group and global rank
+        self._timed_out_at: dict[tuple[str | None, int], int] = {}  # older torch names no group there
+
+    @property
+    def ranks(self) -> set[int]:
+        return {rank for __, rank in (*self._known, *self._timed_out_at)}
+
+    def note(self, group: str, rank: int, position: Position) -> None:
+        if len(self._known) < _MOST_ENTRIES and ((group, rank) not in self._known or position.operation):
+            self._known[group, rank] = position
+
+    def read(self, line: str, rank: int) -> None:
+        group = found[1] if (found := _GROUP.search(line)) else None
+        if status := _STATUS.search(line):
+            self.note(group or DEFAULT_GROUP, rank, Position(max(0, int(status[1])), max(0, int(status[2]))))
+        elif (work := _WORK.search(line)) and len(self._timed_out_at) < _MOST_ENTRIES:
+            self._timed_out_at.setdefault((group, rank), int(work[1]))
+
+    def laggards(self) -> Iterator[Laggard]:
+        groups = self._by_group()
+        waiting = {rank for ranks in groups.values() for rank, position in ranks.items() if position.is_waiting}
+        for group, ranks in groups.items():
+            yield from _behind(group, ranks, waiting)
+
+    def _by_group(self) -> dict[str, dict[int, Position]]:
+        groups: dict[str, dict[int, Position]] = defaultdict(dict)
+        for (group, rank), position in self._known.items():
+            groups[group][rank] = position
+        explained = {rank for (__, rank), position in self._known.items() if position.is_waiting}
+        for (named, rank), number in self._timed_out_at.items():
+            if named or rank not in explained:
+                groups[named or DEFAULT_GROUP].setdefault(rank, Position(number, number - 1))
+        return groups
+
+
+def _behind(group: str, ranks: dict[int, Position], waiting: set[int]) -> Iterator[Laggard]:
+    """A rank that is itself waiting, here or in another group, is more likely a victim."""
+    awaited = [position.completed + 1 for position in ranks.values() if position.is_waiting]
+    if not awaited:
+        return
+    number = most_common(awaited)
+    level = {
+        rank: position for rank, position in ranks.items() if position.completed + 1 == number <= position.enqueued
+    }
+    usual = majority(position.operation for position in level.values() if position.operation)
+    others = f"{counted(len(level), 'rank')} waited in collective {number} of process group {group}"
+    for rank, position in ranks.items():
+        if min(position.enqueued, position.completed + 1) < number:
+            weight = _WAITING_WEIGHT if rank in waiting else _IDLE_WEIGHT
+            place = (
+                f"was still in {position.completed + 1}"
+                if position.is_waiting
+                else f"stopped after {position.completed}"
+            )
+            yield Laggard(rank, weight, f"Rank {rank} is behind: {others}, and it {place}.")
+        elif rank in level and usual and position.operation not in (None, usual):
+            called = f"Rank {rank} called {position.operation} as collective {number}, and the others {usual}"
+            yield Laggard(rank, _MISMATCH_WEIGHT, f"{called}. That is usually the program's doing.")
