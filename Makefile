@@ -5,7 +5,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 LAB := $(SUDO) env $(VERSIONS) PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
-TEST_PACKAGES := bubblewrap chromium fonts-dejavu-core gcc libc6-dev libfaketime munge openmpi-bin slurm-client slurmctld slurmd sudo
+TEST_PACKAGES := bubblewrap chromium ethtool fio fonts-dejavu-core gcc libc6-dev libfaketime libopenmpi-dev munge openmpi-bin slurm-client slurmctld slurmd sudo
 NCCL_PACKAGES := debian-archive-keyring g++ python3-venv
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 

@@ -8,7 +8,13 @@ from typing import Any
 
 import yaml
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import FIELDS, PER_HOST, PREFIX
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import (
+    FIELDS,
+    PER_GROUP,
+    PER_HOST,
+    PREFIX,
+    TOOL_VARIABLES,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Made from the code by `make generate`."
@@ -34,11 +40,20 @@ SETTINGS_PAGE = f"""# Settings
 <!-- {NOTICE} -->
 
 Set these in the inventory, in `group_vars` or with `-e`. A list may be comma-separated text (`-e preflight_rails=a,b`),
-and a mapping may be JSON or `a=1,b=2`. An unknown `preflight_*` name is refused. Those not marked "per host" must be
-the same for all hosts. Deadlines end in `_s` and are in seconds; where unset, they grow with a trial's ranks.
+and a mapping may be JSON or `a=1,b=2`. An unknown `preflight_*` name is refused. A setting must be the same for all
+hosts, unless it may differ by host or by node group. Deadlines end in `_s` and are in seconds; where unset,
+they grow with a trial's ranks.
 
-| Variable | Default | Per host | Meaning |
+| Variable | Default | May differ by | Meaning |
 |---|---|---|---|
+"""
+TOOLS_SECTION = """
+## For the other playbooks
+
+These may stand beside the settings in `group_vars`. A playbook that has no use for one ignores it.
+
+| Variable | Meaning |
+|---|---|
 """
 CHECKS_PAGE = f"""# Checks
 
@@ -80,8 +95,11 @@ def generated() -> dict[Path, str]:
     }
     files[ROOT / "docs/settings.md"] = SETTINGS_PAGE + "".join(
         f"| `{PREFIX}{name}` | {'' if _default(name) is None else f'`{str(_default(name)).lower()}`'} "
-        f"| {'yes' if name in PER_HOST else ''} | {item.metadata['doc']} |\n"
+        f"| {'host' if name in PER_HOST else 'group' if name in PER_GROUP else ''} | {item.metadata['doc']} |\n"
         for name, item in FIELDS.items()
+    )
+    files[ROOT / "docs/settings.md"] += TOOLS_SECTION + "".join(
+        f"| `{PREFIX}{name}` | {doc} |\n" for name, doc in TOOL_VARIABLES.items()
     )
     files[ROOT / "docs/checks.md"] = CHECKS_PAGE + "".join(
         f"| `{name}` | {check.severity} | {check.verdict or ''} "

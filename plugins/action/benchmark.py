@@ -33,4 +33,5 @@ class ActionModule(HostStep):
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         in_foreground = getattr(self._connection, "step_command", None)
-        return launch_runner(journal, self.host, Transport(partial(self.step, "benchmark"), self.shell, in_foreground))
+        transport = Transport(partial(self.step, "benchmark"), self.shell, self.send_files, in_foreground)
+        return launch_runner(journal, self.host, transport)

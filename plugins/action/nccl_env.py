@@ -36,7 +36,7 @@ class ActionModule(HostStep):
         }
 
     def applies(self, journal: Journal) -> bool:
-        return journal.takes_environment(self.host)
+        return journal.takes_environment(self.host) and not journal.shared.tune
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         return self.apply_profile(journal, journal.profile.take(self.host), settings)

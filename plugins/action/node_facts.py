@@ -20,7 +20,8 @@ class ActionModule(HostStep):
         return True
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
-        result = self.inspect(settings)
+        digests = [file.digest for files in journal.files_of(self.host).values() for file in files]
+        result = self.inspect(settings, digests)
         if "facts" in result:
             journal.put_facts(self.host, plain(result["facts"]), heard_s=time.time())
             journal.payloads.put(self.host, value=plain(result["payloads"]))

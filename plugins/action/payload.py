@@ -5,6 +5,7 @@ from pathlib import Path
 from ..module_utils._core.records import Json
 from ..modules.payload import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
+from ..plugin_utils._controller.validation import checked_values
 from ..plugin_utils._controller.zipapp import write_payload
 
 
@@ -12,8 +13,8 @@ class ActionModule(Tool):
     documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
-        self.settings()  # refuses a misspelt variable
+        payloads = checked_values(self.variables()).get("payloads", ())
         dest = Path(arguments["dest"]).expanduser().absolute()
-        changed = write_payload(dest, check_mode=self._task.check_mode)
+        changed = write_payload(dest, check_mode=self._task.check_mode, payloads=payloads)
         self.show([f"Payload: {dest}"])
         return {"changed": changed, "dest": str(dest)}

@@ -63,7 +63,7 @@ class ActionModule(Action):
             controller_pid=os.getppid(),
             groups_left_out={self._declared_group(host) for host in _command_line.hosts_outside_the_limit(inventory)},
         )
-        measures = bool(journal.shared.chosen_tests)
+        measures = bool(journal.run.tests)
         if measures:
             journal.payload.write_bytes(build_payload())
         builds = any(result and journal.settings(host).needs_venv for host, result in checked.items())

@@ -55,11 +55,13 @@ from ..module_utils._core.records import Json
 
 
 def _node_facts(request: Json, check_mode: bool) -> Json:
+    from ..module_utils._node.file_store import intact_files
     from ..module_utils._node.inspection import inspect_host
     from ..module_utils._node.launch import stored_payloads
 
     work_dir = request.pop("work_dir")
-    return {"changed": False, "facts": inspect_host(Path("/"), **request), "payloads": stored_payloads(work_dir)}
+    stored = stored_payloads(work_dir) + intact_files(work_dir, request.pop("files"))
+    return {"changed": False, "facts": inspect_host(Path("/"), **request), "payloads": stored}
 
 
 def _nccl_env(request: Json, check_mode: bool) -> Json:
@@ -82,10 +84,14 @@ def _venv(request: Json, check_mode: bool) -> Json:
 
 def _benchmark(request: Json, check_mode: bool) -> Json:
     from ..module_utils._core.job import Job
+    from ..module_utils._node.file_store import store_file
     from ..module_utils._node.launch import stage, start_runner
 
     job = Job.load(request["job"])
     try:
+        for digest, path in request["files"].items():
+            with open(path, "rb") as stream:
+                store_file(job.launch.work_dir, digest, stream)
         staged = stage(job.launch, base64.b64decode(request["payload"]))
         return staged if job.launch.from_outside else start_runner(job, staged)
     except (PreflightError, OSError) as error:

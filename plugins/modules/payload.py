@@ -10,6 +10,7 @@ version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
   - Writes, on the controller, a Python archive that runs the whole preflight with no Ansible. See its C(--help).
+  - The archive carries C(preflight_payloads), with the files that they push.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes
 attributes:

@@ -115,6 +115,18 @@ class Action(ActionBase):
             self._discovered = {"ansible_facts": result["ansible_facts"]}
         return result
 
+    def send_files(self, paths: Mapping[str, str], timeout_s: float) -> dict[str, str]:
+        """By the connection's own means, to Ansible's temporary folder. Returns each one's path on the host."""
+        try:
+            with deadline(timeout_s):
+                folder = self._connection._shell.tmpdir or self._make_tmp_path()
+                sent = {name: self._transfer_file(path, f"{folder}/{name}") for name, path in paths.items()}
+                self._fixup_perms2([folder, *sent.values()], execute=False)
+        except (Stalled, AnsibleError) as error:
+            self._connection._shell.tmpdir = None
+            raise PreflightError(f"cannot send the payloads' files: {str(error) or 'it took too long'}") from None
+        return sent
+
     def shell(self, command: str) -> str:
         try:
             result = self._low_level_execute_command(command)
@@ -175,13 +187,14 @@ class HostStep(Action):
         left_s = self.journal.seconds_left() if self.journal else float("inf")
         return self.on_host(name, request, min(work_s + _CONNECT_S, left_s), secrets)
 
-    def inspect(self, settings: Settings) -> Json:
+    def inspect(self, settings: Settings, wanted_files: Sequence[str] = ()) -> Json:
         arguments = {
             "timeout_s": settings.probe_timeout_s,
             "management_interface": settings.management_interface,
             "reached_at": plain(self._play_context.remote_addr),
             "own_job": str(self.task_vars.get("slurm_job_id") or os.environ.get("SLURM_JOB_ID", "")) or None,
             "work_dir": settings.work_dir,
+            "files": wanted_files,
             "python": settings.python,
             "launcher": settings.launcher,
         }
@@ -192,7 +205,7 @@ class HostStep(Action):
         return self.step("nccl_env", request, secrets=request["secrets"])
 
     def apply_profile(self, journal: Journal, rendered: RenderedProfile, settings: Settings) -> Json:
-        result = self.write_env_files(rendered, settings)
+        result = {} if settings.tune else self.write_env_files(rendered, settings)
         written = replace(rendered, env_file=result.get("env_file"), conf_file=result.get("conf_file"))
         journal.profile.put(self.host, value=written)
         return result

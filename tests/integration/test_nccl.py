@@ -240,3 +240,25 @@ def test_make_test_gpu_passes():
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "over a plain loop" in done.stdout
+
+
+def test_tuning_prefers_two_rails_and_strikes_out_what_fails(new_lab, assert_nothing_left):
+    lab = new_lab(2)
+    variants = {
+        "two": {"NCCL_IB_HCA": "=bnxt_re0,bnxt_re1"},
+        "sockets": {"NCCL_IB_DISABLE": 1},
+        "typo": {"NCCL_IB_QPS_PER_CONECTION": 4},
+    }
+    result = preflight(
+        lab,
+        preflight_tune=True,
+        preflight_tests="gemm",
+        preflight_sizes_mb="4",
+        preflight_env={"NCCL_IB_HCA": "=bnxt_re0"},
+        preflight_variants=variants,
+    )
+    (tuning,) = result.report["tuning"].values()
+    statuses = {name: variant["status"] for name, variant in tuning["variants"].items()}
+    assert statuses == {"current": "ok", "two": "ok", "sockets": "error", "typo": "ignored"}
+    assert (result.not_good(), tuning["winner"], tuning["variants"]["two"]["gain"] > 0.5) == ({}, "two", True)
+    assert_nothing_left(lab)

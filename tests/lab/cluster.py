@@ -89,6 +89,12 @@ class Lab:
         )
         (self.folder / "ssh").chmod(0o755)
 
+    @property
+    def mpi_over_ssh(self):
+        """What lets mpirun on one host reach the others."""
+        options = f"-F none -i {self.folder}/key -o UserKnownHostsFile={self.folder}/known_hosts"
+        return {"OMPI_MCA_plm_rsh_args": options, "OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "rail0"}
+
     def write_inventory(self, **host_vars):
         hosts = {name: {"ansible_host": address(name), **host_vars.get(name, {})} for name in self.names}
         connection = {

@@ -23,7 +23,7 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_profiles": {"_core", "jinja2", "yaml"},
     "_report": {"_core", "_node", "_diagnosis", "jinja2", "matplotlib", "reportlab"},
     "_slurm": {"_core"},
-    "_triage": {"_core", "_node"},
+    "_triage": {"_core", "_node", "_diagnosis", "_controller"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
     "_entry": {"_payload", "_direct"},
     "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_slurm"},

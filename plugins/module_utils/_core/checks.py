@@ -399,6 +399,19 @@ CHECKS = {
     "collective.uplinks": Check(
         "warn", None, "Oversubscribed uplinks hold the all-reduce of many hosts back.",
         "Order the job's ranks by leaf switch, or keep a job within one leaf.", shared=True),
+    "payload.host": Check(
+        "fail", "bad", "A payload fails, lags or misses its limit on this host again and again, and not on others.",
+        "Read the end of its output in the host's evidence file. Mend what it shows, then test this host again."),
+    "payload.group": Check(
+        "fail", "suspect", "A payload fails or misses its limit on every host, or on a set that no host explains.",
+        "Check the payload itself first: its command, files, figure and limit. Then check what these hosts share.",
+        shared=True),
+    "setup.payload": Check(
+        "fail", "untested", "A payload's program cannot be started on the host.",
+        "Install the program, or list it under push. For the launch mpi, mpirun must be able to reach this host."),
+    "tuning.failed": Check(
+        "fail", None, "Tuning has no figure for the current settings to compare the variants with.",
+        "Mend the cause above, and tune again.", shared=True),
     "values.wrong": Check(
         "fail", "bad", "Data arrives or adds up wrong whenever this host takes part.",
         "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics."),

@@ -67,6 +67,7 @@ class Job:
     lead: Brief | None = None
     leader_at: tuple[str, int] | None = None
     environments: Mapping[str, Environment] = field(default_factory=dict)  # over the profile's, for trials to name
+    files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by payload and path, each one's digest
     folder: str = ""  # for its logs, once it has been made
 
     @classmethod

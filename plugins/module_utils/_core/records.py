@@ -157,6 +157,7 @@ class Group:
     alone: bool = False  # the inventory holds no other host that could belong here
     alltoall_hosts: int | None = None  # the most that the profile allows in an all-to-all
     alltoall_reason: str = ""
+    variants: Mapping[str, Json] = field(default_factory=dict)  # the profile's candidates for tuning
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Group:
@@ -216,6 +217,16 @@ class Measurement:
     planned_bytes: int | None = None  # the size that it stands for, where that would have taken too long
     environment: str | None = None  # that of its trial
     figures: Mapping[str, float] | None = None  # what its benchmark gave beyond the fields above
+    settings_read: tuple[str, ...] | None = None  # those of its environment's variables that NCCL logged
+    # Only of a payload:
+    launch: str | None = None
+    unit: str | None = None
+    better: str | None = None
+    output: str | None = None  # the end of it, where it failed
+
+    @property
+    def marks(self) -> tuple[str | None, ...]:
+        return (self.launch, self.unit, self.better) if self.launch else ()
 
     @property
     def ran(self) -> bool:
@@ -248,6 +259,7 @@ class RenderedProfile:
     reasons: Mapping[str, str] = field(default_factory=dict)  # by variable
     env_file: str | None = None  # once it is written
     conf_file: str | None = None
+    variants: Mapping[str, Json] = field(default_factory=dict)  # candidates for tuning, each with `env` and `reason`
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ SCHEMA = 1
 VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
 # By test, what its figures are held against: for each rail, for each variant, or between `hosts`.
 References = dict[str, dict[str, Optional[float]]]
-_ONLY_WHERE_SET = ("planned_bytes", "environment", "figures")
+ONLY_WHERE_SET = ("planned_bytes", "environment", "figures", "settings_read", "launch", "unit", "better", "output")
 _STORED_OF_A_PROFILE = ("name", "transport", "plugin", "alltoall", "unset", "prepend", "library", "gpu_limits")
 
 
@@ -28,6 +28,11 @@ class Run:
     settings: Json  # those that were given for the whole run
     rejudged_from: str | None = None
     groups_left_out: tuple[str, ...] = ()  # the preflight_group of hosts that --limit left out; "" where they have none
+    tests: tuple[str, ...] = ()  # those of all groups, where they differ
+
+    @property
+    def chosen_tests(self) -> tuple[str, ...]:
+        return self.tests or self.shared.chosen_tests
 
     @cached_property
     def shared(self) -> RunSettings:
@@ -38,7 +43,7 @@ class Run:
 
     def to_json(self) -> Json:
         stored = {name: getattr(self, name) for name in ("id", "started", "duration_s", "stopped", "settings")}
-        stored.update(level=self.shared.level, tests=self.shared.chosen_tests)
+        stored.update(level=self.shared.level, tests=self.chosen_tests)
         if self.rejudged_from:
             stored["rejudged_from"] = self.rejudged_from
         if self.groups_left_out:
@@ -143,6 +148,8 @@ def _recorded(record: HostRecord) -> Json:
     if record.profile:
         files = ("env_file", "conf_file") if record.profile.env_file else ()
         recorded["profile"] = {name: getattr(record.profile, name) for name in (*_STORED_OF_A_PROFILE, *files)}
+    if record.profile and record.profile.variants:
+        recorded["profile"]["variants"] = record.profile.variants
     if record.startup:
         recorded["startup"] = vars(record.startup)
     return recorded
@@ -166,7 +173,7 @@ def _load_record(host: Json) -> HostRecord:
 
 def measurement_json(item: Measurement) -> Json:
     stored = vars(item).copy()
-    for name in _ONLY_WHERE_SET:
+    for name in ONLY_WHERE_SET:
         if stored[name] is None:
             del stored[name]
     return stored
@@ -184,11 +191,22 @@ class Report:
     measurements: list[Measurement]
     output_errors: list[str] = field(default_factory=list)  # it grows while the outputs are written
     unwritten: str | None = None  # why report.json or the host lists could not be written
+    tuning: Mapping[str, Json] = field(default_factory=dict)  # by group
 
     @cached_property
     def counts(self) -> dict[str, int]:
         counted = Counter(host.verdict for host in self.hosts.values())
         return {verdict: counted[verdict] for verdict in VERDICTS}
+
+    @cached_property
+    def failed_outputs(self) -> dict[str, dict[str, Measurement]]:
+        """By host that is not good and by payload, its last run that failed."""
+        found: dict[str, dict[str, Measurement]] = {}
+        for item in self.measurements:
+            for name in item.hosts if item.output and item.environment is None else ():
+                if self.hosts[name].verdict != "good":
+                    found.setdefault(name, {})[item.test] = item
+        return found
 
     @property
     def lets_jobs_start(self) -> bool:
@@ -211,6 +229,7 @@ class Report:
             hosts={name: HostReport.load(name, host) for name, host in data["hosts"].items()},
             measurements=[from_json(Measurement, item) for item in data["measurements"]],
             output_errors=list(data["output_errors"]),
+            tuning=data.get("tuning", {}),
         )
 
     def head_json(self) -> Json:
@@ -225,6 +244,7 @@ class Report:
             "baseline": self.baseline and self.baseline.to_json(),
             "references": self.references,
             "output_errors": self.output_errors,
+            **({"tuning": self.tuning} if self.run.shared.tune else {}),
         }
 
     def to_json(self) -> Json:

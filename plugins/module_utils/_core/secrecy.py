@@ -24,6 +24,10 @@ def secret_values(env: Mapping[str, str | None]) -> set[str]:
     return {value for value in named | logins if len(value) >= _SHORTEST}
 
 
+def assignments_in(command: str) -> dict[str, str]:
+    return {name: value.strip("'\"") for name, value in re.findall(r"(\w+)=('[^']*'|\"[^\"]*\"|[^\s;&|]+)", command)}
+
+
 def without_secrets(value: Any, known: Collection[str] = (), key: str = "") -> Any:
     """A copy of text or JSON without the `known` values, logins in URLs, and variables that are named like secrets."""
     if isinstance(value, dict):

@@ -6,20 +6,22 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from . import communicator, parallelism
 from . import values as read
 from .checks import CHECKS
 from .errors import PreflightError, nearest
+from .payloads import Payload
 from .records import Json, from_json
 from .spec import Kind, Sets, Sizes, Spec
-from .suite import LEVELS, SPECS, TESTS
+from .suite import FILLS_THE_RAILS, LEVELS, SPECS, TESTS
 from .text import MIB
 
 PREFIX = "preflight_"
 EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
+CURRENT = "current"  # the variant that changes nothing
 MAX_SIZE_MB = 16384
 _FEWEST_PORTS = 10  # one for each of eight rails, the runner's and the leader's
 _MOST_IN_AN_ALLTOALL = 16  # hosts; every rank connects to every other, which can use up the ports
@@ -58,44 +60,82 @@ def _skippable(value: Any) -> str:
     return name
 
 
-def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None) -> Any:
+def _in_bytes(sizes_mb: tuple[float, ...]) -> tuple[int, ...]:
+    return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in sizes_mb}))
+
+
+def variant_name(name: str) -> str:
+    if name == CURRENT or not re.fullmatch(r"\w[\w.-]{0,39}", name):
+        raise PreflightError(f"a variant's name is up to 40 letters and digits, and is not {CURRENT}.")
+    return name
+
+
+def _variants(value: Any) -> dict[str, dict[str, str | None]]:
+    variants = {}
+    for name, entry in read.mapping(value).items():
+        try:
+            variants[variant_name(name)] = read.environment(entry or {})
+        except PreflightError as error:
+            raise PreflightError(f"{name}: {error}") from None
+    return variants
+
+
+def _setting(reader: read.Reader, kind: str, doc: str, default: Any = None, *, by_group: bool = False) -> Any:
     # pylint: disable=invalid-field-call
-    about = {"reader": reader, "kind": kind, "doc": doc}
+    about = {"reader": reader, "kind": kind, "doc": doc, "by_group": by_group}
     if kind == "dict":
         return field(default_factory=dict, metadata=about)
     return field(default=default, metadata=about)
 
 
+def _group_setting(reader: read.Reader, kind: str, doc: str, default: Any = None) -> Any:
+    """One that may differ from node group to node group."""
+    return _setting(reader, kind, doc, default, by_group=True)
+
+
 # fmt: off
 @dataclass(frozen=True)
 class RunSettings:
-    """Those that hold for the whole run."""
+    """Those that hold for a whole node group, and most of them for the whole run."""
 
     # What to run
     level: str = _setting(
         read.choice(LEVELS), "str", "`inspect` (no torch, no traffic), `quick` or `full`.", "quick")
-    tests: tuple[str, ...] = _setting(
-        read.list_of(read.choice(TESTS)), "list",
-        f"Tests to run instead of the level's: {', '.join(f'`{test}`' for test in TESTS)}.", ())
-    group_sizes: tuple[int | str, ...] = _setting(
+    tests: tuple[str, ...] = _group_setting(
+        read.list_of(read.text), "list",
+        f"Tests to run instead of the level's: {', '.join(f'`{test}`' for test in TESTS)}. Where it names payloads, "
+        "only those of them run.", ())
+    payloads: tuple[dict[str, Any], ...] = _group_setting(
+        read.file_or_records, "raw", "Your own programs, to run after the level's tests, each with `name` and `run`: "
+        "a list, or a YAML file on the controller.", ())
+    group_sizes: tuple[int | str, ...] = _group_setting(
         read.list_of(_group_size), "list", "Hosts per collective. Unset: `all`; at level `full`, `2,4,all`; "
         "an all-to-all then takes at most 16.", ())
-    sizes_mb: tuple[float, ...] = _setting(
+    sizes_mb: tuple[float, ...] = _group_setting(
         read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs, where an "
         "all-reduce also runs 1024, and 2 without; "
         "at level `full`, 2 to 1024 on GPUs and 1 to 4 without. On GPUs, unset sizes stop growing once an operation "
         "takes 0.1 s.", ())
-    mesh: tuple[tuple[str, int], ...] = _setting(
+    mesh: tuple[tuple[str, int], ...] = _group_setting(
         parallelism.read_mesh, "raw", "The job's parallel layout, outermost axis first, such as `pp=2,dp=auto,tp=8`. "
         "Unset: `tp` within hosts, `dp` across them, and `pp=2` on an even number from four.", ())
-    mesh_axes: tuple[str, ...] = _setting(
+    mesh_axes: tuple[str, ...] = _group_setting(
         read.list_of(read.text), "list", "The mesh's axes to measure, by name or position. Unset: all.", ())
-    gradsync: dict[str, Any] = _setting(
+    gradsync: dict[str, Any] = _group_setting(
         parallelism.read_gradsync, "dict", "Options of `gradsync`: `strategies`, `ranks`, `ranks_between`, "
         "`communicators`, `bucket_mb`, `density`, `fuse`.")
-    communicator: dict[str, Any] = _setting(
+    communicator: dict[str, Any] = _group_setting(
         read.mapping_of(communicator.OPTIONS), "dict", "NCCL's `cga_cluster_size`, `min_ctas`, `max_ctas`, "
         "`net_name` and `blocking`, for every communicator.")
+    # Tuning
+    tune: bool = _setting(
+        read.flag, "bool", "After the tests, compare the variants, and write no environment file. The `tune` playbook "
+        "sets it.", False)
+    variants: dict[str, dict[str, str | None]] = _group_setting(
+        _variants, "dict", "For `tune`: by name, variables to merge over `preflight_env`. Unset: the profile's "
+        "candidates.")
+    tune_for: str = _group_setting(
+        read.text, "str", "For `tune`: the test or payload whose figure decides.", FILLS_THE_RAILS.name)
     # The cluster
     port: int = _setting(
         read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one of `preflight_ports`.", 0)
@@ -116,22 +156,22 @@ class RunSettings:
     silent: bool = _setting(
         read.flag, "bool", "Print only the verdict line and the report's path.", False)
     # Thresholds
-    slow_ratio: float = _setting(
+    slow_ratio: float = _group_setting(
         read.ratio, "float", "A NIC is slow below this share of its peers' speed.", 0.85)
-    device_ratio: float = _setting(
+    device_ratio: float = _group_setting(
         read.ratio, "float", "A GPU is slow below this share of its peers' speed.", 0.85)
-    collective_ratio: float = _setting(
+    collective_ratio: float = _group_setting(
         read.ratio, "float", "A collective is slow below this share of its speed on as many other hosts.", 0.75)
     baseline_ratio: float = _setting(
         read.ratio, "float", "A NIC, GPU or group has slowed below this share of its speed in the baseline.", 0.85)
     drain_share: float = _setting(
         read.share, "float", "The `drain` playbook refuses to hold more than this share of Slurm's nodes.", 0.25)
-    loss_ratio: float = _setting(
+    loss_ratio: float = _group_setting(
         read.ratio, "float", "A NIC is lossy when TCP must send more than this share again, and four times the share "
         "of the best rail.", 0.005)
-    rail_warn_ratio: float = _setting(
+    rail_warn_ratio: float = _group_setting(
         read.ratio, "float", "A whole rail warns below this share of its port rate or `rail_gbps`.", 0.8)
-    rail_fail_ratio: float = _setting(
+    rail_fail_ratio: float = _group_setting(
         read.ratio, "float", "A whole rail fails below this share of its port rate or `rail_gbps`.", 0.5)
     # Deadlines
     timeout_s: float = _setting(
@@ -162,11 +202,33 @@ class RunSettings:
 
     @property
     def chosen_tests(self) -> tuple[str, ...]:
-        return tuple(test for test in TESTS if test in (self.tests or LEVELS[self.level]))
+        return tuple(spec.name for spec in self.specs)
 
-    @property
+    @cached_property
     def specs(self) -> list[Spec]:
-        return [SPECS[test] for test in self.chosen_tests]
+        ours = [SPECS[test] for test in TESTS if test in (self.tests or LEVELS[self.level])]
+        named = [payload for payload in self.payloads_by_name.values() if payload.name in self.tests]
+        unless_named = [] if self.level == "inspect" else self.payloads_by_name.values()
+        return ours + [payload.spec for payload in named or unless_named]
+
+    @cached_property
+    def payloads_by_name(self) -> dict[str, Payload]:
+        return {entry["name"]: from_json(Payload, entry) for entry in self.payloads}
+
+    def spec(self, test: str) -> Spec:
+        return self.payloads_by_name[test].spec if test in self.payloads_by_name else SPECS[test]
+
+    def least_speed(self, spec: Spec) -> float:
+        """A payload's `limit`, which holds even where all hosts agree."""
+        limit = self.payloads_by_name[spec.name].limit if spec.launch else None
+        return spec.figure.value_at(limit) if limit else 0.0
+
+    @cached_property
+    def plan(self) -> str:
+        """What the hosts of one node group must agree on. Each may have its own commands and variants' values."""
+        payloads = [(each.name, each.hosts, each.limit, each.marks) for each in self.payloads_by_name.values()]
+        others = [getattr(self, name) for name in PER_GROUP if name not in ("payloads", "variants")]
+        return repr((payloads, list(self.variants), others))
 
     @property
     def needs_torch(self) -> bool:
@@ -182,6 +244,8 @@ class RunSettings:
         return spec.connects_every_pair and self.level != "full" and not self.tests
 
     def hosts_per_trial(self, spec: Spec, *, alltoall_hosts: int | None = None) -> tuple[int | str, ...]:
+        if spec.launch:
+            return self.payloads_by_name[spec.name].hosts
         if spec.sets is Sets.PAIRS:
             return (2,)
         if spec.sets is Sets.EVERYONE:
@@ -205,7 +269,12 @@ class RunSettings:
         return max(2, alltoall_hosts // 2)  # large messages keep more receives waiting
 
     def sizes_bytes(self, spec: Spec, *, gpus: bool) -> tuple[int, ...]:
-        return tuple(sorted({max(16, int(size * MIB) // 16 * 16) for size in self._sizes_mb(spec, gpus=gpus)}))
+        return (0,) if spec.launch else _in_bytes(self._sizes_mb(spec, gpus=gpus))
+
+    def tuning_sizes_bytes(self, spec: Spec, *, gpus: bool) -> tuple[int, ...]:
+        if spec.sweep and not self.sizes_mb:
+            return _in_bytes(spec.sweep.on(gpus=gpus))
+        return self.sizes_bytes(spec, gpus=gpus)
 
     def _sizes_mb(self, spec: Spec, *, gpus: bool) -> tuple[float, ...]:
         if self.has_chosen_sizes(spec):
@@ -335,6 +404,7 @@ TOOL_VARIABLES = {
     "nodes": "For `triage`, the job's hosts in rank order, and for `recheck`, those to test: a list such as "
     "`gpu[01-16]`, or a host file.",
 }
+PER_GROUP = tuple(name for name, item in FIELDS.items() if item.metadata["by_group"])
 PER_HOST = FIELDS.keys() - {item.name for item in fields(RunSettings)}
 
 
@@ -375,7 +445,22 @@ def read_settings(variables: Mapping[str, Any]) -> dict[str, Any]:
                 errors.append(f"{variable}: {error}")
     if errors:
         raise PreflightError(" ".join(errors))
-    return result
+    return result if "payloads" in result else with_known_tests(result)
+
+
+def with_known_tests(values: Json) -> Json:
+    """Once the payloads have been read. Returns the values with each test spelt as it is defined."""
+    spellings = {name.lower(): name for name in (*TESTS, *(entry["name"] for entry in values.get("payloads", ())))}
+    known = dict(values)
+    for name in values.keys() & {"tests", "tune_for"}:
+        try:
+            spelt = tuple(spellings[test] for test in read.list_of(read.choice(spellings))(values[name]))
+            (known[name],) = (spelt,) if name == "tests" else spelt
+        except PreflightError as error:
+            raise PreflightError(f"{PREFIX}{name}: {error}") from None
+        except ValueError:
+            raise PreflightError(f"{PREFIX}{name}: name one test.") from None
+    return known
 
 
 def _is_for_a_tool(name: str, value: Any) -> bool:

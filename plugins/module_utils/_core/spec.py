@@ -69,7 +69,7 @@ class Figure:
     def text(self, speed: float) -> str:
         if self.in_words:
             return self.in_words(self.value_at(speed))
-        return f"{figure(self.shown(speed))} {self.unit}"
+        return f"{figure(self.shown(speed))} {self.unit}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ MESSAGES = Sizes(gpus_mb=(256,), cpus_mb=(2,))  # large enough to be bound by ba
 
 @dataclass(frozen=True)
 class Spec:
-    """One test. Its benchmark is the file of the same name in `_payload/benchmarks`."""
+    """One test. Unless it is the user's, its benchmark is the file of the same name in `_payload/benchmarks`."""
 
     name: str
     kind: Kind
@@ -124,6 +124,7 @@ class Spec:
     sets: Sets = Sets.CHOSEN
     connects_every_pair: bool = False  # of ranks, so its sets are kept small; in `quick` it only proves the routes
     by_perftest: bool = False  # and not by torch
+    launch: str | None = None  # only a payload of the user's has one
     communicator: Mapping[str, Any] = field(default_factory=dict)  # its defaults for preflight_communicator
     misfits: Misfits | None = None
     warnings: Warnings | None = None

@@ -104,6 +104,7 @@ _ALL = (
 )
 SPECS = {spec.name: spec for spec in _ALL}
 TESTS = tuple(SPECS)
+FILLS_THE_RAILS = next(spec for spec in _ALL if spec.fills_the_rails)
 LEVELS = {"inspect": (), "quick": tuple(spec.name for spec in _ALL if spec.in_quick), "full": TESTS}
 
 

@@ -7,10 +7,13 @@ import os
 import resource
 import select
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 from .._core.errors import PreflightError
+from . import sysfs
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _OWN_FILES = 24
 
 
@@ -37,3 +40,28 @@ def need_files(connections: int) -> None:
             f"leading these hosts takes {connections + _OWN_FILES} open files, and the hard limit is {most}. "
             "Raise nofile in limits.conf, or LimitNOFILE in slurmd's service."
         )
+
+
+def adopt_orphans() -> None:
+    """All that this process starts then stays below it, even what leaves its session."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_descendants() -> None:
+    """After `adopt_orphans`. Only children are killed, whose ids cannot pass to strangers; theirs then become ours."""
+    while children := _children():
+        for pid in children:
+            with suppress(OSError):  # it may have become another user's
+                os.kill(pid, signal.SIGKILL)
+        for pid in children:
+            with suppress(OSError):
+                os.waitpid(pid, 0)
+
+
+def _children() -> list[int]:
+    found = []
+    for process in sysfs.children(Path("/proc")):
+        status = sysfs.text(process / "stat") if process.name.isdecimal() else None
+        if status and status.rpartition(")")[2].split()[1] == str(os.getpid()):
+            found.append(int(process.name))
+    return found

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ...module_utils._core.facts import Facts
-from ...module_utils._core.job import Brief, Hardware, Launch
+from ...module_utils._core.job import Brief, Environment, Hardware, Launch
 from ...module_utils._core.rails import port_of, ports_of, routable_gid, wire_of
-from ...module_utils._core.records import Member
+from ...module_utils._core.records import Member, RenderedProfile
 from ...module_utils._core.settings import Settings
+from .._diagnosis.search.tuning import variants_of
 from .journal import Journal
 
 _START_S = 20
@@ -45,3 +46,7 @@ def launch_of(settings: Settings, *, name: str, payload_digest: str) -> Launch:
         work_dir=settings.work_dir,
         answer_timeout_s=2 * settings.host_timeout_s + start_s,
     )
+
+
+def environments_of(settings: Settings, profile: RenderedProfile) -> dict[str, Environment]:
+    return dict(variants_of(settings, profile.variants)) if settings.tune else {}

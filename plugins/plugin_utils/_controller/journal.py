@@ -29,6 +29,7 @@ from ...module_utils._core.settings import RunSettings, Settings, run_settings, 
 from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.startup import own_trouble
 from .shelves import Log, Shelf
+from .user_payloads import Pushed
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class OpenRun:
     secret: str
     controller_pid: int
     groups_left_out: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()  # of all groups
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,12 @@ class Journal:
         self.shown = Shelf[int](at, "shown")  # lines of progress
         self.stages = Shelf[list[str]](at, "stages")  # those that the callback announces; unset without it
         self.summary = Shelf[list[tuple[str, str]]](at, "summary")  # once it is judged
+        # By entry of a payload's `push`
+        self.pushed = Shelf[list[Pushed]](at, "pushed", lambda files: [Pushed(*file) for file in files])
         # By host
         self.own_settings = Shelf[Json](at, "settings")
         self.facts = Shelf[Facts](at, "facts")
-        self.payloads = Shelf[list[str]](at, "payloads")  # the digests of those that it has
+        self.payloads = Shelf[list[str]](at, "payloads")  # the digests of those that it has, and of pushed files
         self.rails = Shelf[list[Rail]](at, "rails", lambda rails: [from_json(Rail, rail) for rail in rails])
         self.profile = Shelf[RenderedProfile](at, "profile", partial(from_json, RenderedProfile))
         self.assignment = Shelf[Assignment](at, "assignment", Assignment.load)
@@ -125,6 +129,14 @@ class Journal:
 
     def settings(self, host: str) -> Settings:
         return whole_settings(self.run.settings, self.own_settings.get(host) or {})
+
+    def group_settings(self, group: str) -> Settings:
+        return self.settings(self.group.take(group).members[0].name)
+
+    def files_of(self, host: str) -> dict[str, list[Pushed]]:
+        """By payload."""
+        payloads = self.settings(host).payloads_by_name.values()
+        return {each.name: [file for source in each.push for file in self.pushed.take(source)] for each in payloads}
 
     @property
     def report_folder(self) -> Path:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import base64
 import fcntl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Callable
 
 from ...module_utils._core.job import Job
 from ...module_utils._core.records import Json
 from ...module_utils._node.launch import digest_of, start_runner
-from .job import hardware_of, launch_of, leader_brief
+from .job import environments_of, hardware_of, launch_of, leader_brief
 from .journal import Elected, Journal
 from .watcher import Shell, start_watcher
+
+_STORING_S = 300
 
 
 @dataclass(frozen=True)
 class Transport:
     execute: Callable[[Json, float], Json]  # runs the host's step with this request, within so many seconds
     shell: Shell
+    send: Callable[[Mapping[str, str], float], dict[str, str]]  # files by name; returns where each has arrived
     # Where a detached process would be killed, as in Slurm: the local command that runs one on the host.
     in_foreground: Callable[[Sequence[str]], list[str]] | None
 
@@ -29,15 +32,16 @@ def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
     if journal.finished.has(group):
         return {"skipped": True, "msg": "Its group is measured."}
     job = _job(journal, host, from_outside=bool(transport.in_foreground))
+    sent = _send_files(journal, host, transport)  # before the election, for which the other hosts wait
     with journal.leader.path(group, attempt).with_suffix(".election").open("w") as election:
         fcntl.flock(election, fcntl.LOCK_EX)
         leader = journal.leader.get(group, attempt)
         if leader is None:
-            result = _launch(journal, replace(job, lead=leader_brief(journal, group)), transport)
+            result = _launch(journal, replace(job, lead=leader_brief(journal, group)), transport, sent)
             if "port" in result:
                 journal.leader.put(group, attempt, value=Elected(host, result["address"], result["port"]))
     if leader:
-        result = _launch(journal, replace(job, leader_at=(leader.address, leader.port)), transport)
+        result = _launch(journal, replace(job, leader_at=(leader.address, leader.port)), transport, sent)
     elif "port" in result:
         start_watcher(journal, group, attempt, result, transport.shell)
     if leader and result.get("check") == "setup.network":
@@ -47,6 +51,14 @@ def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
     if "port" in result:
         journal.launched.put(host, attempt, value=True)
     return result
+
+
+def _send_files(journal: Journal, host: str, transport: Transport) -> dict[str, str]:
+    """Those that it lacks, by digest."""
+    stored = journal.payloads.take(host)
+    files = {file.digest: file.source for own in journal.files_of(host).values() for file in own}
+    lacking = {digest: source for digest, source in files.items() if digest not in stored}
+    return transport.send(lacking, journal.seconds_left()) if lacking else {}
 
 
 def _job(journal: Journal, host: str, *, from_outside: bool) -> Job:
@@ -69,15 +81,22 @@ def _job(journal: Journal, host: str, *, from_outside: bool) -> Job:
         launch=launch,
         secret=journal.run.secret,
         seconds_left=journal.seconds_left(),
+        files={name: {file.name: file.digest for file in own} for name, own in journal.files_of(host).items()},
+        environments=environments_of(settings, journal.profile.take(host)),
     )
 
 
-def _launch(journal: Journal, job: Job, transport: Transport) -> Json:
+def _launch(journal: Journal, job: Job, transport: Transport, sent: Mapping[str, str]) -> Json:
     host, launch = job.member.name, job.launch
     job = replace(job, seconds_left=journal.seconds_left())  # the election may have taken a while
     has_it = launch.payload_digest in journal.payloads.take(host)
     payload = "" if has_it else base64.b64encode(journal.payload.read_bytes()).decode()
-    result = transport.execute({"job": job, "payload": payload}, launch.lock_wait_s + launch.answer_timeout_s)
+    storing_s = _STORING_S if sent else 0
+    request = {"job": job, "payload": payload, "files": sent}
+    result = transport.execute(request, launch.lock_wait_s + launch.answer_timeout_s + storing_s)
+    if sent and "folder" in result:
+        journal.payloads.put(host, value=[*journal.payloads.take(host), *sent])
+        result["pushed"] = True
     if transport.in_foreground and "command" in result:
         log = journal.launched.path(host, journal.attempt).with_suffix(".log")
         return start_runner(job, result, command=transport.in_foreground(result["command"]), log=log)

@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,8 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.facts import Torch
 from ...module_utils._core.records import Group, HostRecord, Json, Member, RenderedProfile, without_collecting
 from ...module_utils._core.report import Report, Run
-from ...module_utils._core.settings import run_settings, split_settings, whole_settings
+from ...module_utils._core.settings import Settings, run_settings, split_settings, whole_settings
+from ...module_utils._core.suite import TESTS
 from ...module_utils._core.text import counted, listing
 from ...module_utils._core.torch_builds import rocm_of
 from .._diagnosis.cluster.arrangement import arrange
@@ -27,17 +28,26 @@ from .._report.document import build_report
 from .._report.folder import check_exports, check_writable, new_run_folder, write_report
 from .._report.stored import load_baseline, report_path
 from .journal import Assignment, Journal, OpenRun
+from .user_payloads import files_at
 from .validation import shared_values
 
 
 @without_collecting()
 def open_run(
-    checked: Mapping[str, Json | None], *, scratch: str, controller_pid: int, groups_left_out: Collection[str] = ()
+    checked: Mapping[str, Json | None],
+    *,
+    scratch: str,
+    controller_pid: int,
+    groups_left_out: Collection[str] = (),
+    pushes: bool = True,
 ) -> Journal:
     """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
     active = {host: result for host, result in checked.items() if result}
     shared = checked_outputs(shared_values(active))
     settings, started = run_settings(shared), datetime.now().astimezone()
+    by_host = [whole_settings({}, result["settings"]) for result in active.values()]
+    sources = {source for own in by_host for payload in own.payloads_by_name.values() for source in payload.push}
+    pushed = {source: files_at(source) for source in sources} if pushes else {}
     folder = new_run_folder(Path(settings.report_dir).expanduser().absolute(), len(checked), started)
     journal = Journal(tempfile.mkdtemp(prefix="preflight-", dir=scratch))
     run = OpenRun(
@@ -50,11 +60,15 @@ def open_run(
         secret=secrets.token_hex(32),
         controller_pid=controller_pid,
         groups_left_out=tuple(sorted(groups_left_out)),
+        tests=_tests_of(by_host),
     )
+    for source, files in pushed.items():
+        journal.pushed.put(source, value=files)
     journal.opened.put(value=run)
     for host, result in checked.items():
         if result:
-            journal.own_settings.put(host, value=split_settings(result["settings"])[1])
+            own = {name: value for name, value in result["settings"].items() if name not in shared}
+            journal.own_settings.put(host, value=own)
             if why := result["settings"].get("unavailable"):
                 journal.add_problem(host, "host.unavailable", f"It is out of service: {why}.")
         else:
@@ -65,13 +79,19 @@ def open_run(
     return journal
 
 
+def _tests_of(hosts: Iterable[Settings]) -> tuple[str, ...]:
+    chosen = dict.fromkeys(test for own in hosts for test in own.chosen_tests)
+    return tuple(sorted(chosen, key=lambda test: TESTS.index(test) if test in TESTS else len(TESTS)))
+
+
 def rehearse(checked: Mapping[str, Json]) -> list[str]:
     """Refuse what `open_run` would, and say what the run would do. Nothing is written."""
     settings = run_settings(checked_outputs(shared_values(checked)))
     reports = Path(settings.report_dir).expanduser().absolute()
     check_writable(reports)
     building = [host for host, own in checked.items() if whole_settings(*split_settings(own["settings"])).needs_venv]
-    traffic = f"run {', '.join(settings.chosen_tests)}" if settings.chosen_tests else "send no traffic"
+    tests = _tests_of(whole_settings({}, own["settings"]) for own in checked.values())
+    traffic = f"run {', '.join(tests)}" if tests else "send no traffic"
     hosts = f"{counted(len(checked), 'host')} ({listing(checked)})"
     lines = [f"The settings are valid. A run would inspect {hosts}, and {traffic}."]
     if building:
@@ -108,16 +128,18 @@ def plan(journal: Journal) -> list[str]:
     journal.inspected.put(value=layout.inspected)
     groups = [group for group in layout.groups.values() if group.members]
     sizes = Counter(layout.group_of.values())
-    journal.group_names.put(value=[group.name for group in groups])
-    for group in groups:
+    measured = [group for group in groups if settings[group.members[0].name].chosen_tests]
+    journal.group_names.put(value=[group.name for group in measured])
+    for group in measured:
         _assign(journal, group, hosts, absent=sizes[group.name] + sizes[""] - len(group.members))
     return [f"group {g.name}: {counted(len(g.members), 'host')}, rails {listing(g.labels) or 'none'}" for g in groups]
 
 
 def _assign(journal: Journal, group: Group, hosts: Mapping[str, HostRecord], *, absent: int) -> None:
     journal.group.put(group.name, value=group)
-    refused = misfit(journal.shared, group, absent=absent)
-    tests_rails = journal.shared.rail_test and not group.alone
+    settings = journal.group_settings(group.name)
+    refused = misfit(settings, group, absent=absent)
+    tests_rails = settings.rail_test and not group.alone
     for member in group.members:
         journal.assignment.put(member.name, value=Assignment(group.name, member))
         host = hosts[member.name]
@@ -172,4 +194,6 @@ def report(journal: Journal) -> Report:
 def _so_far(journal: Journal, *, stopped: str | None) -> Run:
     duration_s = round(journal.shared.timeout_s - journal.seconds_left(), 1)
     run = journal.run
-    return Run(run.id, run.started, duration_s, stopped, run.settings, groups_left_out=run.groups_left_out)
+    return Run(
+        run.id, run.started, duration_s, stopped, run.settings, groups_left_out=run.groups_left_out, tests=run.tests
+    )

@@ -31,7 +31,8 @@ def read_waivers(given: str | Sequence[Json]) -> list[Json]:
     return [{**waiver, "expired": waiver.get("expires", today) < today} for waiver in waivers]
 
 
-def _records(given: Any, noun: str, readers: Mapping[str, values.Reader], needed: Sequence[str]) -> list[Json]:
+def entries_of(given: Any, noun: str) -> Sequence[Any]:
+    """From a list, or from the YAML file that holds one."""
     if isinstance(given, str):
         path, given = given, read_yaml(given)
         if given is None:  # as a failed export leaves it, and rules that vanish would pass bad hosts
@@ -40,8 +41,12 @@ def _records(given: Any, noun: str, readers: Mapping[str, values.Reader], needed
             (given,) = given.values()
         if not isinstance(given, list):
             raise PreflightError(f"expected a YAML list of {noun}s in the file.")
+    return list(given)
+
+
+def _records(given: Any, noun: str, readers: Mapping[str, values.Reader], needed: Sequence[str]) -> list[Json]:
     records = []
-    for number, entry in enumerate(given, 1):
+    for number, entry in enumerate(entries_of(given, noun), 1):
         try:
             records.append(values.mapping_of(readers)(entry))
             for key in (key for key in needed if not records[-1].get(key)):

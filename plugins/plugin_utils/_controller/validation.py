@@ -11,18 +11,32 @@ from typing import Any
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.parallelism import axis_names
 from ...module_utils._core.records import Json
-from ...module_utils._core.settings import PREFIX, read_settings, run_settings, split_settings, whole_settings
+from ...module_utils._core.settings import (
+    PER_GROUP,
+    PREFIX,
+    Settings,
+    read_settings,
+    run_settings,
+    split_settings,
+    whole_settings,
+    with_known_tests,
+)
 from ...module_utils._core.text import listing
 from .._profiles.catalogue import resolve_profile
 from .policy import read_rules, read_waivers
+from .user_payloads import read_payloads
 
 
-def checked_values(variables: Mapping[str, Any]) -> Json:
-    """One host's `preflight_*` variables, checked, and with the controller's files resolved."""
-    values = read_settings(variables)
+def checked_values(variables: Mapping[str, Any], *, carried: Sequence[Json] = ()) -> Json:
+    """One host's `preflight_*` variables, checked, and with the controller's files resolved.
+
+    `carried` has the payloads that came with a direct launch's file.
+    """
+    values = read_settings({**({f"{PREFIX}payloads": carried} if carried else {}), **variables})
     for name, resolve in (
         ("profile", resolve_profile),
         ("requirements", _requirements),
+        ("payloads", list if carried and f"{PREFIX}payloads" not in variables else read_payloads),
         ("rules", read_rules),
         ("waivers", read_waivers),
     ):
@@ -31,7 +45,9 @@ def checked_values(variables: Mapping[str, Any]) -> Json:
                 values[name] = resolve(values[name])
         except PreflightError as error:
             raise PreflightError(f"{PREFIX}{name}: {error}") from None
+    values = with_known_tests(values)
     settings = whole_settings(*split_settings(values))
+    _check_tuning(settings)
     if settings.rail_fail_ratio > settings.rail_warn_ratio:
         raise PreflightError("preflight_rail_fail_ratio must not be above preflight_rail_warn_ratio.")
     if settings.index_url and settings.wheel_dir:
@@ -43,6 +59,16 @@ def checked_values(variables: Mapping[str, Any]) -> Json:
     except PreflightError as error:
         raise PreflightError(f"preflight_mesh_axes: {error}") from None
     return values
+
+
+def _check_tuning(settings: Settings) -> None:
+    if not settings.tune:
+        return
+    spec = settings.spec(settings.tune_for)
+    if not settings.needs_torch:
+        raise PreflightError("tuning needs traffic: leave preflight_level and preflight_tests unset.")
+    if spec.by_perftest or (spec.launch and not spec.judged):
+        raise PreflightError(f"preflight_tune_for: {spec.name} has no figure that a variant could change.")
 
 
 def _requirements(entries: Sequence[str]) -> list[str]:
@@ -67,12 +93,30 @@ def shared_values(checked: Mapping[str, Json]) -> Json:
         ]
         raise PreflightError(" ".join(said[:5]))
     first, *others = checked
-    defaults = vars(run_settings({}))
-    for host in others:
-        for name, default in defaults.items():
-            one, other = (checked[each]["settings"].get(name, default) for each in (first, host))
-            if one != other:
+    differing = set()
+    for name, default in vars(run_settings({})).items():
+        one = checked[first]["settings"].get(name, default)
+        for host in others:
+            other = checked[host]["settings"].get(name, default)
+            if one != other and name not in PER_GROUP:
                 raise PreflightError(
                     f"{PREFIX}{name} holds for the whole run, but is {one!r} for {first} and {other!r} for {host}."
                 )
-    return split_settings(checked[first]["settings"])[0]
+            if one != other:
+                differing.add(name)
+    if differing:
+        _check_groups({host: whole_settings({}, result["settings"]) for host, result in checked.items()})
+    return {
+        name: value for name, value in split_settings(checked[first]["settings"])[0].items() if name not in differing
+    }
+
+
+def _check_groups(hosts: Mapping[str, Settings]) -> None:
+    first_of: dict[str, str] = {}
+    for host, own in hosts.items():
+        first = first_of.setdefault(own.group, host) if own.group else host
+        if own.plan != hosts[first].plan:
+            names = listing(PREFIX + name for name in PER_GROUP if getattr(own, name) != getattr(hosts[first], name))
+            raise PreflightError(
+                f"{names} must be the same in all of group {own.group}, and differs on {first} and {host}."
+            )

@@ -5,13 +5,18 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.util
 import io
+import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.payloads import Payload
+from ...module_utils._core.records import Json, from_json
 from ...module_utils._node.files import write_atomically
+from .user_payloads import files_of
 
+CARRIED, CARRIED_FILES = "carried.json", "carried/"
 _PLUGINS = Path(__file__).resolve().parents[2]
 _RUNNER = (
     "module_utils/_core",
@@ -35,24 +40,34 @@ main()
 """
 
 
-def build_payload(*, direct: bool = False) -> bytes:
-    """With `direct`, it also holds the controller's side of a run, and the libraries that this needs."""
+def build_payload(*, direct: bool = False, payloads: Sequence[Json] = ()) -> bytes:
+    """With `direct`, it also holds the controller's side of a run, and the libraries that this needs.
+
+    `payloads` are the user's, which it then carries with their files.
+    """
     files = {"__main__.py": _MAIN.encode()}
     files.update({f"{_TOP}/{package}__init__.py": b"" for package in ("", "module_utils/", "plugin_utils/")})
     for package in _RUNNER + _DIRECT * direct:
         files.update(_sources(_PLUGINS / package, f"{_TOP}/{package}"))
     for package, project in _LIBRARIES.items() if direct else ():
         files.update(_library(package, project))
+    pushed = {entry["name"]: files_of(from_json(Payload, entry)) for entry in payloads}
+    if payloads:
+        names = {name: {file.name: file.digest for file in own} for name, own in pushed.items()}
+        files[CARRIED] = json.dumps({"payloads": payloads, "files": names}).encode()
+    sources = {file.digest: file.source for own in pushed.values() for file in own}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in sorted(files.items()):
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # with a fixed date
+        for digest, source in sorted(sources.items()):
+            archive.writestr(zipfile.ZipInfo(f"{CARRIED_FILES}{digest}"), Path(source).read_bytes())
     return buffer.getvalue()
 
 
-def write_payload(dest: Path, *, check_mode: bool) -> bool:
+def write_payload(dest: Path, *, check_mode: bool, payloads: Sequence[Json] = ()) -> bool:
     """Returns whether the file differed."""
-    payload = build_payload(direct=True)
+    payload = build_payload(direct=True, payloads=payloads)
     try:
         current = dest.read_bytes() if dest.exists() else b""
         if current and f"{_TOP}/__init__.py".encode() not in current:

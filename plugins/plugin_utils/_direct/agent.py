@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
@@ -15,9 +16,10 @@ from ...module_utils._core.settings import split_settings, whole_settings
 from ...module_utils._node.env_files import write_env_files
 from ...module_utils._node.inspection import inspect_host
 from ...module_utils._node.launch import digest_of, failed_step, stage, start_runner
-from .._controller.job import hardware_of, launch_of
+from .._controller.job import environments_of, hardware_of, launch_of
 from .._payload.coordination.channel import Channel, connect
 from .._profiles.render import env_files, render
+from .carried import own_code, store_files
 from .placement import Placement
 from .rendezvous import Note
 
@@ -63,13 +65,13 @@ class Agent:
         settings = self._settings
         try:
             profile = render(settings.profile, facts, _own_rails(facts, order["rails"]), settings.env)
-            written = write_env_files(**env_files(profile, settings), check_mode=False)
+            written = {} if settings.tune else write_env_files(**env_files(profile, settings), check_mode=False)
         except (PreflightError, OSError) as error:
             return failed_step("setup.profile", f"cannot write the environment files: {error}")
-        files = {key: written[key] for key in ("env_file", "conf_file")}
+        files = {key: written.get(key) for key in ("env_file", "conf_file")}
         if not order["member"]:
             return {"files": files}
-        payload, member = Path(sys.argv[0]).read_bytes(), Member.load(order["member"])
+        payload, member = own_code(), Member.load(order["member"])
         job = Job(
             member=member,
             hardware=hardware_of(facts, member),
@@ -80,8 +82,10 @@ class Agent:
             secret=note.secret,
             seconds_left=float(order["seconds_left"]),
             leader_at=(leader_address, int(order["port"])),
+            environments=environments_of(settings, profile),
         )
         try:
+            job = replace(job, files=store_files(settings))
             return {**start_runner(job, stage(job.launch, payload)), "files": files}
         except (PreflightError, OSError) as error:
             return {**failed_step("setup.launch", f"cannot start the runner: {error}"), "files": files}

@@ -60,7 +60,7 @@ class Coordinator:
         checked = {name: {"settings": self._values} for name in missing}
         for name, agent in joined.items():
             checked[name] = {"settings": {**({"switch": agent.switch} if agent.switch else {}), **self._values}}
-        journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getpid())
+        journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getpid(), pushes=False)
         for name in missing:
             message = f"Its task had not checked in {self._settings.join_timeout_s:g} s after the last of the others."
             journal.add_problem(name, "host.not_started", message)
@@ -72,7 +72,7 @@ class Coordinator:
         for line in await asyncio.to_thread(lifecycle.plan, journal):
             self._say(line)
         ports = {}
-        for group in journal.group_names.take() if self._settings.chosen_tests else ():
+        for group in journal.group_names.take():
             brief, record = leader_brief(journal, group), partial(self._record, journal, group)
             leader = Leader(brief, self._settings, secret=self._secret, host=self._place.host, record=record)
             leader.may_be_cut_off = self._place.host in brief.expected or len(journal.group_names.take()) == 1

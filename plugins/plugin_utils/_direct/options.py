@@ -12,6 +12,7 @@ from ...module_utils._core.records import Json
 from ...module_utils._core.settings import FIELDS, PREFIX
 from .._controller.validation import checked_values
 from .._profiles.yaml_file import read_yaml
+from .carried import carried
 
 _ANSIBLE_ONLY = ("venv", "requirements", "index_url", "wheel_dir", "unavailable", "drain_share")
 _FLAGS = {f"--{name.replace('_', '-')}": name for name in FIELDS if name not in _ANSIBLE_ONLY}
@@ -32,7 +33,7 @@ def read_options(arguments: Sequence[str]) -> Json:
     variables = _from_file(flags.pop("settings")) if "settings" in flags else {}
     for name, value in flags.items():
         variables[PREFIX + name] = ",".join(value) if isinstance(value, list) else value
-    return checked_values(variables)
+    return checked_values(variables, carried=carried().get("payloads", ()))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -15,6 +15,10 @@ def main() -> None:
         from .._payload.host.worker import serve
 
         serve(int(argument))
+    elif command == "supervise":
+        from .._payload.host.supervisor import supervise
+
+        supervise(argument)
     elif command == "start":
         from .._payload.host.bootstrap import start
 

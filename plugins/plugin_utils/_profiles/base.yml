@@ -23,3 +23,13 @@ settings:
     value: "524288"
     when: gpu_vendor == 'amd'
     reason: Larger send and receive chunks, AMD's value for 400G NICs.
+variants:
+  channels:
+    env: {NCCL_MIN_NCHANNELS: "32"}
+    reason: More channels keep more NICs and links busy, and take more of the GPU from the job.
+  ring:
+    env: {NCCL_ALGO: Ring}
+    reason: Rings have the best bandwidth for large messages. NCCL's own model may choose a tree too early.
+  tree:
+    env: {NCCL_ALGO: "allreduce:tree"}
+    reason: Trees have the lower latency on many hosts. Only the all-reduce has one; naming it needs NCCL 2.24.

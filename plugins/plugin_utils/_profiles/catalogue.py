@@ -14,12 +14,23 @@ import jinja2
 from ...module_utils._core import values
 from ...module_utils._core.errors import PreflightError, nearest
 from ...module_utils._core.facts import RdmaPort
+from ...module_utils._core.settings import variant_name
 from ...module_utils._core.vendors.known import VENDORS
 from .yaml_file import parse_yaml, read_yaml
 
 _FOLDER = files(__package__)  # a folder, or a part of the payload's archive
 _VENDORS = {name: vendor for vendor in VENDORS for name in vendor.profiles}
-_KEYS = ("description", "extends", "match", "transport", "force_transport", "plugin", "alltoall", "settings")
+_KEYS = (
+    "description",
+    "extends",
+    "match",
+    "transport",
+    "force_transport",
+    "plugin",
+    "alltoall",
+    "settings",
+    "variants",
+)
 _YAML_BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -40,6 +51,7 @@ class Profile:
     alltoall: Mapping[str, Any] = field(default_factory=dict)  # the most `hosts` in one, and the `reason`
     match: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Setting] = field(default_factory=dict)
+    variants: Mapping[str, Any] = field(default_factory=dict)  # candidates for tuning, each with `env` and `reason`
 
     def matches(self, port: RdmaPort) -> bool:
         return bool(self.match) and all(port.get(key) == value for key, value in self.match.items())
@@ -104,7 +116,19 @@ def _profile(name: str, data: Any) -> Profile:
         alltoall=_alltoall(data["alltoall"]) if "alltoall" in data else base.alltoall,
         match=values.mapping(data.get("match", {})),
         settings={**base.settings, **own},
+        variants={**base.variants, **_variants(data.get("variants") or {})},
     )
+
+
+def _variants(entries: Any) -> dict[str, Any]:
+    variants = {}
+    for name, entry in values.mapping(entries).items():
+        try:
+            about = values.mapping_of({"env": values.environment, "reason": values.text})(entry)
+            variants[variant_name(name)] = {"env": {}, "reason": "", **about}
+        except PreflightError as error:
+            raise PreflightError(f"variant {name}: {error}") from None
+    return variants
 
 
 def _alltoall(entry: Any) -> Mapping[str, Any]:

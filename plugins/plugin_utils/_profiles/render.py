@@ -58,17 +58,10 @@ def render(
     """`choice` is `auto`, a built-in name or an absolute path. `torch_rocm` is that of a venv built since."""
     rails = [rail for rail in rails if rail.present]
     profile = _fitting(facts, rails) if choice == "auto" else load_profile(choice)
-    if profile.transport not in (None, "Socket") and not any(rail.device for rail in rails):
-        found = listing(port["device"] for port in facts["rdma"]) or "none"
-        raise PreflightError(
-            f"profile '{profile.name}' is for RDMA, but no rail is an RDMA device (devices here: {found})."
-        )
+    _check_transport(profile, facts, rails)
     context = _context(profile, facts, rails, torch_rocm)
-    env, reasons = {}, {}
-    for name, setting in profile.settings.items():
-        value = _value(profile, name, setting, context)
-        if value is not None:
-            env[name], reasons[name] = value, setting.reason
+    env = _applicable(profile, context)
+    reasons = {name: profile.settings[name].reason for name in env}
     reasons.update(dict.fromkeys(overrides, "Set by preflight_env."))
     final = {name: value for name, value in sorted({**env, **overrides}.items()) if value is not None}
     plugin = _plugin(profile, context, {**env, **overrides}) if facts["gpus"] else None
@@ -85,7 +78,30 @@ def render(
         alltoall=dict(profile.alltoall) if facts["gpus"] else {},
         gpu_limits=_gpu_limits(facts),
         reasons={name: reasons[name] for name in final},
+        variants=_candidates(profile, final, overrides),
     )
+
+
+def _check_transport(profile: Profile, facts: Facts, rails: Sequence[Rail]) -> None:
+    if profile.transport not in (None, "Socket") and not any(rail.device for rail in rails):
+        found = listing(port["device"] for port in facts["rdma"]) or "none"
+        raise PreflightError(
+            f"profile '{profile.name}' is for RDMA, but no rail is an RDMA device (devices here: {found})."
+        )
+
+
+def _applicable(profile: Profile, context: Mapping[str, Any]) -> dict[str, str]:
+    rendered = {name: _value(profile, name, setting, context) for name, setting in profile.settings.items()}
+    return {name: value for name, value in rendered.items() if value is not None}
+
+
+def _candidates(profile: Profile, env: Mapping[str, str], overrides: Mapping[str, str | None]) -> dict[str, Json]:
+    """Those that change something, and nothing that the user has chosen."""
+    return {
+        name: about
+        for name, about in profile.variants.items()
+        if not about["env"].items() <= env.items() and overrides.keys().isdisjoint(about["env"])
+    }
 
 
 @cache

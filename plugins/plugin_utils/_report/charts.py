@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...module_utils._core.records import Json
 from ...module_utils._core.text import MIB, figure
 from .figures import Curves, RailMap, Spread
 
@@ -39,24 +40,53 @@ class LineChart:
     lines: dict[str, list[tuple[float, float]]]
 
 
-def line_chart(curves: Curves) -> LineChart:
-    medians = {name: [(p.size_bytes, p.median) for p in points if p.median] for name, points in curves.series.items()}
-    top = _round_up(max([curves.limit or 0, *(speed for own in medians.values() for __, speed in own)]) or 1)
-    low, high = math.log2(curves.sizes[0]), math.log2(curves.sizes[-1])
+def by_size(curves: Curves) -> LineChart | None:
+    """One size makes no curve."""
+    lines = {
+        name: [(p.size_bytes / MIB, p.median) for p in points if p.median] for name, points in curves.series.items()
+    }
+    return line_chart(lines, curves.limit) if max(map(len, lines.values())) > 1 else None
+
+
+def by_hosts(curves: Curves) -> LineChart | None:
+    has_several_counts = any(len(points) > 1 for points in curves.by_hosts.values())
+    return (
+        line_chart(curves.by_hosts, curves.limit)
+        if curves.by_hosts and (has_several_counts or not by_size(curves))
+        else None
+    )
+
+
+def line_chart(lines: Mapping[str, Sequence[tuple[float, float]]], limit: float | None = None) -> LineChart:
+    """With a logarithmic x axis."""
+    points = [point for own in lines.values() for point in own]
+    top = _round_up(max([limit or 0, *(value for __, value in points)]) or 1)
+    powers = {
+        round(math.log2(at), 1): at for at in sorted(at for at, __ in points)
+    }  # sizes are rounded to suit the ranks
+    low, high = min(powers), max(powers)
 
     def x(power: float) -> float:
-        return round(LEFT + 20 + (RIGHT - LEFT - 40) * ((power - low) / (high - low) if high - low > 0.5 else 0.5), 1)
+        return round(LEFT + 20 + (RIGHT - LEFT - 40) * ((power - low) / (high - low) if high - low > 0.3 else 0.5), 1)
 
-    def y(speed: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * speed / top, 1)
+    def y(value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * value / top, 1)
 
-    powers = {round(math.log2(size), 1): size for size in curves.sizes}  # sizes are rounded to suit the ranks
     return LineChart(
-        x_ticks=[(x(power), figure(size / MIB)) for power, size in list(powers.items())[:: len(powers) // 11 + 1]],
+        x_ticks=[(x(power), figure(at)) for power, at in list(powers.items())[:: len(powers) // 11 + 1]],
         y_ticks=[(y(top * part / 4), figure(top * part / 4)) for part in range(5)],
-        limit_y=y(curves.limit) if curves.limit else None,
-        lines={name: [(x(math.log2(size)), y(speed)) for size, speed in own] for name, own in medians.items()},
+        limit_y=y(limit) if limit else None,
+        lines={name: [(x(math.log2(at)), y(value)) for at, value in own] for name, own in lines.items()},
     )
+
+
+def of_tuning(result: Json) -> LineChart | None:
+    lines = {
+        name: [(max(point["size_bytes"], 1) / MIB, point["figure"]) for point in variant["sizes"]]
+        for name, variant in result["variants"].items()
+        if variant.get("sizes")
+    }
+    return line_chart(lines) if lines else None
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ...module_utils._core.checks import CHECKS
+from ...module_utils._core.payloads import spec_of
 from ...module_utils._core.records import Finding, Measurement
 from ...module_utils._core.report import Report
 from ...module_utils._core.spec import Figure
-from ...module_utils._core.suite import SPECS
 from .._diagnosis.verdict.bests import WAYS, Part
 from .figures import Figures
 
@@ -66,12 +66,12 @@ def _conviction(figures: Figures, host: str, component: str, trials: _Trials) ->
     last = trials[max(trials)][0]
     expected = figures.references(last.group, last.test).get(last.rail or "hosts")
     pairings = [_pairing(figures, host, partner, trials[number, partner]) for number, partner in sorted(trials)]
-    return Conviction(host, component, SPECS[last.test].figure, bool(last.rail), expected, pairings)
+    return Conviction(host, component, spec_of(last).figure, bool(last.rail), expected, pairings)
 
 
 def _pairing(figures: Figures, host: str, partner: str, items: list[Measurement]) -> Pairing:
     first, largest = items[0], max(item.size_bytes for item in items)
-    by_sender = {item.hosts[0]: SPECS[item.test].figure.speed(item) for item in items if item.size_bytes == largest}
+    by_sender = {item.hosts[0]: spec_of(item).figure.speed(item) for item in items if item.size_bytes == largest}
     either = next(iter(by_sender.values()))  # a collective has one figure for both
     bests = [figures.bests.get(Part(first.group, first.test, 0, partner, first.rail or "", way)) for way in WAYS]
     return Pairing(

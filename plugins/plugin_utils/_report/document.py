@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from ...module_utils._core.checks import CHECKS, finding, verdict_of
 from ...module_utils._core.records import Finding, HostRecord, Measurement
 from ...module_utils._core.report import HostReport, Report, Run
+from ...module_utils._core.settings import whole_settings
 from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.job_settings import communicator_in_effect
 from .._diagnosis.verdict.judge import Judgement, judge
@@ -24,7 +25,7 @@ def build_report(
     baseline: Snapshot | None = None,
     inspected: Inspections | None = None,
 ) -> Report:
-    judged, mask = judge(run, hosts, measurements, baseline, inspected), Mask(hosts.values())
+    judged, mask = judge(run, hosts, measurements, baseline, inspected), Mask(run, hosts.values())
     findings = [mask.record(item) for item in judged.findings]
     findings.sort(key=lambda item: _WORST_FIRST.index(item.severity))
     own = _by_host(findings, judged)
@@ -37,6 +38,7 @@ def build_report(
         references={name: result.references for name, result in judged.groups.items()},
         hosts={name: _host(name, mask.host(hosts[name]), own[name], judged, run) for name in judged.verdicts},
         measurements=[mask.record(item) if item.error else item for item in measurements],
+        tuning={name: mask.json(result.tuning) for name, result in judged.groups.items() if result.tuning},
     )
 
 
@@ -68,6 +70,6 @@ def _host(name: str, record: HostRecord, findings: list[Finding], judged: Judgem
         not_applicable=result.not_applicable.get(name, {}) if result else {},
         tests_not_run=result.not_run.get(name, {}) if result else {},
         rails=judged.layout.rails.get(name, []),
-        communicator=communicator_in_effect(run.shared, record),
+        communicator=communicator_in_effect(whole_settings(run.settings, record.settings), record),
         record=record,
     )

@@ -1,4 +1,4 @@
-"""For each bad host, what a vendor's support asks for."""
+"""For each host that is bad or has failed a payload, what a vendor's support asks for."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...module_utils._core.facts import Afterwards, Facts, Gpu, GpuHealth
 from ...module_utils._core.rails import port_of, wire_of
 from ...module_utils._core.records import Rail
 from ...module_utils._core.report import HostReport, Report
-from ...module_utils._core.text import printable
+from ...module_utils._core.text import listing, printable
 
 _OF_A_PORT = ("vendor", "vendor_id", "device_id", "pci", "guid", "firmware", "driver", "driver_version", "state")
 _MORE_OF_A_PORT = ("phys_state", "rate_gbps", "link_layer", "netdev", "pcie")
@@ -18,7 +18,7 @@ _MORE_OF_A_PORT = ("phys_state", "rate_gbps", "link_layer", "netdev", "pcie")
 
 def evidence_files(report: Report) -> Iterator[tuple[str, str]]:
     for name, host in report.hosts.items():
-        if host.verdict == "bad" and host.record.facts:
+        if (host.verdict == "bad" or name in report.failed_outputs) and host.record.facts:
             lines = ticket(report, name, host, host.record.facts)
             yield f"evidence/{file_name(name)}.txt", "".join(f"{printable(line)}\n" for line in lines)
 
@@ -48,8 +48,15 @@ def ticket(report: Report, name: str, host: HostReport, facts: Facts) -> Iterato
         yield from _block(
             title, {f"{item['device']}, {item['age_s']:.0f} s ago": item["excerpt"] for item in incidents or ()}
         )
+    yield from _outputs(report, name)
     warnings = after.get("nccl", {}).get("warnings", ())
     yield from _block("NCCL log", {str(number): item["line"] for number, item in enumerate(warnings, 1)})
+
+
+def _outputs(report: Report, name: str) -> Iterator[str]:
+    for test, item in report.failed_outputs.get(name, {}).items():
+        yield from ("", f"The end of the output of {test} on {listing(item.hosts)}")
+        yield from (f"  {line}" for line in (item.output or "").splitlines())
 
 
 def _parts_named(host: HostReport, facts: Facts, components: set[str | None]) -> tuple[list[Rail], list[Gpu]]:

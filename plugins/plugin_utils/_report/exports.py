@@ -11,10 +11,11 @@ from operator import attrgetter
 from xml.etree import ElementTree
 
 from ...module_utils._core.records import Finding, Measurement
-from ...module_utils._core.report import HostReport, Report
+from ...module_utils._core.report import ONLY_WHERE_SET, HostReport, Report
 from ...module_utils._core.text import printable
 from .problems import verdict_line
 
+_NOT_ALWAYS = set(ONLY_WHERE_SET) - {"planned_bytes"}
 _TEXT_COLUMNS = {item.name for item in fields(Measurement) if "str" in str(item.type)}
 
 
@@ -66,10 +67,9 @@ def junit(report: Report) -> bytes:
 
 
 def measurements_csv(report: Report) -> str:
-    """A column for the environment, and one for each of a benchmark's own figures, only where a run has them."""
-    columns = [item.name for item in fields(Measurement) if item.name not in ("environment", "figures")]
-    if any(item.environment for item in report.measurements):
-        columns.append("environment")
+    """The environment, the unit and a benchmark's own figures have columns only where a run has them."""
+    columns = [item.name for item in fields(Measurement) if item.name not in _NOT_ALWAYS]
+    columns += [name for name in ("environment", "unit") if any(map(attrgetter(name), report.measurements))]
     own = sorted({name for item in report.measurements if item.figures for name in item.figures})
     texts = [index for index, name in enumerate(columns) if name in _TEXT_COLUMNS]
     row_of, hosts_column = attrgetter(*columns), columns.index("hosts")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ...module_utils._core.payloads import spec_for, spec_of
 from ...module_utils._core.records import Measurement
 from ...module_utils._core.report import Report
 from ...module_utils._core.spec import Kind, Spec
@@ -41,6 +43,7 @@ class Point:
     values: list[float]  # in order, in the figure's unit
     failed: int
     latency_s: float | None
+    hosts: int = 0
 
     @property
     def median(self) -> float | None:
@@ -59,12 +62,23 @@ class Curves:
         return sorted({point.size_bytes for points in self.series.values() for point in points})
 
     @property
+    def by_hosts(self) -> dict[str, list[tuple[int, float]]]:
+        """By variant: the median for each number of hosts, at the largest size."""
+        lines = defaultdict(list)
+        for name, points in self.series.items():
+            if points[-1].median:
+                variant = re.sub(r"(, )?[0-9]+ hosts?(, [0-9]+ ranks)?$", "", name)
+                lines[variant or self.spec.name].append((points[-1].hosts, points[-1].median))
+        return lines
+
+    @property
     def quantity(self) -> str:
         """What its figure is, in words."""
         figure = self.spec.figure
+        named = figure.unit or "its figure" if self.spec.launch else f"{figure.name}, {figure.unit}"
         if self.spec.rails:
             return f"bus bandwidth, {figure.unit}"
-        return f"{figure.name}, {figure.unit}; {'lower' if figure.lower_is_better else 'higher'} is better"
+        return f"{named}; {'lower' if figure.lower_is_better else 'higher'} is better"
 
 
 class Device(NamedTuple):
@@ -102,7 +116,6 @@ class _Series(NamedTuple):
     hosts: int
     ranks: int
     variant: str
-    environment: str
 
 
 class Figures:
@@ -137,16 +150,14 @@ class Figures:
 
     @cached_property
     def curves(self) -> list[Curves]:
-        drawn = {name for name, spec in SPECS.items() if spec.kind in (Kind.HOP, Kind.SET)}
-        drawn -= {name for name, spec in SPECS.items() if spec.ranks_its_variants}
         by_test = defaultdict(list)
         for item in self.report.measurements:
-            if item.test in drawn and item.ran:
+            if item.rail is None and item.ran and item.environment is None and _is_drawn(spec_of(item)):
                 by_test[item.group, item.test].append(item)
         curves = []
-        for group, test in sorted(by_test, key=lambda key: (key[0], TESTS.index(key[1]))):
-            limit = self.references(group, test).get("hosts")
-            curves.append(Curves(group, SPECS[test], limit, _series(SPECS[test], by_test[group, test])))
+        for group, test in sorted(by_test, key=lambda key: (key[0], (*TESTS, key[1]).index(key[1]))):
+            spec, limit = spec_of(by_test[group, test][0]), self.references(group, test).get("hosts")
+            curves.append(Curves(group, spec, limit, _series(spec, by_test[group, test])))
         return curves
 
     @cached_property
@@ -154,10 +165,10 @@ class Figures:
         found = defaultdict(list)
         for part, speed in self.bests.items():
             if part.spec.kind is Kind.DEVICE:
-                found[part.group, part.test, part.way].append((speed, part.host, part.name))
+                found[part.group, part.test, part.way, part.marks].append((speed, part.host, part.name))
         spreads = []
-        for (group, test, variant), speeds in found.items():
-            figure, reference = SPECS[test].figure, self.references(group, test).get(variant)
+        for (group, test, variant, marks), speeds in found.items():
+            figure, reference = spec_for(test, *marks).figure, self.references(group, test).get(variant)
             devices = [Device(figure.shown(speed), host, name) for speed, host, name in sorted(speeds)]
             title = f"{test}, {variant}" if variant else test
             spreads.append(Spread(group, title, figure.unit, reference and reference * figure.factor, devices))
@@ -191,11 +202,17 @@ class Figures:
         return {key: sorted(seen.items(), key=lambda entry: -len(entry[1])) for key, seen in found.items()}
 
 
+def _is_drawn(spec: Spec) -> bool:
+    has_a_figure = spec.judged or not spec.launch
+    return spec.kind in (Kind.HOP, Kind.SET) and has_a_figure and not spec.ranks_its_variants
+
+
 def _series(spec: Spec, measurements: Sequence[Measurement]) -> dict[str, list[Point]]:
     found: dict[_Series, dict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    smallest = min((item.size_bytes for item in measurements if item.size_bytes), default=0)  # for a failed payload
     for item in measurements:
-        key = _Series(len(item.hosts), item.ranks, item.variant or "", item.environment or "")
-        found[key][item.size_bytes].append(item)
+        key = _Series(len(item.hosts), item.ranks, item.variant or "")
+        found[key][item.size_bytes or smallest].append(item)
     return {
         _series_name(spec, key): [_point(spec, size, sizes[size]) for size in sorted(sizes)]
         for key, sizes in sorted(found.items())
@@ -210,11 +227,11 @@ def _series_name(spec: Spec, key: _Series) -> str:
         name = f"{key.variant}, {name}"
     elif spec.kind is Kind.HOP:
         name = f"each hop of {key.ranks} ranks"
-    return f"{name}, under {key.environment}" if key.environment else name
+    return name
 
 
 def _point(spec: Spec, size_bytes: int, items: list[Measurement]) -> Point:
     values = sorted(value * spec.figure.factor for value in map(spec.figure.value, items) if value is not None)
     latencies = [item.latency_s for item in items if item.latency_s]
     failed = sum(1 for item in items if item.status != "ok")
-    return Point(size_bytes, values, failed, statistics.median(latencies) if latencies else None)
+    return Point(size_bytes, values, failed, statistics.median(latencies) if latencies else None, len(items[0].hosts))

@@ -21,6 +21,7 @@ from .figures import Figures
 from .html import html
 from .markdown import markdown
 from .metrics import prometheus
+from .tuning import tuned_file
 
 Files = Iterable[tuple[str, Union[str, bytes]]]  # names within the folder, and their contents
 _LIBRARIES = {"png": ("matplotlib",), "pdf": ("matplotlib", "reportlab")}
@@ -44,6 +45,7 @@ _ALWAYS: dict[str, Callable[[Figures], Files]] = {
     "junit.xml": lambda figures: [("junit.xml", junit(figures.report))],
     "metrics.prom": lambda figures: [("metrics.prom", prometheus(figures))],
     "measurements.csv": lambda figures: [("measurements.csv", measurements_csv(figures.report))],
+    "tuned.yml": lambda figures: tuned_file(figures.report),
     "evidence": lambda figures: evidence_files(figures.report),
 }
 _ON_REQUEST: dict[str, Callable[[Figures], Files]] = {"png": _png, "pdf": _pdf}

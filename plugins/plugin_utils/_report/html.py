@@ -16,7 +16,7 @@ import jinja2
 from ...module_utils._core import text
 from ...module_utils._core.report import VERDICTS
 from .._diagnosis.verdict.bests import WAYS
-from . import charts, tables
+from . import charts, tables, tuning
 from .convictions import convictions
 from .figures import Figures
 from .problems import left_out, problems, run_line, verdict_line
@@ -38,7 +38,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, tables=tables, text=text, WAYS=WAYS, VERDICTS=VERDICTS)
+    environment.globals.update(charts=charts, tables=tables, tuning=tuning, text=text, WAYS=WAYS, VERDICTS=VERDICTS)
     return environment.get_template("report.html.j2")
 
 

@@ -106,9 +106,8 @@ def _other_figures(figures: Figures) -> Iterator[Sample]:
     for spec, labels, median in _medians(figures):
         if not spec.rails:
             yield {**labels, "unit": spec.figure.unit}, median
-    without_a_gauge = {name for name, spec in SPECS.items() if spec.kind is Kind.DEVICE and not spec.metric}
     for part, speed in figures.bests.items():
-        if part.test in without_a_gauge:
+        if part.spec.kind is Kind.DEVICE and not part.spec.metric:
             figure = part.spec.figure
             labels = {"host": part.host, "test": part.test, "device": part.name, "variant": part.way}
             yield {**labels, "unit": figure.unit}, figure.shown(speed)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from ...module_utils._core.records import Json
 from ...module_utils._core.text import MIB, printable
 from .._diagnosis.verdict.bests import WAYS
 from .evidence_files import file_name
@@ -23,6 +24,7 @@ def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
         *((f"{item.spec.name} {item.group}", _heat_map, item) for item in figures.rail_maps),
         *((f"{item.spec.name} {item.group}", _bandwidth, item) for item in figures.curves),
         *((f"{item.title.replace(',', '')} {item.group}", _spread, item) for item in figures.spreads),
+        *((f"tuning {group}", _tuning, result) for group, result in figures.report.tuning.items()),
     )
     for name, draw, item in drawings:
         picture = io.BytesIO()
@@ -50,6 +52,12 @@ def _heat_map(figure: Figure, rail_map: RailMap) -> None:
 
 def _bandwidth(figure: Figure, curves: Curves) -> None:
     axes = figure.subplots()
+    if len(curves.sizes) == 1:
+        for name, line in curves.by_hosts.items():
+            axes.plot(*zip(*line), marker="o", label=printable(name))
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+        axes.set(title=printable(f"{curves.spec.name} in {curves.group}"), xlabel="hosts", ylabel=curves.quantity)
+        return
     for index, (name, points) in enumerate(curves.series.items()):
         sizes, speeds = [point.size_bytes / MIB for point in points], [point.median or math.nan for point in points]
         axes.plot(sizes, speeds, marker="os^Dv"[index % 5], label=printable(name))
@@ -71,3 +79,20 @@ def _spread(figure: Figure, spread: Spread) -> None:
         axes.axhline(spread.reference, color="black", linestyle="--")
     axes.set_ylim(0, 1.1 * max(speeds))
     axes.set(title=printable(f"{spread.title} in {spread.group}"), xlabel="devices, slowest first", ylabel=spread.unit)
+
+
+def _tuning(figure: Figure, result: Json) -> None:
+    axes = figure.subplots()
+    for name, variant in result["variants"].items():
+        if points := variant.get("sizes"):
+            sizes, values = (
+                [max(1, point["size_bytes"]) / MIB for point in points],
+                [point["figure"] for point in points],
+            )
+            spreads = [point["figure"] * point["spread"] for point in points]
+            axes.errorbar(sizes, values, spreads, marker="o", capsize=3, label=printable(name))
+            axes.legend()
+    axes.set_xscale("log", base=2)
+    axes.set(
+        title=f"{result['test']}: {result['winner']} wins", xlabel="message size, MiB", ylabel=printable(result["unit"])
+    )

@@ -108,7 +108,7 @@ def verdict_line(report: Report) -> str:
 def run_line(report: Report) -> str:
     run = report.run
     line = f"Level {run.shared.level}, started {run.started.replace('T', ' ')}, took {run.duration_s:.0f} s."
-    line += f" Tests: {', '.join(run.shared.chosen_tests) or 'none'}."
+    line += f" Tests: {', '.join(run.chosen_tests) or 'none'}."
     line += f" It ended early: {run.stopped}." if run.stopped else ""
     return line + (f" Judged again from {run.rejudged_from}." if run.rejudged_from else "")
 
@@ -125,7 +125,7 @@ def left_out(report: Report) -> list[str]:
         hosts[f"Skipped: {skipped.test} at {figure(skipped.size_bytes / MIB)} MiB ({skipped.error})"] += skipped.hosts
     lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
     lines += [item.message for item in report.findings if item.check == "rail.oversubscribed"]
-    return lines if report.run.shared.chosen_tests else ["Hosts were only inspected; no traffic was sent.", *lines]
+    return lines if report.run.chosen_tests else ["Hosts were only inspected; no traffic was sent.", *lines]
 
 
 def _left_out_of(host: HostReport) -> Iterator[str]:

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from ...module_utils._core.report import Report
 from ...module_utils._core.text import MIB, figure, listing
 from .._diagnosis.verdict.bests import WAYS
+from . import tuning
 from .figures import Curves, Figures, RailMap
+from .table import Table
 
 MOST_ROWS = 48  # of hosts; beyond it, only the worst are listed
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    note: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[object]]
-
-
 def all_tables(figures: Figures) -> Iterator[Table]:
     tables = (
+        *(tuning.table(group, result) for group, result in figures.report.tuning.items()),
         changes(figures.report),
         *map(rails, figures.rail_maps),
         *map(bandwidths, figures.curves),
@@ -60,7 +54,7 @@ def bandwidths(curves: Curves) -> Table:
     rows = [
         (
             name,
-            figure(point.size_bytes / MIB),
+            figure(point.size_bytes / MIB) if point.size_bytes else "",
             f"{len(point.values)}" + (f", and {point.failed} failed" if point.failed else ""),
             *(map(figure, (point.values[0], point.median or 0, point.values[-1])) if point.values else [""] * 3),
             figure(point.latency_s * 1e6) if point.latency_s else "",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...module_utils._core.report import Report
 from ...module_utils._core.text import printable
+from . import tuning
 from .problems import left_out, problems, verdict_line
 
 _MOST_PROBLEMS = 12
@@ -24,6 +25,9 @@ def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, st
     if len(found) > _MOST_PROBLEMS:
         lines.append(("warn", f"{len(found) - _MOST_PROBLEMS} more in the report."))
     lines += [("plain", printable(note)) for note in left_out(report)[:_MOST_PROBLEMS]]
+    lines += [("plain", printable(line)) for line in tuning.summary_lines(report)]
+    if report.tuning:
+        lines.append(("plain", f"To adopt the winners: -e @{folder / 'tuned.yml'}"))
     lines += [("warn", printable(error)) for error in report.output_errors]
     page = "report.json" if any(error.startswith("report.html") for error in report.output_errors) else "report.html"
     ending = [

@@ -15,7 +15,7 @@ from ...module_utils._core.text import counted, listing, printable
 from .commands import Node, slurm
 
 # It ends our reasons, with the tests that the node must pass again. sinfo -R shows only a reason's start.
-_MARK = re.compile(r"\[preflight: ([a-z0-9,]+)\]$")
+_MARK = re.compile(r"\[preflight: ([\w.,-]+)\]$")
 _FIRST_WITH_TORCH = next(spec.name for spec in SPECS.values() if not spec.by_perftest)
 
 

@@ -22,7 +22,7 @@ _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _JSON = re.compile(rb'\s*\{.*"(?:entries|pg_config|comm_lib_version|communicators)"\s*:', re.DOTALL)
 _MOST_RANKS = 1_000_000
 # All of their ranks give tensors of the same shapes.
-_EVEN = ("all_reduce", "allreduce", "broadcast", "_base")
+_EVEN = re.compile("(all_?reduce|broadcast|_base)$")
 
 
 class _DataOnly(pickle.Unpickler):
@@ -85,7 +85,7 @@ def _position(entries: list[Json]) -> Position:
 
 def _operation(entry: Json) -> str:
     name = _short(entry["profiling_name"]).rpartition(":")[2]
-    if not name.endswith(_EVEN):
+    if not _EVEN.search(name):
         return name
     shapes = ("x".join(str(int(length)) for length in shape[:8]) for shape in entry["input_sizes"][:8])
     return f"{name} of {', '.join(shapes)}"

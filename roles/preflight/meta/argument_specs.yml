@@ -13,7 +13,12 @@ argument_specs:
       preflight_tests:
         type: raw
         description: 'Tests to run instead of the level''s: C(gemm), C(memory), C(rdma), C(rail), C(allreduce),
-          C(alltoall), C(allgather), C(reducescatter), C(broadcast), C(p2p), C(ring), C(mesh), C(gradsync).'
+          C(alltoall), C(allgather), C(reducescatter), C(broadcast), C(p2p), C(ring), C(mesh), C(gradsync). Where
+          it names payloads, only those of them run.'
+      preflight_payloads:
+        type: raw
+        description: 'Your own programs, to run after the level''s tests, each with C(name) and C(run): a list,
+          or a YAML file on the controller.'
       preflight_group_sizes:
         type: raw
         description: 'Hosts per collective. Unset: C(all); at level C(full), C(2,4,all); an all-to-all then takes
@@ -38,6 +43,18 @@ argument_specs:
         type: raw
         description: NCCL's C(cga_cluster_size), C(min_ctas), C(max_ctas), C(net_name) and C(blocking), for every
           communicator.
+      preflight_tune:
+        type: bool
+        default: false
+        description: After the tests, compare the variants, and write no environment file. The C(tune) playbook
+          sets it.
+      preflight_variants:
+        type: raw
+        description: 'For C(tune): by name, variables to merge over C(preflight_env). Unset: the profile''s candidates.'
+      preflight_tune_for:
+        type: str
+        default: allreduce
+        description: 'For C(tune): the test or payload whose figure decides.'
       preflight_port:
         type: int
         default: 0

@@ -30,6 +30,7 @@ class Arrangement:
     nics: dict[str, list[Rail]] = field(default_factory=dict)  # lined up with its group's
     rails: dict[str, list[Rail]] = field(default_factory=dict)  # those NICs, bundled where a GPU uses them together
     unread: list[Finding] = field(default_factory=list)
+    split_off: set[str] = field(default_factory=set)  # groups that only their settings keep from others
 
 
 def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -> Arrangement:
@@ -46,7 +47,10 @@ def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -
             result.facts[name] = facts
             result.discovered[name] = host_rails(facts, settings[name].rails)
     ungrouped = {name: facts for name, facts in result.facts.items() if not settings[name].group}
-    automatic = group_by_hardware(ungrouped, result.discovered)
+    by_hardware = group_by_hardware(ungrouped, result.discovered)
+    automatic = _apart_by_plan(by_hardware, settings)
+    result.split_off = {automatic[name] for name in automatic if automatic[name] != by_hardware[name]}
+    result.split_off |= {by_hardware[name] for name in automatic if automatic[name] != by_hardware[name]}
     by_group = defaultdict(list)
     for name in names:
         result.group_of[name] = settings[name].group or automatic.get(name, "")
@@ -57,6 +61,19 @@ def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -
             result.members[group] = readable
             _add_rails(result, readable, named={name for name in readable if settings[name].rails})
     return result
+
+
+def _apart_by_plan(groups: Mapping[str, str], settings: Mapping[str, Settings]) -> dict[str, str]:
+    """Hosts that are to run other tests, or be held to other thresholds, cannot be measured together."""
+    plans: dict[str, list[str]] = defaultdict(list)
+    names = {}
+    for host in sorted(groups, key=natural):
+        known = plans[groups[host]]
+        if settings[host].plan not in known:
+            known.append(settings[host].plan)
+        number = known.index(settings[host].plan) + 1
+        names[host] = groups[host] if number == 1 else f"{groups[host]}-set{number}"
+    return names
 
 
 def _second_names(names: list[str], hosts: Mapping[str, HostRecord]) -> dict[str, str]:

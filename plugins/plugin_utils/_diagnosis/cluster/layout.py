@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ....module_utils._core.checks import finding, verdict_of
 from ....module_utils._core.rails import has_rdma_write
-from ....module_utils._core.records import Finding, Group, HostRecord, Json, Member, Rail
+from ....module_utils._core.records import Finding, Group, HostRecord, Json, Member, Rail, RenderedProfile
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.text import listing
 from ..inspection import Inspected, inspect_afterwards, inspect_group
@@ -46,7 +46,8 @@ def lay_out(
         findings += inspections[group] + inspect_afterwards(inspected)
         out = {name for item in inspections[group] if verdict_of(item) for name in item.hosts}
         taking_part = [host for host in inspected if host.name not in out]
-        alone = sizes[group] == 1 and not sizes[""]  # a host that was not read may belong here
+        may_have_peers = sizes[""] or group in arranged.split_off  # a host that was not read may belong here
+        alone = sizes[group] == 1 and not may_have_peers
         groups[group] = _group(group, taking_part, arranged.rails, alone=alone)
     return Layout(groups, arranged.group_of, arranged.rails, findings, inspections)
 
@@ -95,4 +96,10 @@ def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *
         alone=alone,
         alltoall_hosts=alltoall.get("hosts"),
         alltoall_reason=alltoall.get("reason", ""),
+        variants=_common_variants(profiles),
     )
+
+
+def _common_variants(profiles: list[RenderedProfile]) -> dict[str, Json]:
+    first = profiles[0].variants if profiles else {}
+    return {name: about for name, about in first.items() if all(name in each.variants for each in profiles)}

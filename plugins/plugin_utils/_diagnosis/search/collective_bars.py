@@ -16,7 +16,7 @@ from ....module_utils._core.text import MIB
 from .outcomes import Outcome
 from .references import reference_speed
 
-FROM_THE_RAILS = 0  # in place of a number of hosts
+FROM_THE_RAILS, FROM_THE_LIMIT = 0, -1  # in place of a number of hosts
 _LEEWAY_FOR_IDLE_RAILS = 0.5
 _LEEWAY_FOR_GLOO = 2 / 3
 _LEAST_SHARE_WITHIN_HOSTS = 1 / 4
@@ -97,6 +97,11 @@ class CollectiveBars:
 
     def bar_for(self, count: int) -> Bar:
         """For a set of so many hosts."""
+        limit = self._settings.least_speed(self._spec)
+        by_peers = self._bar_by_peers(count)
+        return Bar(limit, limit, FROM_THE_LIMIT) if limit > by_peers.least else by_peers
+
+    def _bar_by_peers(self, count: int) -> Bar:
         if count == 1:
             return self._bar_within_a_host()
         same = self.references.get(count, 0.0)
@@ -107,7 +112,7 @@ class CollectiveBars:
     def _bar_within_a_host(self) -> Bar:
         same = self.references.get(1, 0.0)
         # Without GPUs this measures only how busy the CPUs are.
-        is_comparable = self._group.gpus and len(self._ranks) == 1
+        is_comparable = (self._group.gpus or self._spec.launch) and len(self._ranks) == 1
         return Bar(self.ratio * same if is_comparable else 0.0, same, 1)
 
     def _bars_from_other_sizes(self, count: int) -> Iterator[Bar]:

@@ -58,6 +58,8 @@ class CollectiveSearch:
                 due -= item.hosts
         if len(self.hosts) == 1:
             return due
+        if self.spec.launch:
+            return due if 1 in self._sizes else set()
         if not self.spec.is_collective or self._settings.only_proves_routes(self.spec):
             return set()
         return due & {member.name for member in self._group.members if member.ranks > 1}

@@ -37,6 +37,7 @@ class DeviceSearch:
         """`measured` is this test's, oldest first."""
         self.spec, self.hosts, self._group, self._settings = spec, hosts, group, settings
         self.lane = Lane(spec.name, settings.sizes_bytes(spec, gpus=group.gpus))
+        self.limit = settings.least_speed(spec)
         self._tally = _tally(measured, set(hosts))
 
     def speed(self, item: Measurement) -> float:
@@ -49,8 +50,8 @@ class DeviceSearch:
 
     @cached_property
     def references(self) -> dict[str | None, float]:
-        """By variant. A CPU has none, because its speed is only its load."""
-        if not self._group.gpus:
+        """By variant. A CPU has none, because its speed is only its load, unless the user's payload measures it."""
+        if not (self.spec.judged if self.spec.launch else self._group.gpus):
             return {}
         bests = defaultdict(list)
         for series in self._tally.series:
@@ -66,7 +67,8 @@ class DeviceSearch:
         floors = {}
         for variant, speed in self.references.items():
             if self.spec.judges(variant):
-                floors[variant] = speed * min(self._settings.device_ratio, self.spec.variant(variant).most_ratio)
+                of_peers = speed * min(self._settings.device_ratio, self.spec.variant(variant).most_ratio)
+                floors[variant] = max(of_peers, self.limit)
         return floors
 
     def _is_slow(self, item: Measurement) -> bool:
@@ -87,11 +89,16 @@ class DeviceSearch:
     @cached_property
     def _scatter(self) -> Scatter:
         firsts = [self._share(series[0]) for series in self._tally.series if not all(map(self._is_slow, series))]
-        spread = statistics.fmean(abs(1 - share) for share in firsts) * math.sqrt(math.pi / 2)
+        spread = statistics.fmean([abs(1 - share) for share in firsts] or [0]) * math.sqrt(math.pi / 2)
         dips = [self._share(series[0]) for series in self._slow_at_first if not all(map(self._is_slow, series))]
         return Scatter(spread, dips, len(firsts), len(self._tally.series), self._settings.device_ratio)
 
+    def misses_the_limit(self, series: Series) -> bool:
+        return all(self.speed(item) < self.limit for item in series)
+
     def is_beyond_chance(self, slow: Series) -> bool:
+        if self.misses_the_limit(slow):
+            return len(slow) >= SLOW_TRIALS_TO_CONVICT
         chances = [self._scatter.chance_of(self._share(item)) for item in slow]
         return len(slow) >= SLOW_TRIALS_TO_CONVICT and self._scatter.is_beyond_chance(chances)
 
@@ -119,6 +126,13 @@ class DeviceSearch:
     @cached_property
     def survivors(self) -> list[str]:
         return [host for host in self.hosts if host not in self._blamed]
+
+    @property
+    def has_a_sound_device(self) -> bool:
+        """Even one on a host that is blamed shows that the test can be passed."""
+        return any(
+            host_of(series) not in self.failures and not self._is_slow(series[-1]) for series in self._tally.series
+        )
 
     def passed(self) -> set[str]:
         return {host_of(series) for series in self._tally.series} - self._blamed
@@ -151,11 +165,16 @@ def host_of(series: Series) -> str:
     return series[0].hosts[0]
 
 
+def _largest_sizes(measured: Iterable[Measurement]) -> Iterable[Measurement]:
+    """A payload may print a figure for each of many sizes, smallest first."""
+    return {(item.round, item.hosts, item.component, item.variant, item.status): item for item in measured}.values()
+
+
 def _tally(measured: Iterable[Measurement], present: set[str]) -> _Tally:
     tried, recovered = set(), set()
     failures: dict[str, list[Measurement]] = {}
     series = defaultdict(list)
-    for item in measured:
+    for item in _largest_sizes(measured):
         host = item.hosts[0]
         if host not in present or item.status == "lost":
             continue

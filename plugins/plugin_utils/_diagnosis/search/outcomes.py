@@ -137,7 +137,7 @@ class Results:
 
     def _is_of_the_judged_size(self, item: Measurement) -> bool:
         """A rail has only one size, and perftest chooses its own."""
-        return self.spec.kind is Kind.RAIL or item.nominal_bytes > _NEAR_THE_LARGEST * self._largest_bytes
+        return self.spec.kind is Kind.RAIL or item.nominal_bytes >= _NEAR_THE_LARGEST * self._largest_bytes
 
     def _has_every_direction(self, timed: Sequence[Measurement]) -> bool:
         return len({item.hosts for item in timed}) == (2 if self.spec.needs_two_hosts else 1)

@@ -36,6 +36,8 @@ class Investigation:
         self.devices: list[DeviceSearch] = []
         self.rails: list[RailSearch] = []
         self.collectives: list[CollectiveSearch] = []
+        self.payloads: list[DeviceSearch | CollectiveSearch] = []
+        self.survivors: list[str] = []  # the hosts that no test has blamed
         self._results = {spec.name: Results(spec, gpus=group.gpus) for spec in settings.specs}
         self._taken_in = 0
         # A search is kept while its test has no new measurement, and the same hosts.
@@ -55,16 +57,31 @@ class Investigation:
         self._kept_devices = {test: kept for test, kept in self._kept_devices.items() if test not in stale}
         self._kept_rails = {key: kept for key, kept in self._kept_rails.items() if key[0] not in stale}
         self.hosts = [member.name for member in self.group.members if member.name in present]
-        self.devices, self.rails, self.collectives = [], [], []
+        self.devices, self.rails, self.collectives, self.payloads = [], [], [], []
         left = self.hosts
         for results in self._results.values():
-            if results.spec.kind is Kind.DEVICE:
+            if results.spec.launch:
+                left = self._search_payload(results, left)
+            elif results.spec.kind is Kind.DEVICE:
                 left = self._search_devices(results, left)
             elif results.spec.kind is Kind.RAIL:
                 left = self._search_rails(results, left)
             else:
                 left = self._search_sets(results, left)
+        self.survivors = left
         return self
+
+    def _search_payload(self, results: Results, hosts: list[str]) -> list[str]:
+        """One that fails everywhere says nothing of the hosts, so the next one still gets them."""
+        spec = results.spec
+        if spec.kind is Kind.DEVICE:
+            on_each = DeviceSearch(spec, self.group, self._settings, hosts, results.in_order())
+            self.payloads.append(on_each)
+            return on_each.survivors or hosts
+        outcomes = results.outcomes(None).get(None, [])
+        on_sets = CollectiveSearch(spec, self.group, self._settings, hosts, outcomes, RailSpeeds())
+        self.payloads.append(on_sets)
+        return on_sets.evidence.survivors or hosts
 
     def _search_devices(self, results: Results, hosts: list[str]) -> list[str]:
         search = self._kept_devices.get(results.spec.name)
@@ -113,14 +130,14 @@ class Investigation:
         """By test, the hosts that have passed every variant. `good` rests on this, not on the absence of findings."""
         passed: dict[str, set[str]] = {}
         searches: list[DeviceSearch | RailSearch | CollectiveSearch] = [*self.devices, *self.rails, *self.collectives]
-        for search in searches:
+        for search in (*searches, *self.payloads):
             hosts = search.passed()
             passed[search.spec.name] = passed.get(search.spec.name, hosts) & hosts
         return passed
 
     def references(self) -> References:
         found: References = {search.spec.name: {"hosts": search.bars.rails_allow} for search in self.collectives}
-        for devices in self.devices:
+        for devices in (*self.devices, *(each for each in self.payloads if isinstance(each, DeviceSearch))):
             value_at = devices.spec.figure.value_at
             found[devices.spec.name] = {name or "": value_at(speed) for name, speed in devices.references.items()}
         for rails in self.rails:
@@ -145,6 +162,9 @@ class Investigation:
                 search.plan(round_)
             if not round_.trials and self.job_rails:
                 self.job_rails.try_again(round_, search.evidence.in_lost_traffic())
+        for payload in self.payloads:
+            if not round_.trials:
+                payload.plan(round_)
         return round_.trials
 
     def _follow_device_surveys(self, round_: Round) -> None:

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ....module_utils._core.checks import finding
+from ....module_utils._core.payloads import spec_for
 from ....module_utils._core.records import Finding, Rail
 from ....module_utils._core.report import Baseline, Change
 from ....module_utils._core.settings import RunSettings
-from ....module_utils._core.spec import Kind
-from ....module_utils._core.suite import SPECS
+from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.text import MIB, counted, figure, listing
 from ..votes import most_common
 from .bests import Part
@@ -29,6 +29,7 @@ class _Peers(NamedTuple):
     test: str
     size_bytes: int
     name: str  # a rail, or a device test's variant
+    marks: tuple[str | None, ...]
 
 
 class _Medians(NamedTuple):
@@ -81,12 +82,13 @@ class Comparison:
             by_test[peers.group, peers.test].append(peers)
         for (__, test), affected in by_test.items():
             hosts = {part.host for peers in affected for part in self._peers[peers]}
-            if SPECS[test].kind is Kind.RAIL:
+            spec = spec_for(test, *affected[0].marks)
+            if spec.kind is Kind.RAIL:
                 names = listing(peers.name for peers in affected)
                 subject, component = f"The typical NIC on {names}", names if len(affected) == 1 else "rails"
             else:
-                subject, component = f"In {test}, the typical GPU", test
-            change = self._in_words(test, *self._medians[affected[0]], hosts)
+                subject, component = f"In {test}, the typical {'host' if spec.launch == 'host' else 'GPU'}", test
+            change = self._in_words(spec, *self._medians[affected[0]], hosts)
             yield finding("baseline.group", hosts, f"{subject} {change}", component)
 
     def _slowed_parts(
@@ -104,7 +106,7 @@ class Comparison:
         for (host, label), own in drops.items():
             __, part = min(own)
             name = next((rail.name for rail in rails[host] if rail.label == label), label)
-            change = self._in_words(part.test, self._before.parts[part], self._now.parts[part], {host})
+            change = self._in_words(part.spec, self._before.parts[part], self._now.parts[part], {host})
             yield finding("baseline.part", host, f"{name} ({part.way or part.test}) {change}", name)
 
     def _slowed_collectives(self, explained: Collection[str]) -> Iterator[Finding]:
@@ -114,8 +116,9 @@ class Comparison:
             old, new = self._before.collectives[shape], self._now.collectives[shape]
             if new < self._settings.collective_ratio * old and shape.group not in explained:
                 hosts = {host for host, group in self._now.group_of.items() if group == shape.group}
-                subject = f"{shape.test} of {figure(shape.size_bytes / MIB)} MiB on {counted(shape.hosts, 'host')}"
-                message = f"{subject} {self._in_words(shape.test, old, new, hosts)}"
+                size = f" of {figure(shape.size_bytes / MIB)} MiB" if shape.size_bytes else ""
+                subject = f"{shape.test}{size} on {counted(shape.hosts, 'host')}"
+                message = f"{subject} {self._in_words(shape.spec, old, new, hosts)}"
                 yield finding("baseline.collective", hosts, message, shape.test)
 
     def _groups_without_a_like(self) -> Iterator[Finding]:
@@ -125,8 +128,8 @@ class Comparison:
             message = f"No figure of group {group} can be compared with the baseline {self._before.run.id}."
             yield finding("baseline.unlike", (), message, group)
 
-    def _in_words(self, test: str, old: float, new: float, hosts: set[str]) -> str:
-        shown, day = SPECS[test].figure, self._before.run.started[:10]
+    def _in_words(self, spec: Spec, old: float, new: float, hosts: set[str]) -> str:
+        shown, day = spec.figure, self._before.run.started[:10]
         share = shown.value_at(new) / shown.value_at(old)
         said = f"reaches {shown.text(new)}, {share:.0%} of its {shown.text(old)} in the baseline of {day}."
         changes = [change for change in self._changes if not hosts.isdisjoint(change.hosts)]
@@ -161,5 +164,5 @@ def _by_peers(parts: Mapping[Part, float]) -> dict[_Peers, dict[Part, float]]:
     found: dict[_Peers, dict[Part, float]] = defaultdict(dict)
     for part, speed in parts.items():
         name = part.name if part.spec.kind is Kind.RAIL else part.way
-        found[_Peers(part.group, part.test, part.size_bytes, name)][part] = speed
+        found[_Peers(part.group, part.test, part.size_bytes, name, part.marks)][part] = speed
     return found

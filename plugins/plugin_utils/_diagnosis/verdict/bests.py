@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ....module_utils._core.payloads import spec_for, spec_of
 from ....module_utils._core.records import Measurement
 from ....module_utils._core.spec import Kind, Spec
-from ....module_utils._core.suite import SPECS
 
 WAYS = ("sending", "receiving")
 
@@ -19,10 +19,11 @@ class Part(NamedTuple):
     host: str
     name: str  # a rail's label, or a device
     way: str  # a direction, or a variant
+    marks: tuple[str | None, ...] = ()  # of a payload
 
     @property
     def spec(self) -> Spec:
-        return SPECS[self.test]
+        return spec_for(self.test, *self.marks)
 
     @property
     def is_cpu(self) -> bool:
@@ -35,7 +36,7 @@ def best_speeds(measurements: Iterable[Measurement]) -> dict[Part, float]:
     best: dict[Part, float] = {}
     for item in measurements:
         if item.environment is None:
-            spec = SPECS[item.test]
+            spec = spec_of(item)
             speed = spec.figure.speed(item) or 0.0
             for part in _parts_of(item, spec, is_timed=bool(speed)):
                 if speed >= best.get(part, 0.0):
@@ -45,7 +46,10 @@ def best_speeds(measurements: Iterable[Measurement]) -> dict[Part, float]:
 
 def _parts_of(item: Measurement, spec: Spec, *, is_timed: bool) -> Iterator[Part]:
     if spec.kind is Kind.DEVICE and is_timed:
-        yield Part(item.group, item.test, item.nominal_bytes, item.hosts[0], item.component or "", item.variant or "")
+        size_bytes = 0 if item.launch else item.nominal_bytes  # of a payload's sizes, the best is the largest
+        yield Part(
+            item.group, item.test, size_bytes, item.hosts[0], item.component or "", item.variant or "", item.marks
+        )
     elif item.rail and is_timed:
         for host, way in zip(item.hosts, WAYS):
             yield Part(item.group, item.test, 0, host, item.rail, way)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding, Group, Member
 from ....module_utils._core.text import counted, figure, listing
-from ..search.collective_bars import FROM_THE_RAILS
+from ..search.collective_bars import FROM_THE_LIMIT, FROM_THE_RAILS
 from ..search.collective_search import CollectiveSearch
 from .pair_findings import pair_findings, passed_when_repeated
 from .wording import statuses, symptom, times
@@ -45,7 +45,7 @@ def _hosts_that_fail_alone(search: CollectiveSearch) -> Iterator[Finding]:
             check = "values.wrong"
         else:
             check = "collective.host"
-        message = f"{test} within {host} {symptom(failures, search.bars.references.get(1))}, {times(len(failures))}."
+        message = f"{test} within {host} {symptom(failures, search.bars.bar_for(1).reference)}, {times(len(failures))}."
         yield finding(check, host, message, test)
 
 
@@ -61,9 +61,8 @@ def _sets_that_no_host_explains(search: CollectiveSearch) -> Iterator[Finding]:
         failures, missed = search.evidence.failing[hosts], search.bars.bar_for(len(hosts))
         message = f"{search.spec.name} on {listing(hosts)} {symptom(failures, missed.reference)}"
         if "slow" in statuses(failures):
-            message += (
-                " that the rails allow" if missed.hosts == FROM_THE_RAILS else f" on {counted(missed.hosts, 'host')}"
-            )
+            whose = {FROM_THE_RAILS: "that the rails allow", FROM_THE_LIMIT: "as its limit"}
+            message += f" {whose.get(missed.hosts) or 'on ' + counted(missed.hosts, 'host')}"
             message += _where_it_falls_off(search, len(hosts))
         yield finding("collective.group", hosts, f"{message}. No single host explains it.", search.spec.name)
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ....module_utils._core.checks import finding, verdict_of
-from ....module_utils._core.records import Finding, Group, HostRecord, Measurement, Startup
+from ....module_utils._core.records import Finding, Group, HostRecord, Json, Measurement, Startup
 from ....module_utils._core.report import VERDICTS, Baseline, References, Run
 from ....module_utils._core.settings import RunSettings, Settings
 from ....module_utils._core.text import natural
 from ..cluster.layout import Inspections, Layout, lay_out
 from ..inspection.waivers import excused, waivers_for_nobody
 from ..search.planner import Investigation
+from ..search.tuning import Tuning
 from . import job_settings
 from .baseline import Comparison
 from .coverage import Coverage
@@ -22,6 +23,7 @@ from .remedies import by_causes_in_the_log
 from .snapshot import Snapshot, take_snapshot
 from .startup import startup_findings
 from .traffic_findings import traffic_findings
+from .tuning_result import tuning_findings, tuning_result
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class GroupResult:
     references: References
     not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and test, the reason
     not_run: dict[str, dict[str, str]] = field(default_factory=dict)
+    tuning: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,13 @@ def judge(
         by_group[item.group].append(item)
     groups = {}
     for name, group in layout.groups.items():
-        if group.members and run.shared.chosen_tests:
+        own = settings[group.members[0].name] if group.members else None
+        if own and own.chosen_tests:
             present = {member.name for member in group.members} - dropped_out
             is_final = bool(run.rejudged_from) and not run.stopped
-            groups[name] = judge_group(group, run.shared, present, by_group[name], _because(run), is_final=is_final)
+            groups[name] = judge_group(group, own, present, by_group[name], _because(run), is_final=is_final)
             findings += groups[name].findings
-            findings += _job_warnings(run.shared, group, hosts, settings)
+            findings += _job_warnings(own, group, hosts, settings)
     findings = by_causes_in_the_log(findings)
     findings += _unfinished_inspections(run, hosts, groups, named=verdicts_from(findings))
 
@@ -127,7 +131,16 @@ def judge_group(
         gap = f"Its tests did not finish{because}" if is_unfinished else coverage.gap(host, because)
         if gap:
             findings.append(finding("run.incomplete", host, gap))
-    return result
+    if not settings.tune:
+        return result
+    tuning = Tuning(group, settings, measurements, _tuned_on(measurements) or investigation.survivors)
+    findings += tuning_findings(tuning, group.name, because)
+    return replace(result, tuning=tuning_result(tuning, group))
+
+
+def _tuned_on(measurements: Sequence[Measurement]) -> list[str]:
+    variants = [item for item in measurements if item.environment is not None]
+    return sorted({host for item in variants if item.round == variants[-1].round for host in item.hosts}, key=natural)
 
 
 def _without_any_trial(hosts: Collection[str], measurements: Sequence[Measurement]) -> set[str]:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....module_utils._core.facts import Facts
+from ....module_utils._core.payloads import spec_for, spec_of
 from ....module_utils._core.rails import port_of
 from ....module_utils._core.records import HostRecord, Measurement, Rail, RenderedProfile
 from ....module_utils._core.report import Run
 from ....module_utils._core.secrecy import without_secrets
 from ....module_utils._core.spec import Spec
-from ....module_utils._core.suite import SPECS
 from ..search.outcomes import least_timed_bytes
 from ..versions import all_versions
 from ..votes import most_common
@@ -32,6 +32,11 @@ class Shape(NamedTuple):
     hosts: int
     ranks: int
     variant: str
+    marks: tuple[str | None, ...] = ()  # of a payload
+
+    @property
+    def spec(self) -> Spec:
+        return spec_for(self.test, *self.marks)
 
 
 @dataclass(frozen=True)
@@ -92,9 +97,11 @@ def _choices(run: Run, host: HostRecord, profile: RenderedProfile) -> dict[str, 
 def _collectives(measurements: Sequence[Measurement], with_gpus: set[str]) -> dict[Shape, float]:
     speeds = defaultdict(list)
     for item in measurements:
-        spec = SPECS[item.test]
+        spec = spec_of(item)
         if spec.is_collective and _is_steady(item, spec, gpus=item.group in with_gpus):
-            shape = Shape(item.group, item.test, item.nominal_bytes, len(item.hosts), item.ranks, item.variant or "")
+            shape = Shape(
+                item.group, item.test, item.nominal_bytes, len(item.hosts), item.ranks, item.variant or "", item.marks
+            )
             if speed := spec.figure.speed(item):
                 speeds[shape].append(speed)
     return {shape: statistics.median_high(seen) for shape, seen in speeds.items()}
@@ -106,4 +113,4 @@ def _is_steady(item: Measurement, spec: Spec, *, gpus: bool) -> bool:
         return False
     if spec.rails and item.nominal_bytes <= least_timed_bytes(gpus=gpus):
         return False
-    return gpus or (spec.steady_on_cpus and len(item.hosts) > 1)
+    return gpus or bool(spec.launch) or (spec.steady_on_cpus and len(item.hosts) > 1)

@@ -10,6 +10,7 @@ from ....module_utils._core.text import listing
 from ..search.planner import Investigation
 from .collective_findings import collective_findings
 from .device_findings import device_findings
+from .payload_findings import payload_findings
 from .rail_findings import rail_findings
 from .remedies import by_nccls_reason
 
@@ -25,8 +26,12 @@ def traffic_findings(investigation: Investigation, measurements: Iterable[Measur
         findings += collective_findings(search, group, members)
     # The searches of two variants see the same errors.
     findings = [by_nccls_reason(item) for item in dict.fromkeys(findings)]
+    for payload in investigation.payloads:
+        findings += payload_findings(payload, group, members)
     bad = {host for item in findings if CHECKS[item.check].verdict == "bad" for host in item.hosts}
-    return findings + list(_unexplained_values(measurements, bad))
+    blamed_on_payloads = {item.component for item in findings if item.check == "payload.group"}
+    others = (item for item in measurements if item.test not in blamed_on_payloads)
+    return findings + list(_unexplained_values(others, bad))
 
 
 def _unexplained_values(measurements: Iterable[Measurement], bad: set[str]) -> Iterator[Finding]:

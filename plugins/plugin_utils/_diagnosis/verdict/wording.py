@@ -6,8 +6,8 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from ....module_utils._core.payloads import spec_of
 from ....module_utils._core.records import Measurement
-from ....module_utils._core.suite import SPECS
 from ..search.outcomes import Outcome
 
 LOSS_WORTH_NAMING = 0.001
@@ -24,7 +24,8 @@ _STATUS = {
 def failure_text(failures: Sequence[Measurement]) -> str:
     (status, phase), __ = Counter((item.status, item.phase) for item in failures).most_common(1)[0]
     error = next((item.error for item in failures if (item.status, item.phase) == (status, phase) and item.error), None)
-    return f"{_STATUS.get(status, status)} in phase '{phase}'" + (f" ({error})" if error else "")
+    when = "" if failures[0].launch else f" in phase '{phase}'"
+    return f"{_STATUS.get(status, status)}{when}" + (f" ({error})" if error else "")
 
 
 def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
@@ -33,7 +34,7 @@ def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
     if hard:
         return failure_text(hard)
     timed = failures[0].timed[0]
-    figure = SPECS[timed.test].figure
+    figure = spec_of(timed).figure
     speed = statistics.median(min(item.speeds) for item in failures)
     loss = statistics.median(item.loss for item in failures)
     said = f"ran at {figure.text(speed)}"

@@ -14,6 +14,7 @@ from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import counted, listing
 from ..._diagnosis.search.planner import Investigation
 from ..._diagnosis.search.rounds import chains
+from ..._diagnosis.search.tuning import Tuning
 from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
 from .reachability import find_unreached
@@ -66,7 +67,10 @@ class Leader:
             channel.close()
 
     def _plan(self, present: set[str]) -> list[Trial]:
-        return self._investigation.update(present, self._measurements).next_round()
+        trials = self._investigation.update(present, self._measurements).next_round()
+        if trials or not self._settings.tune:
+            return trials
+        return Tuning(self._group, self._settings, self._measurements, self._investigation.survivors).next_round()
 
     def _is_cut_off(self) -> bool:
         """Losing everybody else says more about the leader than about them."""
@@ -121,6 +125,7 @@ class Leader:
                 round=number,
                 purpose=trial.purpose,
                 environment=trial.environment,
+                **(payload.marks if (payload := self._settings.payloads_by_name.get(trial.test)) else {}),
             )
             measured += await conduct(self._roster, next(self._numbers), trial, ranks, blank)
             if any(item.failed for item in measured):
@@ -130,8 +135,10 @@ class Leader:
 
 def _describe(trials: Sequence[Trial]) -> str:
     purposes = Counter(trial.purpose for trial in trials)
+    by_perftest = trials[0].test in SPECS and SPECS[trials[0].test].by_perftest
     lanes = listing(trial.rail or trial.test for trial in trials)
-    lanes = f"{trials[0].test} over {lanes}" if SPECS[trials[0].test].by_perftest else lanes
+    lanes = f"{trials[0].test} over {lanes}" if by_perftest else lanes
+    lanes += f" under {trials[0].environment}" if trials[0].environment else ""
     hosts = {host for trial in trials for host in trial.hosts}
     on = listing(hosts) if len(hosts) <= 4 else counted(len(hosts), "host")
     return f"{lanes} on {on} ({', '.join(f'{count} {purpose}' for purpose, count in purposes.items())})"

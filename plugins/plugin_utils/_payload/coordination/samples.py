@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
+from ....module_utils._core.payloads import VALUE, spec_of
 from ....module_utils._core.records import Json, Measurement, from_json
 from ....module_utils._core.suite import SPECS
 
@@ -17,6 +18,8 @@ _BANDWIDTHS = {"algbw_gb_per_s", "busbw_gb_per_s"}
 
 def merge(blank: Measurement, samples: Sequence[Json]) -> list[Measurement]:
     """`blank` holds what all the trial's measurements share."""
+    if blank.launch:
+        return _of_a_payload(blank, samples)
     alike = defaultdict(list)
     for item in samples:
         key = item["size_bytes"], tuple(item.get("hop", ())), item.get("variant") or "", item.get("component")
@@ -24,6 +27,29 @@ def merge(blank: Measurement, samples: Sequence[Json]) -> list[Measurement]:
     if not alike:
         return [_in_error(blank, "the benchmark gave no sample")]
     return [_checked(blank, alike[key]) for key in sorted(alike)]
+
+
+def _of_a_payload(blank: Measurement, samples: Sequence[Json]) -> list[Measurement]:
+    """Often one rank prints for all. Where several do, the worst figure counts."""
+    spec = spec_of(blank)
+    by_component = defaultdict(list)
+    for item in samples:
+        by_component[item["component"]].append(item)
+    merged = []
+    for component, own in by_component.items():
+        part = replace(blank, component=component)
+        timed = [
+            from_json(Measurement, {**vars(part), **item, "figures": {VALUE: item[VALUE]}})
+            for item in own
+            if VALUE in item
+        ]
+        if spec.judged and not timed:
+            error = f"{blank.hosts[0]}: its output holds no figure"
+            return [replace(part, status="error", phase="run", error=error, output=own[0]["output"])]
+        best_first = sorted(timed, key=lambda item: -(spec.figure.speed(item) or 0))
+        worst = {item.size_bytes: item for item in best_first}
+        merged += [worst[size] for size in sorted(worst)] or [part]
+    return merged
 
 
 def _checked(blank: Measurement, samples: Sequence[Json]) -> Measurement:

@@ -31,7 +31,8 @@ async def conduct(
             prepared[host] = message
             # Ranks start to connect only now, so that a slow start on one host is not a timeout on another.
             for member in trial.hosts if len(prepared) == len(trial.hosts) else ():
-                endpoints = [prepared[first]["endpoint"] for first in trial.hosts[:2]]
+                told_of = trial.hosts if blank.launch and member == trial.hosts[0] else trial.hosts[:2]
+                endpoints = [prepared[other]["endpoint"] for other in told_of]
                 roster.joined[member].send("go", number=number, endpoints=endpoints)
         elif message["status"] == "ok":
             results.append(message)
@@ -43,7 +44,7 @@ async def conduct(
         failure = await _root_cause(roster, number, trial, failure)
     del roster.inboxes[number]
     if failure:
-        details: Json = {key: failure.get(key) for key in ("status", "phase", "error", "component")}
+        details: Json = {key: failure.get(key) for key in ("status", "phase", "error", "component", "output")}
         return [replace(blank, size_bytes=max(trial.sizes_bytes), **details)]
     return merge(blank, [item for result in results for item in result["samples"]])
 

@@ -38,6 +38,7 @@ class WorkerError(Exception):
         self.status, self.phase, self.error = status, phase, error
         self.component: str | None = None  # the worker's GPU
         self.worker: int | None = None
+        self.output: str | None = None  # the end of a payload's
 
 
 class Worker:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import cast
@@ -72,6 +73,14 @@ class TrafficEvidence:
             if time.monotonic() > deadline:
                 raise WorkerError("invalid", "measure", f"the byte counter of {rail.name} did not move")
             await asyncio.sleep(0.1)
+
+    def check_variant(self, workers: Sequence[int], variables: Iterable[str], *, between_hosts: bool) -> list[str]:
+        """Returns the variables that NCCL says it has read."""
+        log, own = "\n".join(map(_log_of, workers)), LogDigest()
+        own.read(log, between_hosts=between_hosts)
+        if "Socket" in own.networks and any(map(self.goes_by_rdma, self._job.member.rails)):
+            raise WorkerError("error", "init", nccl_errors.FELL_BACK)
+        return [name for name in variables if re.search(rf"\b{name}\b", log)]
 
     def after(self, timeout_s: float) -> Afterwards:
         time.sleep(_COUNTER_LAG_S / 2 if self._job.hardware.counted_ports else 0)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import os
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import NamedTuple
 
 from ....module_utils._core import communicator
 from ....module_utils._core.facts import Torch
-from ....module_utils._core.job import Job
+from ....module_utils._core.job import Environment, Job
 from ....module_utils._core.records import Json, Rail, Trial, from_json
 from ....module_utils._core.settings import PHASES, Settings
 from ....module_utils._core.spec import Kind, Spec
@@ -21,6 +21,7 @@ from .link_watch import LinkWatch
 from .local_ranks import LocalRanks
 from .perftest import RailPerftest
 from .pool import Pool, Worker, WorkerError
+from .programs import Programs
 from .traffic_evidence import TrafficEvidence
 
 _PERFTEST_TIMEOUT_S = 20.0
@@ -52,6 +53,7 @@ class HostTrials:
         self._gpus = torch["gpus"] if torch else []
         self._member, self._links = job.member, links
         self._evidence = TrafficEvidence(job)
+        self._programs = Programs(job, settings, self._gpus)
         self._endpoints: dict[int, asyncio.Future[list[_Endpoint]]] = {}
         self._verdicts: dict[int, asyncio.Future[bool]] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -95,20 +97,29 @@ class HostTrials:
     async def _take_part(self, number: int, order: Json) -> None:
         try:
             trial = from_json(Trial, order["trial"])
-            if SPECS[trial.test].by_perftest:
+            spec, ranks_by_host = self._settings.spec(trial.test), [int(count) for count in order["ranks_by_host"]]
+            if spec.by_perftest:
                 await self._report(number, await self._perftest(number, trial))
+            elif spec.launch:
+                await self._run_payload(number, trial, ranks_by_host)
             else:
-                await self._run(number, trial, [int(count) for count in order["ranks_by_host"]])
+                await self._run(number, trial, ranks_by_host)
         except WorkerError as error:
             said = error.error and f"{self._member.name}: {error.error}"
             self._channel.send(
-                "result", number=number, status=error.status, phase=error.phase, error=said, component=error.component
+                "result",
+                number=number,
+                status=error.status,
+                phase=error.phase,
+                error=said,
+                component=error.component,
+                output=error.output,
             )
         except Exception as error:  # the leader must hear of it, or it would wait for ever
             self._channel.send("result", number=number, status="error", phase="device", error=repr(error))
 
     async def _meet(self, number: int, *ports: int | None) -> list[_Endpoint]:
-        """Say where this host waits, and learn where the trial's first two hosts do."""
+        """Say where this host waits, and learn where the trial's first two hosts do. Its first host learns of all."""
         self._channel.send("prepared", number=number, endpoint=(self._job.hardware.address, *ports))
         return await self._endpoints[number]
 
@@ -124,6 +135,31 @@ class HostTrials:
             endpoints = await self._meet(number, *await perftest.serve())
             return await perftest.measure(position, *endpoints[1 - position])
 
+    async def _run_payload(self, number: int, trial: Trial, ranks_by_host: list[int]) -> None:
+        payload, programs = self._settings.payloads_by_name[trial.test], self._programs
+        command = await asyncio.to_thread(programs.command, payload, self._environment(trial))
+        with programs.expecting_mpirun(command) if payload.launch == "mpi" else nullcontext():
+            endpoints = await self._meet(number, programs.free_port() if payload.launch == "ranks" else None)
+            if payload.launch == "ranks":
+                address, (port,) = endpoints[0]
+                samples = await programs.as_ranks(command, trial, ranks_by_host, address, port)
+            elif payload.launch != "mpi":
+                samples = await programs.on_each_device(payload, command)
+            elif trial.hosts[0] == self._member.name:
+                samples = await programs.mpirun(command, trial, ranks_by_host, [each.address for each in endpoints])
+            else:
+                samples = []
+            await self._report(number, samples)
+
+    def _environment(self, trial: Trial) -> Environment:
+        """The leader only names its parts: nothing that another host sends is used as an environment."""
+        merged: dict[str, str | None] = {}
+        for name in trial.environment.split("+") if trial.environment else ():
+            if name not in self._job.environments:
+                raise WorkerError("error", "device", f"it was given no environment named '{name}'")
+            merged.update(self._job.environments[name])
+        return merged
+
     async def _run(self, number: int, trial: Trial, ranks_by_host: list[int]) -> None:
         rail = self._member.rail(trial.rail) if trial.rail else None
         if SPECS[trial.test].kind is Kind.DEVICE:
@@ -138,6 +174,12 @@ class HostTrials:
             if rail:
                 at_least = None if before is None else before + samples[0]["size_bytes"]
                 await self._evidence.check_path(rail, ranks.workers[0].number, at_least)
+            if trial.environment is not None and self._uses_nccl(trial):
+                workers = [worker.number for worker in ranks.workers]
+                read = self._evidence.check_variant(
+                    workers, self._environment(trial), between_hosts=len(trial.hosts) > 1
+                )
+                samples = [{**sample, "settings_read": read} for sample in samples]
             await self._report(number, samples)
             went_well = True
         except WorkerError as error:
@@ -192,11 +234,7 @@ class HostTrials:
 
     async def _worker_for(self, trial: Trial, device: int | None, overlay: dict[str, str]) -> Worker:
         if trial.environment is not None:
-            # The leader only names it: nothing that another host sends is used as an environment.
-            environment = self._job.environments.get(trial.environment)
-            if environment is None:
-                raise WorkerError("error", "device", f"it was given no environment named '{trial.environment}'")
-            return await self._pool.take_under(trial.environment, {**environment, **overlay})
+            return await self._pool.take_under(trial.environment, {**self._environment(trial), **overlay})
         if device is None:
             return await self._pool.take(None, overlay)
         # A retry must not get the buffers that the first try left in torch's caches.
