@@ -7,12 +7,14 @@ TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
 TEST_PACKAGES := bubblewrap chromium ethtool fio fonts-dejavu-core gcc libc6-dev libfaketime libopenmpi-dev munge openmpi-bin slurm-client slurmctld slurmd sudo
 NCCL_PACKAGES := debian-archive-keyring g++ python3-venv
+KUBERNETES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 coredns=1.8.4
+KUBERNETES_PACKAGES := libseccomp2 libyajl2 openssl
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-nccl test test-captures test-faults test-gpu test-nccl test-rdma lint sanity accuracy rounds bench scale truth false-alarms generate lab nccl-lab test-tools
+.PHONY: run demo demo-nccl test test-captures test-faults test-gpu test-nccl test-rdma lint sanity accuracy rounds bench scale truth false-alarms soak soak-scale generate lab nccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -71,6 +73,12 @@ truth: lab .venv/test
 false-alarms: lab .venv/test
 	$(LAB) -m benchmarks.false_alarms
 
+soak: lab .venv/test  # 30 minutes on four lab hosts.
+	$(LAB) -m benchmarks.soak real 30m $(ARGS)
+
+soak-scale: lab .venv/test  # 72 simulated hours on 512 hosts.
+	$(LAB) -m benchmarks.soak simulated 72h $(ARGS)
+
 generate: .venv/run
 	PYTHONPATH=collections $(BIN)/python tools/generate.py
 
@@ -81,7 +89,7 @@ nccl-lab: lab
 	@$(call apt,$(NCCL_PACKAGES))
 	$(MAKE) -s -C tests/lab/standin DIR=$(CURDIR)/.cache/nccl
 
-test-tools: lab .venv/test .cache/promtool
+test-tools: lab .venv/test .cache/promtool .cache/lldpd
 	@$(call apt,$(TEST_PACKAGES))
 
 $(BIN)/pip:
@@ -112,3 +120,20 @@ $(BIN)/pip:
 	mkdir -p $@.new
 	cd $@.new && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } && dpkg -x *.deb .
 	mv $@.new/usr/bin/promtool $@ && rm -r $@.new
+
+# Unpacked, not installed: the package would start the daemon on this machine's own interfaces.
+.cache/lldpd:
+	@$(call apt,$$(apt-cache depends lldpd | awk '/Depends: lib/ {print $$2}'))
+	mkdir -p $@.new
+	cd $@.new && apt-get download -qq lldpd && dpkg -x *.deb . && rm *.deb
+	mv $@.new $@
+
+# Unpacked, not installed: the packages would start containerd and etcd.
+.cache/kubernetes:
+	@command -v micromamba >/dev/null || { echo "The Kubernetes lab needs micromamba, for conda-forge's builds."; exit 2; }
+	@$(call apt,$(KUBERNETES_PACKAGES))
+	rm -rf $@.new && mkdir -p $@.new/debian
+	micromamba create -y -q -p $@.new/conda --override-channels -c conda-forge $(KUBERNETES)
+	cd $@.new/debian && apt-get download -qq catatonit containerd containernetworking-plugins crun etcd-server && \
+		for package in *.deb; do dpkg -x $$package . && rm $$package; done
+	mv $@.new $@

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from lab.faults import faulty_torch, kill_host
+from lab.faults import faulty_torch, kill_host, leader_of
 from lab.playbook import preflight, start
 
 matrix = pytest.mark.matrix
@@ -15,10 +15,6 @@ LOSSES = {
     "freezes": lambda lab, name: lab.hosts[name].freeze(),
     "loses its link": lambda lab, name: lab.fabric.unplug(name, "mgmt"),
 }
-
-
-def leader_of(lab):
-    return next(name for name in lab.names if list((lab.folder / name / "tmp").glob("*/runs-*/*/events.jsonl")))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from .namespaces import SEARCH_PATH, Namespaces, check_machine
 
 WHEELS = ROOT / ".wheels"  # the Makefile fills it
 
-_DAEMONS = ("sshd", "slurmd")
+_DAEMONS = ("sshd", "slurmd", "lldpd")
 _HOST_SETUP = """
 hostname {name}
 {own_folders}

@@ -65,6 +65,10 @@ class Fabric(Namespaces):
         for source, target in ((one, other), (other, one)):
             self._drop(f'iifname "{source}-{rail}" oifname "{target}-{rail}"')
 
+    def swap_cables(self, host):
+        one, other = RAILS
+        self.run(f"ip link set {host}-{one} master {other}; ip link set {host}-{other} master {one}")
+
     def mend(self):
         """Drop no more packets."""
         self.run("nft flush chain bridge faults ports")

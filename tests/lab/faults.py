@@ -13,3 +13,8 @@ def kill_host(lab, name):
     for network in ("mgmt", "rail0", "rail1"):
         lab.fabric.unplug(name, network)
     lab.hosts[name].close()
+
+
+def leader_of(lab, but=()):
+    led = [name for name in lab.names if list((lab.folder / name / "tmp").glob("*/runs-*/*/events.jsonl"))]
+    return next(name for name in led if name not in but)

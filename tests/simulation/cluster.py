@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import finding
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Run
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import split_settings
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import split_settings, whole_settings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import render
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
@@ -19,6 +20,7 @@ from lab.schema import validated
 from unit.hosts import as_stored, facts_of, layout_of
 
 from .fabric import Fabric, simulate
+from .soak import SoakedCluster
 
 TORCH = {"version": "2.13.0+rocm7.2", "cuda": None, "hip": "7.2", "backend": "nccl", "nccl": "2.27.7"}
 
@@ -45,12 +47,23 @@ def records(names, own):
     return {name: replace(host, profile=profile, torch=TORCH) for name, host in hosts.items()}
 
 
-def simulated_report(hosts, fabric=None, *, day=1, check=validated, **variables):
-    """`hosts` is a count or names. Variables are given without their prefix."""
+def simulated_run(hosts, fabric=None, *, day=1, script=lambda cluster: None, **variables):
+    """`hosts` is a count or names. Variables are given without their prefix, and `script` is for a soak."""
     names = [f"h{number}" for number in range(1, hosts + 1)] if isinstance(hosts, int) else hosts
     shared, own = split_settings(checked_values({f"preflight_{name}": value for name, value in variables.items()}))
-    recorded = records(names, own)
-    measured = simulate(layout_of(recorded).groups["g"], fabric or Fabric(noise=0.01), **{"tests": (), **shared})
-    started = f"2026-01-{day:02}T09:00:00+00:00"
-    run = Run(f"day-{day}", started, 41, None, shared)
-    return check(as_stored(build_report(run, recorded, measured.measurements)))
+    recorded, fabric = records(names, own), fabric or Fabric(noise=0.01)
+    group, soaks = layout_of(recorded).groups["g"], {}
+    measured = simulate(group, fabric, **{"tests": (), **shared})
+    if shared.get("soak"):
+        fit = [name for name in names if name not in measured.not_good]
+        cluster = SoakedCluster(group, fabric, script)
+        soaks["g"] = cluster.soak(whole_settings(shared, own), fit)
+        for name in cluster.lost:
+            recorded[name] = replace(recorded[name], problems=(finding("host.lost", name, "It died."),))
+    run = Run(f"day-{day}", f"2026-01-{day:02}T09:00:00+00:00", 41, None, shared, soaks=soaks)
+    return build_report(run, recorded, measured.measurements)
+
+
+def simulated_report(hosts, fabric=None, *, check=validated, **variables):
+    """As JSON."""
+    return check(as_stored(simulated_run(hosts, fabric, **variables)))

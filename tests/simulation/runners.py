@@ -29,7 +29,7 @@ async def runner(host, port, secret):
                 figures = {"time_s": 0.01, "busbw_gb_per_s": HEALTHY_GB_PER_S}
                 channel.send("result", number=number, status="ok", samples=[{**sample, **figures}])
             elif message["kind"] == "wrap_up":
-                channel.send("after", number=number)
+                channel.send("answer", number=number)
     channel.close()
 
 

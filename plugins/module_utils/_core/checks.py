@@ -110,6 +110,27 @@ CHECKS = {
     "expect.rail_gbps": Check(
         "fail", "bad", "A port's rate is below `preflight_expect.rail_gbps`.",
         "Check the cable, the transceiver and the speed set on the switch port.", skippable=True),
+    "expect.figure": _bad(
+        "A GPU misses `preflight_expect.gemm_tflops` or `memory_gb_per_s`, three times over.",
+        "Check its clocks, power limit and cooling, then test this host again."),
+    "expect.max_temp_c": _bad(
+        "In the soak, a GPU was hotter than `preflight_expect.max_temp_c`.",
+        "Check the fans or the coolant, the air flow and the heat sink, then soak this host again."),
+    "expect.versions": _bad(
+        "A version is not that of `preflight_expect.versions`.", "Install the agreed version, then test again."),
+    "expect.group": _shared(
+        "fail", "suspect", "A set of hosts misses an agreed figure together, or every host does.",
+        "Check what these hosts share: the fabric, NCCL's settings, the image, power and cooling, or the figure."),
+    "expect.not_measured": _shared(
+        "fail", None, "In an acceptance, an agreed figure was not measured.",
+        "Mend the reason above and test again, or take the figure out."),
+    "cabling.wrong": _bad(
+        "A NIC is not on the switch port that `preflight_cabling` gives it.", "Move the cable, or correct the plan."),
+    "cabling.leaf": _warn(
+        "A NIC is on another leaf than its peers' NICs of that rail.", "Check its cable against the plan."),
+    "rail.swapped": Check(
+        "fail", "bad", "A NIC is cabled to another rail than its own.",
+        "Move the cable to its own rail, then test this host again."),
     "rail.missing": Check(
         "fail", "bad", "A rail's NIC is absent from this host.",
         "Look for the NIC in lspci and the kernel log, and check that its driver is loaded.", skippable=True),
@@ -412,6 +433,29 @@ CHECKS = {
     "tuning.failed": Check(
         "fail", None, "Tuning has no figure for the current settings to compare the variants with.",
         "Mend the cause above, and tune again.", shared=True),
+    "soak.slow": Check(
+        "fail", "bad", "Under load, a GPU is slower than its peers or its own start for three cycles in a row.",
+        "Check its cooling, clocks and power supply, then soak this host again."),
+    "soak.throttled": Check(
+        "fail", "bad", "Under load, a GPU is slowed by heat or the power brake, or nears its shutdown temperature.",
+        "Check the fans or the coolant, the heat sink and the power supplies, then soak this host again."),
+    "soak.failed": Check(
+        "fail", "bad", "The load on a GPU crashed or hung.",
+        "Read the kernel log and the worker logs in this host's work folder, and run the vendor's diagnostics."),
+    "soak.hot": _warn(
+        "Under load, a GPU is at least 15 °C hotter than its peers.", "Check the air flow and the heat sink."),
+    "soak.errors": _warn(
+        "Under load, a GPU counts corrected memory errors or PCIe replays.",
+        "Soak this host again. If they come back, reseat the GPU, or ask the vendor about its memory."),
+    "soak.unsteady": Check(
+        "fail", "suspect", "A NIC dips under load far more often than its peers, and passes when tested alone.",
+        "Check its transceiver's temperature, its switch port's counters and its leaf's uplinks, then soak it again."),
+    "soak.dips": Check(
+        "warn", None, "Parts were slow for a cycle or two of the soak.",
+        "Nothing, unless the plots show a pattern.", shared=True),
+    "soak.group": Check(
+        "fail", "suspect", "In the soak, every host shows the same fault, or all slow down together.",
+        "Check the room's cooling and power, the switches and the torch build before any host.", shared=True),
     "values.wrong": Check(
         "fail", "bad", "Data arrives or adds up wrong whenever this host takes part.",
         "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics."),

@@ -37,3 +37,9 @@ CEILINGS = {
 def growth(before: Mapping[str, int] | None, after: Mapping[str, int] | None) -> dict[str, int]:
     both = [name for name in before or () if name in (after or ())]
     return {name: rise for name in both if before and after and (rise := after[name] - before[name]) > 0}
+
+
+def is_beyond_chance(name: str, rise: int, hours: float) -> bool:
+    """Of the link's own errors. Those that a healthy link has now and then are allowed for each hour."""
+    least = LINK_ERRORS.get(name)
+    return least is not None and rise >= (1 if least == 1 else least * max(1, hours))

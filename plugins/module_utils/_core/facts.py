@@ -198,11 +198,19 @@ class Wire(TypedDict, total=False):
     optics: Optics
 
 
+class Neighbour(TypedDict):
+    """The other end of a NIC's cable."""
+
+    switch: str
+    port: str
+
+
 class _LaterFacts(TypedDict, total=False):
     """Those that the reports of earlier releases lack."""
 
     qos: dict[str, Qos]  # by device:port
     wires: dict[str, Wire]  # by interface
+    neighbours: dict[str, Neighbour]  # by interface, or on InfiniBand by device:port
     source_routes: list[Route]  # of the tables that an interface's own address selects
 
 

@@ -8,6 +8,7 @@ from typing import Optional
 
 from .facts import Gpu
 from .records import Group, Json, Measurement, Member, RenderedProfile, from_json
+from .soak import Soak
 
 Environment = Mapping[str, Optional[str]]  # None removes a variable
 
@@ -19,11 +20,12 @@ class Brief:
     group: Group
     expected: tuple[str, ...]  # the hosts that are to join
     measurements: tuple[Measurement, ...] = ()  # what an earlier leader has found
+    soak: Soak | None = None  # and how far it got with this
 
     @classmethod
     def load(cls, data: Json) -> Brief:
         measurements = tuple(from_json(Measurement, item) for item in data["measurements"])
-        return cls(Group.load(data["group"]), tuple(data["expected"]), measurements)
+        return cls(Group.load(data["group"]), tuple(data["expected"]), measurements, data["soak"])
 
 
 @dataclass(frozen=True)

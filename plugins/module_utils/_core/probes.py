@@ -26,6 +26,8 @@ _UNCHECKED = {
     "qos": "PFC and the DSCP map",
     "ecn": "ECN",
     "wires": "FEC errors and pause frames",
+    "lldp": "the switch port of each NIC",
+    "smpquery": "the switch port of each NIC",
     "optics": "the optics' light levels",
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from .facts import Facts, Interface, RdmaPort
+from .facts import Facts, Interface, Neighbour, RdmaPort
 from .proximity import beside_gpus
 from .records import Rail
 from .text import natural
@@ -84,6 +84,15 @@ def wire_of(facts: Facts, rail: Rail) -> str | None:
     own = [item["name"] for item in facts["interfaces"] if item["pci"] and item["pci"] == rail.pci]
     named = port["netdev"] if port else rail.netdev or rail.name
     return named if named in own else next(iter(own), None)
+
+
+def neighbour_of(facts: Facts, rail: Rail) -> Neighbour | None:
+    known = facts.get("neighbours")
+    if not known:
+        return None
+    port = port_of(facts, rail)
+    names = (f"{rail.device}:{rail.port}", wire_of(facts, rail), port and port["netdev"], rail.netdev)
+    return next((known[name] for name in names if name and name in known), None)
 
 
 def has_rdma_write(port: RdmaPort) -> bool:

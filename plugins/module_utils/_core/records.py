@@ -109,6 +109,8 @@ class Rail:
     pci: str | None = None
     gpu: str | None = None  # PCI address of the nearest GPU
     bundled: tuple[str, ...] = ()  # further RDMA devices that its GPU uses together with it; the rate is their sum
+    switch: str | None = None  # what it is cabled to, where that is known
+    switch_port: str | None = None
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -158,6 +160,7 @@ class Group:
     alltoall_hosts: int | None = None  # the most that the profile allows in an all-to-all
     alltoall_reason: str = ""
     variants: Mapping[str, Json] = field(default_factory=dict)  # the profile's candidates for tuning
+    expected: Json = field(default_factory=dict)  # by test, the figure of preflight_expect
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Group:
@@ -166,7 +169,15 @@ class Group:
     @property
     def switches(self) -> dict[str, str]:
         """By host, where it is known."""
-        return {member.name: member.switch for member in self.members if member.switch}
+        return self.switches_on(self.labels[0] if self.labels else None)
+
+    def switches_on(self, label: str | None) -> dict[str, str]:
+        """Those that were declared, or else those that this rail's NICs have heard from."""
+        declared = {member.name: member.switch for member in self.members if member.switch}
+        if declared or label is None:
+            return declared
+        index = self.labels.index(label)
+        return {member.name: switch for member in self.members if (switch := member.rails[index].switch)}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -181,12 +192,13 @@ class Trial:
     hosts: tuple[str, ...]
     sizes_bytes: tuple[int, ...]
     rail: str | None = None
-    purpose: str = "survey"  # or retest, confirm, recheck, alone, load, control
+    purpose: str = "survey"  # or retest, confirm, recheck, alone, load, control, soak
     environment: str | None = None  # the name of one of the job's; None is the host's own
+    hold_s: float = 0  # in a soak, for how long it keeps its rail loaded
 
     @property
     def is_retry(self) -> bool:
-        return self.purpose not in ("survey", "load")
+        return self.purpose not in ("survey", "load", "soak")
 
 
 @dataclass(frozen=True)
@@ -278,6 +290,8 @@ class Startup:
     gpu_errors: Mapping[str, str] = field(default_factory=dict)
     masks: Mapping[str, str] = field(default_factory=dict)  # CUDA_VISIBLE_DEVICES and its like
     unreached: str | None = None  # how other hosts failed to connect to it
+    # By NIC: how many hosts it heard on each rail, which goes by the name of this host's NIC for it.
+    heard: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -291,3 +305,4 @@ class HostRecord:
     after: Afterwards | None = None
     problems: tuple[Finding, ...] = ()  # what went wrong in reaching it or setting it up
     startup: Startup | None = None
+    cabling: tuple[Json, ...] = ()  # its rows of the plan

@@ -10,6 +10,7 @@ from typing import Optional
 
 from .records import Finding, HostRecord, Json, Measurement, Rail, RenderedProfile, Startup, from_json
 from .settings import RunSettings, Settings, run_settings, whole_settings
+from .soak import Soak
 
 SCHEMA = 1
 VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
@@ -29,6 +30,8 @@ class Run:
     rejudged_from: str | None = None
     groups_left_out: tuple[str, ...] = ()  # the preflight_group of hosts that --limit left out; "" where they have none
     tests: tuple[str, ...] = ()  # those of all groups, where they differ
+    soaks: Mapping[str, Soak] = field(default_factory=dict)  # by group
+    earlier_sheet: Json | None = None  # of the acceptance that it amends
 
     @property
     def chosen_tests(self) -> tuple[str, ...]:
@@ -74,6 +77,41 @@ class Baseline:
 
     def to_json(self) -> Json:
         return {**vars(self), "changes": [vars(item) for item in self.changes]}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one host, or one set of hosts, showed of an agreed figure."""
+
+    hosts: tuple[str, ...]
+    status: str  # met, missed or not run
+    text: str  # the figure, or why there is none
+    margin: float = 0.0  # the lower, the worse
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One agreed figure, such as a key of preflight_expect."""
+
+    name: str
+    wanted: str
+    readings: tuple[Reading, ...]
+
+    @property
+    def worst(self) -> Reading:
+        return min(self.readings, key=lambda item: (("missed", "not run", "met").index(item.status), item.margin))
+
+    @property
+    def status(self) -> str:
+        return self.worst.status
+
+    @classmethod
+    def load(cls, data: Json) -> Criterion:
+        return cls(data["name"], data["wanted"], tuple(from_json(Reading, item) for item in data["readings"]))
+
+    def to_json(self) -> Json:
+        readings = [vars(item) for item in self.readings]
+        return {**vars(self), "status": self.status, "worst": vars(self.worst), "readings": readings}
 
 
 @dataclass(frozen=True)
@@ -152,6 +190,8 @@ def _recorded(record: HostRecord) -> Json:
         recorded["profile"]["variants"] = record.profile.variants
     if record.startup:
         recorded["startup"] = vars(record.startup)
+    if record.cabling:
+        recorded["cabling"] = record.cabling
     return recorded
 
 
@@ -168,6 +208,7 @@ def _load_record(host: Json) -> HostRecord:
         after=host["after"],
         problems=tuple(from_json(Finding, item) for item in recorded["problems"]),
         startup=from_json(Startup, recorded["startup"]) if "startup" in recorded else None,
+        cabling=tuple(recorded.get("cabling", ())),
     )
 
 
@@ -192,6 +233,7 @@ class Report:
     output_errors: list[str] = field(default_factory=list)  # it grows while the outputs are written
     unwritten: str | None = None  # why report.json or the host lists could not be written
     tuning: Mapping[str, Json] = field(default_factory=dict)  # by group
+    criteria: tuple[Criterion, ...] = ()
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -221,7 +263,7 @@ class Report:
     def load(cls, data: Json) -> Report:
         return cls(
             passed=data["passed"],
-            run=from_json(Run, data["run"]),
+            run=from_json(Run, {**data["run"], "soaks": data.get("soak", {}), "earlier_sheet": data.get("amends")}),
             selected_hosts=data["selected_hosts"],
             findings=[from_json(Finding, item) for item in data["findings"]],
             baseline=data["baseline"] and Baseline.load(data["baseline"]),
@@ -230,10 +272,11 @@ class Report:
             measurements=[from_json(Measurement, item) for item in data["measurements"]],
             output_errors=list(data["output_errors"]),
             tuning=data.get("tuning", {}),
+            criteria=tuple(map(Criterion.load, data.get("criteria", ()))),
         )
 
     def head_json(self) -> Json:
-        """All but the hosts and the measurements, which are written one at a time."""
+        """The small parts."""
         return {
             "schema": SCHEMA,
             "passed": self.passed,
@@ -247,9 +290,16 @@ class Report:
             **({"tuning": self.tuning} if self.run.shared.tune else {}),
         }
 
+    def bulk_json(self) -> Json:
+        """The parts that only some runs have, and that are too large to be indented."""
+        criteria = [item.to_json() for item in self.criteria]
+        parts = {"criteria": criteria, "soak": self.run.soaks, "amends": self.run.earlier_sheet}
+        return {name: part for name, part in parts.items() if part}
+
     def to_json(self) -> Json:
         return {
             **self.head_json(),
+            **self.bulk_json(),
             "hosts": {name: host.to_json() for name, host in self.hosts.items()},
             "measurements": [measurement_json(item) for item in self.measurements],
         }

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from . import communicator, parallelism
 from . import values as read
 from .checks import CHECKS
 from .errors import PreflightError, nearest
+from .expectations import EXPECT
 from .payloads import Payload
 from .records import Json, from_json
 from .spec import Kind, Sets, Sizes, Spec
@@ -20,7 +21,6 @@ from .suite import FILLS_THE_RAILS, LEVELS, SPECS, TESTS
 from .text import MIB
 
 PREFIX = "preflight_"
-EXPECT = {"gpus": read.whole(0), "gpu_model": read.text, "rails": read.whole(0), "rail_gbps": read.number}
 CURRENT = "current"  # the variant that changes nothing
 MAX_SIZE_MB = 16384
 _FEWEST_PORTS = 10  # one for each of eight rails, the runner's and the leader's
@@ -136,6 +136,17 @@ class RunSettings:
         "candidates.")
     tune_for: str = _group_setting(
         read.text, "str", "For `tune`: the test or payload whose figure decides.", FILLS_THE_RAILS.name)
+    # Acceptance
+    soak: float = _setting(
+        read.duration_s, "raw", "How long to hold every GPU and rail under load after the tests, such as `90s`, "
+        "`30m` or `72h`.", 0)
+    cabling: str | None = _setting(
+        read.text, "str", "The cabling plan: a CSV file on the controller, with `host`, `nic`, `switch` and `port`.")
+    accept: bool = _setting(
+        read.flag, "bool", "Write `acceptance.html`, and fail on an agreed figure that was not measured. Level and "
+        "soak are then `full` and `1h` unless set. The `accept` playbook sets it.", False)
+    amend: str | None = _setting(
+        read.text, "str", "For `accept`: an earlier acceptance, to whose sheet this run of some hosts is added.")
     # The cluster
     port: int = _setting(
         read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one of `preflight_ports`.", 0)
@@ -175,7 +186,7 @@ class RunSettings:
         read.ratio, "float", "A whole rail fails below this share of its port rate or `rail_gbps`.", 0.5)
     # Deadlines
     timeout_s: float = _setting(
-        read.number, "float", "For the whole run, a venv build included.", 3600)
+        read.number, "float", "For the whole run, a venv build included. A soak's time is added to it.", 3600)
     probe_timeout_s: float = _setting(
         read.number, "float", "For reading a host's GPUs, NICs and processes.", 20)
     host_timeout_s: float = _setting(
@@ -201,12 +212,17 @@ class RunSettings:
         return (self.port,) if self.port else self.ports
 
     @property
+    def whole_timeout_s(self) -> float:
+        return self.timeout_s + self.soak
+
+    @property
     def chosen_tests(self) -> tuple[str, ...]:
         return tuple(spec.name for spec in self.specs)
 
     @cached_property
     def specs(self) -> list[Spec]:
-        ours = [SPECS[test] for test in TESTS if test in (self.tests or LEVELS[self.level])]
+        chosen = self.tests or LEVELS[self.level]
+        ours = [spec for spec in SPECS.values() if spec.name in chosen or (self.soak and spec.in_soak)]
         named = [payload for payload in self.payloads_by_name.values() if payload.name in self.tests]
         unless_named = [] if self.level == "inspect" else self.payloads_by_name.values()
         return ours + [payload.spec for payload in named or unless_named]
@@ -214,6 +230,11 @@ class RunSettings:
     @cached_property
     def payloads_by_name(self) -> dict[str, Payload]:
         return {entry["name"]: from_json(Payload, entry) for entry in self.payloads}
+
+    def with_only(self, tests: Collection[str]) -> RunSettings:
+        """For a search within a soak."""
+        payloads = tuple(entry for entry in self.payloads if entry["name"] in tests)
+        return replace(self, level="quick", tests=tuple(tests), payloads=payloads, soak=0)
 
     def spec(self, test: str) -> Spec:
         return self.payloads_by_name[test].spec if test in self.payloads_by_name else SPECS[test]
@@ -357,7 +378,8 @@ class Settings(RunSettings):
     ranks_per_host: int | None = _setting(
         read.whole(1, 256), "int", "Ranks in a collective. Unset: one per GPU, or 1 without GPUs.")
     expect: dict[str, Any] = _setting(
-        read.mapping_of(EXPECT), "dict", "What the host should have: `gpus`, `gpu_model`, `rails`, `rail_gbps`.")
+        read.mapping_of(EXPECT), "dict", "What the host should have and reach: "
+        f"{', '.join(f'`{key}`' for key in EXPECT)}.")
     management_interface: str | None = _setting(
         read.text, "str", "The interface on which hosts find each other. Unset: the one that SSH arrives on, "
         "or else the default route's.")

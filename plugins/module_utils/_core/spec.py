@@ -117,6 +117,7 @@ class Spec:
     judged: bool = True  # otherwise only errors and wrong values fail it
     variants: tuple[Variant, ...] = ()  # those that are special; any other is judged
     in_quick: bool = False
+    in_soak: bool = False  # a run that soaks has it, before the soak and after
 
     # How it runs
     sizes: Sizes = MESSAGES
@@ -131,6 +132,7 @@ class Spec:
 
     # What it is held against, besides its peers
     duplex: Figure | None = None  # what a rail carries each way while both directions run, where that is measured too
+    expectation: str | None = None  # its key in preflight_expect
     rails: Rails | None = None  # set only where the figure is a bus bandwidth, which also compares sets of unlike size
     fills_the_rails: bool = False  # in every library, so that it can vouch for them
     steady_on_cpus: bool = False  # most of gloo's collectives vary by a third, as ACKs queue behind data

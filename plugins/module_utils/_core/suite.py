@@ -34,6 +34,8 @@ _ALL = (
         Figure("tflops", "TFLOPS"),
         variants=(Variant(None, does="multiplies at", has_model_limit=True),),
         in_quick=True,
+        in_soak=True,
+        expectation="gemm_tflops",
         sizes=Sizes(gpus_mb=(128,), cpus_mb=(0.25,)),  # a matrix of 8192 or 256 rows
         model_limit_was_measured=True,
         metric=Metric("gemm_flops", 1e12),
@@ -48,11 +50,12 @@ _ALL = (
             Variant("host to device", does="copies from the host at", most_ratio=0.6, baseline_leeway=0.7),
         ),
         in_quick=True,
+        expectation="memory_gb_per_s",
         sizes=Sizes(gpus_mb=(1024,), cpus_mb=(4,)),  # well beyond any GPU's cache
         metric=Metric("memory_bytes_per_second", 1e9, variant_label="copy"),
     ),
     Spec("rdma", Kind.RAIL, LINK_SPEED, by_perftest=True, title="RDMA"),
-    Spec("rail", Kind.RAIL, LINK_SPEED, in_quick=True, duplex=DUPLEX, title="Rails"),
+    Spec("rail", Kind.RAIL, LINK_SPEED, in_quick=True, in_soak=True, duplex=DUPLEX, title="Rails"),
     Spec(
         "allreduce",
         Kind.SET,
@@ -62,6 +65,7 @@ _ALL = (
         sizes=Sizes(gpus_mb=(256, 1024), cpus_mb=(2,)),
         sweep=_SWEEP,
         rails=Rails.TOGETHER,
+        expectation="allreduce_gb_per_s",
         fills_the_rails=True,
         steady_on_cpus=True,
     ),

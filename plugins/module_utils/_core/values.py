@@ -13,6 +13,8 @@ from typing import Any, Callable
 from .errors import PreflightError, nearest
 
 Reader = Callable[[Any], Any]
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_MOST_DAYS = 30
 
 
 def text(value: Any) -> str:
@@ -48,6 +50,18 @@ def share(value: Any) -> float:
     if number(value) > 1:
         raise PreflightError(f"expected a fraction up to 1, such as 0.25, not {value!r}.")
     return number(value)
+
+
+def duration_s(value: Any) -> float:
+    """Such as 90s, 30 min or 1h30m. A bare number is refused: 72 would be meant as hours, and 90 as seconds."""
+    words = "0s" if value in (0, "0") else text(value).lower()
+    part = r"([0-9]+(?:\.[0-9]+)?) *(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?) *"
+    if not re.fullmatch(f"(?:{part})+", words):
+        raise PreflightError(f"expected a time with its unit, such as 90s, 30m or 72h, not {value!r}.")
+    seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(part, words))
+    if seconds > _MOST_DAYS * _SECONDS["d"]:
+        raise PreflightError(f"{value} is more than {_MOST_DAYS} days.")
+    return seconds
 
 
 def whole(least: int, most: int = 1_000_000) -> Reader:

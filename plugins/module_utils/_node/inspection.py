@@ -17,7 +17,7 @@ from .._core.lossless import traffic_classes
 from .._core.rails import is_active
 from .._core.records import Json
 from .._core.vendors.known import VENDORS, vendor_of
-from . import amd, amd_smi, busy, host_lock, kernel_log, netlink, nvidia, software
+from . import amd, amd_smi, busy, host_lock, kernel_log, neighbours, netlink, nvidia, software
 from .blind_spots import blind_spots
 from .gpus import read_gpus
 from .interfaces import find_management, read_interfaces, read_routes
@@ -82,6 +82,7 @@ def inspect_host(
         traffic_classes=None,
         qos={name: qos for probe in _QOS_PROBES for name, qos in more.get(probe, {}).items()},
         wires=more.get("wires", {}),
+        neighbours={**more.get("lldp", {}), **more.get("smpquery", {})},
         routes=read_routes(root),
         source_routes=netlink.source_routes(),
         system=system,
@@ -110,6 +111,11 @@ def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
         probes["verbs"] = lambda: software.verbs_devices(tools)
         probes["libraries"] = lambda: software.read_libraries(tools)
         probes["counters"] = lambda: _counter_growth(root, ports)
+    if neighbours.runs_lldpd(tools):
+        probes["lldp"] = lambda: neighbours.read_lldp(tools)
+    infiniband = [p for p in ports if p["link_layer"] == "InfiniBand" and is_active(p) and not p["manages_switch"]]
+    if infiniband and tools.find("smpquery"):
+        probes["smpquery"] = lambda: neighbours.read_infiniband(tools, infiniband)
     if gpus or ports:
         probes["kernel_log"] = lambda: kernel_log.read_incidents(root)
     if gpus and ports:

@@ -7,6 +7,7 @@ import time
 from typing import Callable
 
 from .journal import Journal
+from .lifecycle import InterimReports
 
 MOST_ATTEMPTS = 4
 _GRACE_S = 30  # beyond the run's deadline, for a watcher that has itself been killed
@@ -14,31 +15,53 @@ _GRACE_S = 30  # beyond the run's deadline, for a watcher that has itself been k
 
 def collect(journal: Journal, show: Callable[[str], None]) -> bool:
     """Returns whether to launch again."""
-    attempt, parent = journal.attempt, os.getppid()
-    journal.all_launched.put(attempt, value=True)
-    groups = [name for name in journal.group_names.take() if not journal.finished.has(name)]
-    led = [name for name in groups if journal.leader.has(name, attempt)]
-    shown = journal.shown.get() or 0
+    attempts = {name: journal.attempt(name) for name in journal.group_names.take() if not journal.finished.has(name)}
+    for name, attempt in attempts.items():
+        journal.all_launched.put(name, attempt, value=True)
+    interim = InterimReports(journal)
+    again: list[str] = []
+    # In a soak, a group that has lost its leader cannot wait for the others.
+    while attempts and not (again and journal.shared.soak):
+        ended = _wait_for_any(journal, attempts, show, interim)
+        if journal.is_out_of_time():
+            _wait_for_all(journal, attempts, show, interim)
+            return False
+        again += [name for name in ended if not _settle(journal, name, attempts.pop(name), show)]
+    for name in again:
+        # Each attempt costs a host, so even those of a soak come to an end.
+        if journal.attempt(name) >= MOST_ATTEMPTS and not journal.shared.soak:
+            journal.stop(f"{MOST_ATTEMPTS} leaders in a row were lost or could not be reached by the other hosts")
+            return False
+        journal.attempts.put(name, value=journal.attempt(name) + 1)
+    return bool(again)
+
+
+def _wait_for_all(
+    journal: Journal, attempts: dict[str, int], show: Callable[[str], None], interim: InterimReports
+) -> None:
+    while attempts:
+        for name in _wait_for_any(journal, attempts, show, interim):
+            del attempts[name]
+
+
+def _wait_for_any(
+    journal: Journal, attempts: dict[str, int], show: Callable[[str], None], interim: InterimReports
+) -> list[str]:
+    """Returns the groups whose leader has ended, or that never had one."""
+    parent, shown = os.getppid(), journal.shown.get() or 0
     while True:
-        running = not all(journal.ended.has(name, attempt) for name in led)
+        ended = [name for name, n in attempts.items() if journal.ended.has(name, n) or not journal.leader.has(name, n)]
         for line in journal.progress.entries()[shown:]:
             show(line)
             shown += 1
         if os.getppid() != parent:
             journal.stop("the controller was killed")
             os._exit(1)
-        if not running or journal.seconds_left() < -_GRACE_S:
-            break
-        time.sleep(0.05)
-    journal.shown.put(value=shown)
-    if journal.is_out_of_time():
-        return False
-    again = [name for name in groups if not _settle(journal, name, attempt, show)]
-    if again and attempt == MOST_ATTEMPTS:
-        journal.stop(f"{MOST_ATTEMPTS} leaders in a row were lost or could not be reached by the other hosts")
-        return False
-    journal.attempts.put(value=attempt + 1)
-    return bool(again)
+        if ended or journal.seconds_left() < -_GRACE_S:
+            journal.shown.put(value=shown)
+            return ended or list(attempts)
+        interim.write_if_due()
+        time.sleep(0.25 if journal.shared.soak else 0.05)
 
 
 def _settle(journal: Journal, group: str, attempt: int, show: Callable[[str], None]) -> bool:

@@ -16,7 +16,7 @@ _START_S = 20
 def leader_brief(journal: Journal, name: str) -> Brief:
     group = journal.group.take(name)
     expected = tuple(member.name for member in group.members if not journal.is_out(member.name))
-    return Brief(group, expected, tuple(journal.measured.entries(name)))
+    return Brief(group, expected, tuple(journal.measured.entries(name)), journal.soak.get(name))
 
 
 def hardware_of(facts: Facts, member: Member) -> Hardware:

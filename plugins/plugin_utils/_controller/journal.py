@@ -26,6 +26,7 @@ from ...module_utils._core.records import (
     from_json,
 )
 from ...module_utils._core.settings import RunSettings, Settings, run_settings, whole_settings
+from ...module_utils._core.soak import Soak
 from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.startup import own_trouble
 from .shelves import Log, Shelf
@@ -87,7 +88,7 @@ class Journal:
         self.stopped = Shelf[str](at, "stopped")  # why
         self.group_names = Shelf[list[str]](at, "groups")
         self.inspected = Shelf[Inspections](at, "inspected", _load_inspections)  # empty once a profile has changed
-        self.attempts = Shelf[int](at, "attempt")
+        self.earlier_sheet = Shelf[Json](at, "sheet")  # of the acceptance that it amends
         self.progress = Log[str](at, "progress")
         self.shown = Shelf[int](at, "shown")  # lines of progress
         self.stages = Shelf[list[str]](at, "stages")  # those that the callback announces; unset without it
@@ -107,14 +108,19 @@ class Journal:
         self.left_out = Shelf[bool](at, "left-out")  # by its leader, for what its startup showed
         self.after = Shelf[Afterwards](at, "after")
         self.problem = Shelf[Finding](at, "problem", partial(from_json, Finding))
+        self.cabling = Shelf[list[Json]](at, "cabling")  # its rows of the plan
         self.fails = Shelf[str](at, "fails")  # why its last task does
         # By group
         self.group = Shelf[Group](at, "group", Group.load)
         self.measured = Log[Measurement](at, "measurements", partial(from_json, Measurement))
+        self.soak = Shelf[Soak](at, "soak")
+        self.attempts = Shelf[int](at, "attempt")
         self.finished = Shelf[bool](at, "finished")
         # By attempt, after the group or host
         self.all_launched = Shelf[bool](at, "all-launched")
         self.leader = Shelf[Elected](at, "leader", partial(from_json, Elected))
+        self.silent = Shelf[bool](at, "silent")  # whether the leader is
+        self.witnessed = Shelf[bool](at, "witnessed")  # another host has seen its leader go
         self.ended = Shelf[Ending](at, "ended", partial(from_json, Ending))
         self.launched = Shelf[bool](at, "launched")
         self.turned_away = Shelf[str](at, "turned-away")  # why it could not reach its leader
@@ -146,10 +152,9 @@ class Journal:
     def payload(self) -> Path:
         return self.folder / "payload.pyz"
 
-    @property
-    def attempt(self) -> int:
-        """Runners are launched again after a leader is lost."""
-        return self.attempts.get() or 1
+    def attempt(self, group: str) -> int:
+        """Its runners are launched again after a leader is lost."""
+        return self.attempts.get(group) or 1
 
     def seconds_left(self) -> float:
         return self.run.deadline - time.monotonic()
@@ -182,6 +187,10 @@ class Journal:
             self.measured.append(group, values=event["measurements"])
         elif event["event"] == "round":
             return f"group {group}, round {event['number']}: {event['text']}"
+        elif event["event"] == "soaked":
+            self.soak.put(group, value=event["soak"])
+        elif event["event"] == "soaking":
+            return f"group {group}, soak: {event['text']}"
         elif event["event"] == "started":
             self._put_startup(event["host"], from_json(Startup, event["startup"]))
         elif event["event"] == "after":
@@ -216,7 +225,11 @@ class Journal:
             after=self.after.get(name),
             problems=(problem,) if problem else (),
             startup=self.startup.get(name),
+            cabling=tuple(self.cabling.get(name) or ()),
         )
+
+    def soaks(self) -> dict[str, Soak]:
+        return {group: soak for group in self.group_names.get() or () if (soak := self.soak.get(group))}
 
     def measurements(self) -> list[Measurement]:
         return [item for group in self.group_names.get() or () for item in self.measured.entries(group)]

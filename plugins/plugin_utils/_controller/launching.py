@@ -13,7 +13,7 @@ from ...module_utils._core.records import Json
 from ...module_utils._node.launch import digest_of, start_runner
 from .job import environments_of, hardware_of, launch_of, leader_brief
 from .journal import Elected, Journal
-from .watcher import Shell, start_watcher
+from .watcher import Shell, start_watcher, start_witness
 
 _STORING_S = 300
 
@@ -28,10 +28,11 @@ class Transport:
 
 
 def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
-    group, attempt = journal.assignment.take(host).group, journal.attempt
-    if journal.finished.has(group):
-        return {"skipped": True, "msg": "Its group is measured."}
-    job = _job(journal, host, from_outside=bool(transport.in_foreground))
+    group = journal.assignment.take(host).group
+    attempt = journal.attempt(group)
+    if journal.finished.has(group) or journal.all_launched.has(group, attempt):
+        return {"skipped": True, "msg": "Its group is measured, or has its leader."}
+    job = _job(journal, host, attempt, from_outside=bool(transport.in_foreground))
     sent = _send_files(journal, host, transport)  # before the election, for which the other hosts wait
     with journal.leader.path(group, attempt).with_suffix(".election").open("w") as election:
         fcntl.flock(election, fcntl.LOCK_EX)
@@ -42,6 +43,8 @@ def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
                 journal.leader.put(group, attempt, value=Elected(host, result["address"], result["port"]))
     if leader:
         result = _launch(journal, replace(job, leader_at=(leader.address, leader.port)), transport, sent)
+        if "port" in result and journal.shared.soak:
+            start_witness(journal, group, attempt, result, transport.shell)
     elif "port" in result:
         start_watcher(journal, group, attempt, result, transport.shell)
     if leader and result.get("check") == "setup.network":
@@ -61,8 +64,8 @@ def _send_files(journal: Journal, host: str, transport: Transport) -> dict[str, 
     return transport.send(lacking, journal.seconds_left()) if lacking else {}
 
 
-def _job(journal: Journal, host: str, *, from_outside: bool) -> Job:
-    settings, member, attempt = journal.settings(host), journal.assignment.take(host).member, journal.attempt
+def _job(journal: Journal, host: str, attempt: int, *, from_outside: bool) -> Job:
+    settings, member = journal.settings(host), journal.assignment.take(host).member
     launch = launch_of(
         settings, name=f"{journal.run.id}-{attempt}", payload_digest=digest_of(journal.payload.read_bytes())
     )
@@ -98,6 +101,6 @@ def _launch(journal: Journal, job: Job, transport: Transport, sent: Mapping[str,
         journal.payloads.put(host, value=[*journal.payloads.take(host), *sent])
         result["pushed"] = True
     if transport.in_foreground and "command" in result:
-        log = journal.launched.path(host, journal.attempt).with_suffix(".log")
+        log = journal.launched.path(host, launch.name).with_suffix(".log")
         return start_runner(job, result, command=transport.in_foreground(result["command"]), log=log)
     return result

@@ -18,7 +18,7 @@ from ...module_utils._core.records import Group, HostRecord, Json, Member, Rende
 from ...module_utils._core.report import Report, Run
 from ...module_utils._core.settings import Settings, run_settings, split_settings, whole_settings
 from ...module_utils._core.suite import TESTS
-from ...module_utils._core.text import counted, listing
+from ...module_utils._core.text import counted, duration, listing
 from ...module_utils._core.torch_builds import rocm_of
 from .._diagnosis.cluster.arrangement import arrange
 from .._diagnosis.cluster.layout import lay_out
@@ -27,9 +27,13 @@ from .._profiles.render import render
 from .._report.document import build_report
 from .._report.folder import check_exports, check_writable, new_run_folder, write_report
 from .._report.stored import load_baseline, report_path
+from .amending import as_in_the_amended_run
+from .cabling_plan import read_plan
 from .journal import Assignment, Journal, OpenRun
 from .user_payloads import files_at
 from .validation import shared_values
+
+_INTERIM_EVERY_S = 60
 
 
 @without_collecting()
@@ -42,8 +46,9 @@ def open_run(
     pushes: bool = True,
 ) -> Journal:
     """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
-    active = {host: result for host, result in checked.items() if result}
+    active, earlier_sheet = as_in_the_amended_run({host: result for host, result in checked.items() if result})
     shared = checked_outputs(shared_values(active))
+    cabling = read_plan(shared["cabling"], checked) if "cabling" in shared else {}
     settings, started = run_settings(shared), datetime.now().astimezone()
     by_host = [whole_settings({}, result["settings"]) for result in active.values()]
     sources = {source for own in by_host for payload in own.payloads_by_name.values() for source in payload.push}
@@ -54,7 +59,7 @@ def open_run(
         id=f"{folder.name}-{os.urandom(3).hex()}",
         folder=str(folder),
         started=started.isoformat(timespec="seconds"),
-        deadline=time.monotonic() + settings.timeout_s,
+        deadline=time.monotonic() + settings.whole_timeout_s,
         settings=shared,
         hosts=tuple(checked),
         secret=secrets.token_hex(32),
@@ -65,8 +70,12 @@ def open_run(
     for source, files in pushed.items():
         journal.pushed.put(source, value=files)
     journal.opened.put(value=run)
-    for host, result in checked.items():
-        if result:
+    if earlier_sheet:
+        journal.earlier_sheet.put(value=earlier_sheet)
+    for host, rows in cabling.items():
+        journal.cabling.put(host, value=rows)
+    for host in checked:
+        if result := active.get(host):
             own = {name: value for name, value in result["settings"].items() if name not in shared}
             journal.own_settings.put(host, value=own)
             if why := result["settings"].get("unavailable"):
@@ -86,12 +95,16 @@ def _tests_of(hosts: Iterable[Settings]) -> tuple[str, ...]:
 
 def rehearse(checked: Mapping[str, Json]) -> list[str]:
     """Refuse what `open_run` would, and say what the run would do. Nothing is written."""
+    checked = as_in_the_amended_run(checked)[0]
     settings = run_settings(checked_outputs(shared_values(checked)))
+    if settings.cabling:
+        read_plan(settings.cabling, checked)
     reports = Path(settings.report_dir).expanduser().absolute()
     check_writable(reports)
     building = [host for host, own in checked.items() if whole_settings(*split_settings(own["settings"])).needs_venv]
     tests = _tests_of(whole_settings({}, own["settings"]) for own in checked.values())
     traffic = f"run {', '.join(tests)}" if tests else "send no traffic"
+    traffic += f", and then soak for {duration(settings.soak)}" if settings.soak else ""
     hosts = f"{counted(len(checked), 'host')} ({listing(checked)})"
     lines = [f"The settings are valid. A run would inspect {hosts}, and {traffic}."]
     if building:
@@ -174,26 +187,47 @@ def profile_for_torch(journal: Journal, host: str, torch: Torch) -> RenderedProf
 
 
 @without_collecting()
-def report(journal: Journal) -> Report:
+def report(journal: Journal, *, is_interim: bool = False) -> Report:
     """Judge what is known, and write the report. The verdict is returned even if the disk is full."""
     baseline, trouble = None, []
     try:
         baseline = load_baseline(journal.shared.baseline)
     except PreflightError as error:  # it has gone since the run began, which must not lose the run
         trouble.append(str(error))
-    run = _so_far(journal, stopped=journal.stopped.get())
+    run = _so_far(journal, stopped="the soak is still going, or was killed" if is_interim else journal.stopped.get())
     document = build_report(run, journal.hosts(), journal.measurements(), baseline, journal.inspected.get())
     document.output_errors.extend(trouble)
     try:
-        write_report(journal.report_folder, document, journal.shared.exports)
+        write_report(journal.report_folder, document, () if is_interim else journal.shared.exports)
     except PreflightError as error:
         return replace(document, unwritten=str(error))
     return document
 
 
+class InterimReports:
+    """Keeps the report of a soak up to date, without spending more than a fifth of the time on it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._not_before_s = journal, 0.0
+
+    def write_if_due(self) -> None:
+        journal, started_s = self._journal, time.monotonic()
+        if started_s >= self._not_before_s and any(map(journal.soak.has, journal.group_names.take())):
+            report(journal, is_interim=True)
+            usual_s = min(_INTERIM_EVERY_S, journal.shared.soak / 4)
+            self._not_before_s = started_s + max(usual_s, 5 * (time.monotonic() - started_s))
+
+
 def _so_far(journal: Journal, *, stopped: str | None) -> Run:
-    duration_s = round(journal.shared.timeout_s - journal.seconds_left(), 1)
     run = journal.run
     return Run(
-        run.id, run.started, duration_s, stopped, run.settings, groups_left_out=run.groups_left_out, tests=run.tests
+        id=run.id,
+        started=run.started,
+        duration_s=round(journal.shared.whole_timeout_s - journal.seconds_left(), 1),
+        stopped=stopped,
+        settings=run.settings,
+        groups_left_out=run.groups_left_out,
+        tests=run.tests,
+        soaks=journal.soaks(),
+        earlier_sheet=journal.earlier_sheet.get(),
     )

@@ -13,12 +13,24 @@ from ...module_utils._core.text import listing
 from .._report.document import build_report
 from .._report.folder import new_folder, write_report
 from .._report.stored import load_baseline, load_report, reading, report_path
+from .cabling_plan import read_plan
 from .lifecycle import checked_outputs
 from .validation import checked_values
 
 _JUDGING = {
     *(name for name in FIELDS if name.endswith("_ratio")),
-    *("rules", "waivers", "skip_checks", "expect", "min_good", "baseline", "exports", "report_dir", "silent"),
+    *(
+        "rules",
+        "waivers",
+        "skip_checks",
+        "expect",
+        "cabling",
+        "min_good",
+        "baseline",
+        "exports",
+        "report_dir",
+        "silent",
+    ),
 }
 
 
@@ -40,6 +52,9 @@ def rejudge(stored: Path, variables: Json) -> tuple[Report, Path]:
         settings = checked_outputs(updated(old.run.settings, shared))
         run = replace(old.run, settings=settings, rejudged_from=old.run.id)
         hosts = {name: replace(host, settings=updated(host.settings, own)) for name, host in old.records.items()}
+        if "cabling" in touched:
+            plan = read_plan(given["cabling"], hosts) if "cabling" in given else {}
+            hosts = {name: replace(host, cabling=tuple(plan.get(name, ()))) for name, host in hosts.items()}
         report = build_report(run, hosts, old.measurements, load_baseline(settings.get("baseline")))
     in_run_folder = path.parent.name.startswith("preflight-")
     beside, name = (path.parents[1], path.parent.name) if in_run_folder else (path.parent, path.stem)

@@ -26,6 +26,8 @@ from .._profiles.catalogue import resolve_profile
 from .policy import read_rules, read_waivers
 from .user_payloads import read_payloads
 
+_ACCEPTANCE_SOAK_S = 3600.0
+
 
 def checked_values(variables: Mapping[str, Any], *, carried: Sequence[Json] = ()) -> Json:
     """One host's `preflight_*` variables, checked, and with the controller's files resolved.
@@ -46,8 +48,13 @@ def checked_values(variables: Mapping[str, Any], *, carried: Sequence[Json] = ()
         except PreflightError as error:
             raise PreflightError(f"{PREFIX}{name}: {error}") from None
     values = with_known_tests(values)
+    if values.get("accept"):
+        values = {"level": "full", **({} if "amend" in values else {"soak": _ACCEPTANCE_SOAK_S}), **values}
+    if "cabling" in values:
+        values["cabling"] = str(Path(values["cabling"]).expanduser().absolute())
     settings = whole_settings(*split_settings(values))
     _check_tuning(settings)
+    _check_soak(settings)
     if settings.rail_fail_ratio > settings.rail_warn_ratio:
         raise PreflightError("preflight_rail_fail_ratio must not be above preflight_rail_warn_ratio.")
     if settings.index_url and settings.wheel_dir:
@@ -59,6 +66,15 @@ def checked_values(variables: Mapping[str, Any], *, carried: Sequence[Json] = ()
     except PreflightError as error:
         raise PreflightError(f"preflight_mesh_axes: {error}") from None
     return values
+
+
+def _check_soak(settings: Settings) -> None:
+    if settings.soak and settings.level == "inspect":
+        raise PreflightError("preflight_soak needs traffic, which level inspect does not send.")
+    if settings.soak and settings.tune:
+        raise PreflightError("preflight_soak and tuning are two runs: set preflight_soak=0 for this one.")
+    if settings.amend and not settings.accept:
+        raise PreflightError("preflight_amend is for the playbook gpufleet.preflight.accept.")
 
 
 def _check_tuning(settings: Settings) -> None:

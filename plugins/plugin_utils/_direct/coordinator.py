@@ -6,8 +6,10 @@ import asyncio
 import os
 import signal
 import tempfile
+import threading
 from dataclasses import asdict, replace
 from functools import partial
+from typing import Callable, TypeVar
 
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import run_settings, split_settings
@@ -20,6 +22,8 @@ from .._report.terminal import summary
 from .agent_connections import AgentConnections
 from .placement import Placement
 
+T = TypeVar("T")
+
 
 class Coordinator:
     def __init__(self, place: Placement, values: Json, *, secret: str, address: str) -> None:
@@ -27,6 +31,7 @@ class Coordinator:
         self._secret, self._address = secret, address
         self.agents = AgentConnections(secret=secret, timeout_s=self._settings.host_timeout_s)
         self._leaders: dict[str, Leader] = {}
+        self._writing = threading.Lock()
 
     async def run(self) -> bool:
         """Returns whether the run passed."""
@@ -46,7 +51,7 @@ class Coordinator:
             for leader in self._leaders.values():
                 leader.dismiss()
             # In a thread, like all that takes long with thousands of hosts, so that the heartbeats go on.
-            report = await asyncio.to_thread(lifecycle.report, journal)
+            report = await asyncio.to_thread(self._in_turn, partial(lifecycle.report, journal))
             for __, line in summary(report, journal.report_folder, silent=self._settings.silent):
                 print(line, flush=True)
         await self.agents.dismiss(passed=report.lets_jobs_start)
@@ -74,13 +79,27 @@ class Coordinator:
         ports = {}
         for group in journal.group_names.take():
             brief, record = leader_brief(journal, group), partial(self._record, journal, group)
-            leader = Leader(brief, self._settings, secret=self._secret, host=self._place.host, record=record)
+            leader = Leader(
+                brief, journal.group_settings(group), secret=self._secret, host=self._place.host, record=record
+            )
             leader.may_be_cut_off = self._place.host in brief.expected or len(journal.group_names.take()) == 1
             self._leaders[group], ports[group] = leader, await leader.listen(self._address, self._settings.ports)
         await asyncio.gather(*(self._prepare(journal, name, ports) for name in self.agents.by_host))
         for leader in self._leaders.values():
             leader.all_launched = True
-        await asyncio.gather(*(leader.lead() for leader in self._leaders.values()))
+        leading = asyncio.gather(*(leader.lead() for leader in self._leaders.values()))
+        interim = lifecycle.InterimReports(journal)
+        try:
+            while not (await asyncio.wait([leading], timeout=1))[0]:
+                await asyncio.to_thread(self._in_turn, interim.write_if_due)
+            leading.result()
+        finally:
+            leading.cancel()
+
+    def _in_turn(self, write: Callable[[], T]) -> T:
+        """An interim report must not land on the last one."""
+        with self._writing:
+            return write()
 
     async def _take_facts(self, journal: Journal, name: str) -> None:
         answer = await self._answer(journal, name, 2 * self._settings.probe_timeout_s)

@@ -7,7 +7,11 @@ import sys
 
 def main() -> None:
     command, argument = [*sys.argv[1:], "", ""][:2]
-    if command == "follow":
+    if (command, argument) == ("follow", "runner"):
+        from .._payload.coordination.event_log import witness
+
+        witness()
+    elif command == "follow":
         from .._payload.coordination.event_log import follow
 
         follow(argument)

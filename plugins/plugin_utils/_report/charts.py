@@ -38,6 +38,7 @@ class LineChart:
     y_ticks: list[Tick]
     limit_y: float | None
     lines: dict[str, list[tuple[float, float]]]
+    marks: Sequence[tuple[float, float]] = ()
 
 
 def by_size(curves: Curves) -> LineChart | None:
@@ -78,6 +79,39 @@ def line_chart(lines: Mapping[str, Sequence[tuple[float, float]]], limit: float 
         limit_y=y(limit) if limit else None,
         lines={name: [(x(math.log2(at)), y(value)) for at, value in own] for name, own in lines.items()},
     )
+
+
+def linear_chart(
+    lines: Mapping[str, Sequence[tuple[float, float]]],
+    labels: Mapping[float, str],
+    marks: Sequence[Sequence[float]] = (),
+) -> LineChart:
+    """`labels` are those of the x axis, and span it."""
+    top = _round_up(max(value for own in lines.values() for __, value in own) or 1)
+    first, span = min(labels), max(labels) - min(labels) or 1
+
+    def point(at: float, value: float) -> tuple[float, float]:
+        x = LEFT + 10 + (RIGHT - LEFT - 20) * (at - first) / span
+        return round(x, 1), round(BOTTOM - (BOTTOM - TOP) * value / top, 1)
+
+    return LineChart(
+        x_ticks=[(point(at, 0)[0], label) for at, label in labels.items()],
+        y_ticks=[(point(0, top * part / 4)[1], figure(top * part / 4)) for part in range(5)],
+        limit_y=None,
+        lines={name: [point(*each) for each in own] for name, own in lines.items()},
+        marks=sorted({point(*each) for each in marks}),
+    )
+
+
+def over_time(timeline: Json) -> tuple[LineChart, str]:
+    """With the title of its x axis."""
+    points = timeline["points"]
+    end_s = max(point[0] for point in (*points, *timeline["dips"]))
+    unit, unit_s = next((each for each in (("hours", 3600), ("minutes", 60)) if end_s >= 3 * each[1]), ("seconds", 1))
+    columns = {"median": 2, "lowest": 1, "highest": 3}
+    lines = {name: [(point[0], point[column]) for point in points] for name, column in columns.items()}
+    labels = {end_s * part / 4: figure(end_s * part / 4 / unit_s) for part in range(5)}
+    return linear_chart(lines, labels, timeline["dips"]), unit
 
 
 def of_tuning(result: Json) -> LineChart | None:

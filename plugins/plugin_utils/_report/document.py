@@ -39,6 +39,7 @@ def build_report(
         hosts={name: _host(name, mask.host(hosts[name]), own[name], judged, run) for name in judged.verdicts},
         measurements=[mask.record(item) if item.error else item for item in measurements],
         tuning={name: mask.json(result.tuning) for name, result in judged.groups.items() if result.tuning},
+        criteria=judged.criteria,
     )
 
 

@@ -12,13 +12,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...module_utils._core.payloads import spec_for, spec_of
-from ...module_utils._core.records import Measurement
+from ...module_utils._core.records import Json, Measurement
 from ...module_utils._core.report import Report
 from ...module_utils._core.spec import Kind, Spec
 from ...module_utils._core.suite import SPECS, TESTS
 from ...module_utils._core.text import counted, natural
 from .._diagnosis.verdict.bests import Part, best_speeds
 from .._diagnosis.versions import all_versions
+from .acceptance import sheet_of
+from .soaks import timelines
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,14 @@ class Figures:
     def host_texts(self) -> dict[str, str]:
         """Each host as JSON, which both report.json and the page hold."""
         return {name: json.dumps(host.to_json(), check_circular=False) for name, host in self.report.hosts.items()}
+
+    @cached_property
+    def sheet(self) -> Json | None:
+        return sheet_of(self.report) if self.report.run.shared.accept else None
+
+    @cached_property
+    def timelines(self) -> list[Json]:
+        return timelines(self.report)
 
     @cached_property
     def bests(self) -> dict[Part, float]:

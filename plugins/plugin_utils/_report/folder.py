@@ -18,7 +18,7 @@ from ...module_utils._node.files import atomic_file, write_atomically
 from .evidence_files import evidence_files
 from .exports import host_lists, junit, measurements_csv
 from .figures import Figures
-from .html import html
+from .html import acceptance_html, html
 from .markdown import markdown
 from .metrics import prometheus
 from .tuning import tuned_file
@@ -34,14 +34,21 @@ def _png(figures: Figures) -> Files:
 
 
 def _pdf(figures: Figures) -> Files:
-    from .pdf import pdf
+    from .pdf import acceptance_pdf, pdf
 
-    return [("report.pdf", pdf(figures))]
+    yield "report.pdf", pdf(figures)
+    if figures.sheet:
+        yield "acceptance.pdf", acceptance_pdf(figures.sheet)
+
+
+def _acceptance(figures: Figures) -> Files:
+    return [("acceptance.html", acceptance_html(figures.sheet))] if figures.sheet else []
 
 
 _ALWAYS: dict[str, Callable[[Figures], Files]] = {
     "report.md": lambda figures: [("report.md", markdown(figures))],
     "report.html": lambda figures: [("report.html", html(figures))],
+    "acceptance.html": _acceptance,
     "junit.xml": lambda figures: [("junit.xml", junit(figures.report))],
     "metrics.prom": lambda figures: [("metrics.prom", prometheus(figures))],
     "measurements.csv": lambda figures: [("measurements.csv", measurements_csv(figures.report))],
@@ -127,7 +134,9 @@ def _write_json(folder: Path, figures: Figures) -> None:
     encode = json.JSONEncoder(check_circular=False).encode
     measurements = (encode(measurement_json(item)) for item in report.measurements)
     parts = itertools.chain(
-        [json.dumps(report.head_json(), indent=1).removesuffix("\n}"), ',\n "hosts": {'],
+        [json.dumps(report.head_json(), indent=1).removesuffix("\n}")],
+        (f',\n "{name}": {encode(part)}' for name, part in report.bulk_json().items()),
+        [',\n "hosts": {'],
         _one_a_line(hosts),
         ['\n },\n "measurements": ['],
         _one_a_line(measurements),

@@ -1,4 +1,4 @@
-"""`report.html`: one file that loads nothing."""
+"""The pages. Each is one file that loads nothing."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from importlib.resources import files
 import jinja2
 
 from ...module_utils._core import text
+from ...module_utils._core.records import Json
 from ...module_utils._core.report import VERDICTS
 from .._diagnosis.verdict.bests import WAYS
-from . import charts, tables, tuning
+from . import acceptance, charts, soaks, tables, tuning
 from .convictions import convictions
 from .figures import Figures
 from .problems import left_out, problems, run_line, verdict_line
@@ -30,7 +31,7 @@ def _part(name: str) -> str:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_part),
         autoescape=True,
@@ -38,14 +39,24 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, tables=tables, tuning=tuning, text=text, WAYS=WAYS, VERDICTS=VERDICTS)
-    return environment.get_template("report.html.j2")
+    environment.globals.update(acceptance=acceptance, charts=charts, soaks=soaks, tables=tables, tuning=tuning)
+    environment.globals.update(text=text, WAYS=WAYS, VERDICTS=VERDICTS, style=_part("report.css"))
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def acceptance_html(sheet: Json) -> str:
+    return render("acceptance.html.j2", sheet=sheet)
 
 
 def html(figures: Figures) -> str:
     report, script = figures.report, _part("report.js")
     names = sorted(report.hosts, key=lambda name: VERDICTS.index(report.hosts[name].verdict))
-    return _template().render(
+    return render(
+        "report.html.j2",
         report=report,
         figures=figures,
         settings=report.run.shared,
@@ -57,7 +68,6 @@ def html(figures: Figures) -> str:
         rows={name: row for row, name in enumerate(names)},
         bundles=_bundles(figures, names),
         hosts_per_bundle=HOSTS_PER_BUNDLE,
-        style=_part("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

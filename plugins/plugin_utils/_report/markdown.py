@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ...module_utils._core.text import printable
+from . import soaks
 from .figures import Figures
 from .problems import left_out, problems, run_line, verdict_line
 from .tables import Table, all_tables
@@ -13,6 +14,7 @@ from .tables import Table, all_tables
 def markdown(figures: Figures) -> str:
     report = figures.report
     blocks = [f"# {escaped(verdict_line(report))}", escaped(run_line(report))]
+    blocks += map(escaped, soaks.summary_lines(report))
     for problem in problems(report):
         evidence = " ".join(problem.evidence(most=5))
         blocks.append(f"**{escaped(problem.headline)}** (`{problem.check}`). {escaped(f'{evidence} {problem.remedy}')}")

@@ -10,6 +10,7 @@ from ...module_utils._core.facts import Facts
 from ...module_utils._core.records import HostRecord, Json, RenderedProfile, from_json
 from ...module_utils._core.report import Baseline, Run
 from ...module_utils._core.secrecy import assignments_in, secret_values, without_secrets
+from ...module_utils._core.soak import Soak
 
 T = TypeVar("T")
 
@@ -35,7 +36,14 @@ class Mask:
         return from_json(type(item), self.json(vars(item)))
 
     def run(self, run: Run) -> Run:
-        return replace(run, settings=self.json(run.settings), stopped=self.json(run.stopped))
+        soaks = {group: self._soak(soak) for group, soak in run.soaks.items()}
+        return replace(run, settings=self.json(run.settings), stopped=self.json(run.stopped), soaks=soaks)
+
+    def _soak(self, soak: Soak) -> Soak:
+        hosts = {name: host.copy() for name, host in soak["hosts"].items()}
+        for host in hosts.values():
+            host["events"] = self.json(host["events"])
+        return {**soak, "hosts": hosts, "episodes": self.json(soak["episodes"])}
 
     def baseline(self, baseline: Baseline) -> Baseline:
         return replace(baseline, changes=tuple(map(self.record, baseline.changes)))
@@ -49,6 +57,7 @@ class Mask:
             after=self.json(host.after),
             problems=tuple(map(self.record, host.problems)),
             startup=host.startup and self.record(host.startup),
+            cabling=host.cabling,
         )
 
     def _facts(self, facts: Facts) -> Facts:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -26,12 +27,21 @@ def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
         *((f"{item.title.replace(',', '')} {item.group}", _spread, item) for item in figures.spreads),
         *((f"tuning {group}", _tuning, result) for group, result in figures.report.tuning.items()),
     )
+    yield from _drawn(drawings)
+    yield from timeline_plots(figures.timelines)
+
+
+def timeline_plots(timelines: Iterable[Json]) -> Iterator[tuple[str, bytes]]:
+    return _drawn((f"soak {item['title'].replace(',', '').lower()}", _timeline, item) for item in timelines)
+
+
+def _drawn(drawings: Iterable[tuple[str, Any, Any]]) -> Iterator[tuple[str, bytes]]:
     for name, draw, item in drawings:
         picture = io.BytesIO()
         with rc_context({"text.parse_math": False}), warnings.catch_warnings():  # a '$' in a name is no formula
             warnings.filterwarnings("ignore", "Glyph")
             figure = Figure(figsize=(8, 4), layout="constrained")
-            draw(figure, item)  # type: ignore[operator]
+            draw(figure, item)
             figure.savefig(picture, format="png", dpi=130)
         yield file_name(name.replace(" ", "-")), picture.getvalue()
 
@@ -96,3 +106,16 @@ def _tuning(figure: Figure, result: Json) -> None:
     axes.set(
         title=f"{result['test']}: {result['winner']} wins", xlabel="message size, MiB", ylabel=printable(result["unit"])
     )
+
+
+def _timeline(figure: Figure, timeline: Json) -> None:
+    axes = figure.subplots()
+    seconds, low, usual, high = zip(*timeline["points"])
+    minutes = [each / 60 for each in seconds]
+    axes.fill_between(minutes, low, high, alpha=0.25, label="lowest to highest")
+    axes.plot(minutes, usual, label="median")
+    if dips := timeline["dips"]:
+        axes.plot([at_s / 60 for at_s, __ in dips], [value for __, value in dips], "r.", label="dips")
+    axes.set_ylim(0, 1.1 * max(high))
+    axes.set(title=printable(timeline["title"]), xlabel="minutes", ylabel=timeline["unit"])
+    axes.legend()

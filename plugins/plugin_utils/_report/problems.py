@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -116,16 +116,37 @@ def run_line(report: Report) -> str:
 def left_out(report: Report) -> list[str]:
     """What was not checked, so that a pass is not taken for more than it is."""
     hosts = defaultdict(list)
-    for name, host in report.hosts.items():
-        for note in _left_out_of(host):
+    for name, notes in notes_by_host(report).items():
+        for note in notes:
             hosts[note].append(name)
-    for item in (item for item in report.findings if item.waived):
-        hosts[_waived(item)] += item.hosts or report.hosts
-    for skipped in (each for each in report.measurements if each.status == "skipped"):
-        hosts[f"Skipped: {skipped.test} at {figure(skipped.size_bytes / MIB)} MiB ({skipped.error})"] += skipped.hosts
     lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
     lines += [item.message for item in report.findings if item.check == "rail.oversubscribed"]
     return lines if report.run.chosen_tests else ["Hosts were only inspected; no traffic was sent.", *lines]
+
+
+def notes_by_host(report: Report) -> dict[str, list[str]]:
+    notes = {name: list(_left_out_of(host)) for name, host in report.hosts.items()}
+    for note, names in _left_out_of_several(report):
+        for name in names:
+            if note not in notes[name]:
+                notes[name].append(note)
+    return notes
+
+
+def _left_out_of_several(report: Report) -> Iterator[tuple[str, Iterable[str]]]:
+    for item in report.findings:
+        if item.waived:
+            yield _waived(item), item.hosts or report.hosts
+    for skipped in (each for each in report.measurements if each.status == "skipped"):
+        yield f"Skipped: {skipped.test} at {figure(skipped.size_bytes / MIB)} MiB ({skipped.error})", skipped.hosts
+    for criterion in report.criteria:
+        for reading in criterion.readings:
+            if reading.status == "not run":
+                yield f"Not run: {criterion.name}, {criterion.wanted} ({reading.text})", reading.hosts
+    for soak in report.run.soaks.values():
+        for name, host in soak["hosts"].items():
+            if any("temp_c" not in gpu for pci, gpu in host["gpus"].items() if pci != "cpu"):
+                yield "Not run: the soak's watch on the GPUs' heat and errors (no driver showed them)", (name,)
 
 
 def _left_out_of(host: HostReport) -> Iterator[str]:

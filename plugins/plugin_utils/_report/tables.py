@@ -8,6 +8,7 @@ from ...module_utils._core.report import Report
 from ...module_utils._core.text import MIB, figure, listing
 from .._diagnosis.verdict.bests import WAYS
 from . import tuning
+from .acceptance import criteria_table
 from .figures import Curves, Figures, RailMap
 from .table import Table
 
@@ -17,6 +18,7 @@ MOST_ROWS = 48  # of hosts; beyond it, only the worst are listed
 def all_tables(figures: Figures) -> Iterator[Table]:
     tables = (
         *(tuning.table(group, result) for group, result in figures.report.tuning.items()),
+        criteria_table(list(figures.report.criteria)),
         changes(figures.report),
         *map(rails, figures.rail_maps),
         *map(bandwidths, figures.curves),

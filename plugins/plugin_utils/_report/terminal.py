@@ -6,8 +6,9 @@ import textwrap
 from pathlib import Path
 
 from ...module_utils._core.report import Report
+from ...module_utils._core.soak import SOAK
 from ...module_utils._core.text import printable
-from . import tuning
+from . import acceptance, soaks, tuning
 from .problems import left_out, problems, verdict_line
 
 _MOST_PROBLEMS = 12
@@ -26,6 +27,14 @@ def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, st
         lines.append(("warn", f"{len(found) - _MOST_PROBLEMS} more in the report."))
     lines += [("plain", printable(note)) for note in left_out(report)[:_MOST_PROBLEMS]]
     lines += [("plain", printable(line)) for line in tuning.summary_lines(report)]
+    lines += [("plain", printable(line)) for line in soaks.summary_lines(report)]
+    for name, wanted, status, text, hosts in acceptance.criteria_table(list(report.criteria)).rows:
+        if status != "not run" and name != SOAK:
+            lines.append(("plain", printable(f"{name}, {wanted}: {status}; at worst {text}, on {hosts}.")))
+    if report.run.shared.accept and not report.unwritten:
+        sheet = acceptance.sheet_of(report)
+        lines.append(("bad" if acceptance.objections(sheet) else "good", printable(acceptance.headline(sheet))))
+        lines.append(("plain", f"Sheet: {folder / 'acceptance.html'}"))
     if report.tuning:
         lines.append(("plain", f"To adopt the winners: -e @{folder / 'tuned.yml'}"))
     lines += [("warn", printable(error)) for error in report.output_errors]

@@ -55,6 +55,21 @@ argument_specs:
         type: str
         default: allreduce
         description: 'For C(tune): the test or payload whose figure decides.'
+      preflight_soak:
+        type: raw
+        default: 0
+        description: How long to hold every GPU and rail under load after the tests, such as C(90s), C(30m) or C(72h).
+      preflight_cabling:
+        type: str
+        description: 'The cabling plan: a CSV file on the controller, with C(host), C(nic), C(switch) and C(port).'
+      preflight_accept:
+        type: bool
+        default: false
+        description: Write C(acceptance.html), and fail on an agreed figure that was not measured. Level and soak
+          are then C(full) and C(1h) unless set. The C(accept) playbook sets it.
+      preflight_amend:
+        type: str
+        description: 'For C(accept): an earlier acceptance, to whose sheet this run of some hosts is added.'
       preflight_port:
         type: int
         default: 0
@@ -116,7 +131,7 @@ argument_specs:
       preflight_timeout_s:
         type: float
         default: 3600
-        description: For the whole run, a venv build included.
+        description: For the whole run, a venv build included. A soak's time is added to it.
       preflight_probe_timeout_s:
         type: float
         default: 20
@@ -182,7 +197,8 @@ argument_specs:
         description: 'Ranks in a collective. Unset: one per GPU, or 1 without GPUs.'
       preflight_expect:
         type: raw
-        description: 'What the host should have: C(gpus), C(gpu_model), C(rails), C(rail_gbps).'
+        description: 'What the host should have and reach: C(gpus), C(gpu_model), C(rails), C(rail_gbps), C(gemm_tflops),
+          C(memory_gb_per_s), C(allreduce_gb_per_s), C(max_temp_c), C(versions).'
       preflight_management_interface:
         type: str
         description: 'The interface on which hosts find each other. Unset: the one that SSH arrives on, or else

@@ -1,9 +1,22 @@
 """Makes one host's torch misbehave, for faults that no switch can cause. See `faulty_torch` in lab/faults.py."""
 
+import itertools
 import os
 import signal
 import sys
 import time
+
+
+def _spoil_one_product(torch):
+    """Later than any test but a soak gets."""
+    real, numbers = torch.mm, itertools.count()
+
+    def mm(*factors, **options):
+        product = real(*factors, **options)
+        product[3, 5] += next(numbers) == 1500
+        return product
+
+    torch.mm = mm
 
 
 def _spoil_torch():
@@ -14,6 +27,9 @@ def _spoil_torch():
     if fault == "nccl":  # this CPU build claims an NCCL, of the version in LAB_NCCL
         dist.is_nccl_available = lambda: True
         sys.modules["torch.cuda.nccl"].version = lambda: (2, int(os.environ["LAB_NCCL"]), 0)
+
+    if fault == "one wrong product":
+        _spoil_one_product(sys.modules["torch"])
 
     def all_reduce(tensor, *arguments, **options):
         if tensor.numel() * tensor.element_size() >= 1024 * 1024:  # spares the trials' own handshakes

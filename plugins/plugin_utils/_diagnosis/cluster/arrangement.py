@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import Facts
 from ....module_utils._core.proximity import with_nearest_gpus
-from ....module_utils._core.rails import host_rails
+from ....module_utils._core.rails import host_rails, neighbour_of
 from ....module_utils._core.records import Finding, HostRecord, Rail
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.text import natural
@@ -91,5 +91,12 @@ def _second_names(names: list[str], hosts: Mapping[str, HostRecord]) -> dict[str
 def _add_rails(result: Arrangement, names: list[str], named: set[str]) -> None:
     lined_up = line_up(result.facts, {name: result.discovered[name] for name in names}, named)
     nics = {name: with_nearest_gpus(result.facts[name], lined_up[name]) for name in names}
+    for name, own in nics.items():
+        own[:] = [_with_its_switch(result.facts[name], rail) for rail in own]
     result.nics.update(nics)
     result.rails.update(bundle(result.facts, nics))
+
+
+def _with_its_switch(facts: Facts, rail: Rail) -> Rail:
+    neighbour = neighbour_of(facts, rail)
+    return replace(rail, switch=neighbour["switch"], switch_port=neighbour["port"]) if neighbour else rail

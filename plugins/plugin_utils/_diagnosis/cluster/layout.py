@@ -10,6 +10,7 @@ from ....module_utils._core.checks import finding, verdict_of
 from ....module_utils._core.rails import has_rdma_write
 from ....module_utils._core.records import Finding, Group, HostRecord, Json, Member, Rail, RenderedProfile
 from ....module_utils._core.settings import Settings
+from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import listing
 from ..inspection import Inspected, inspect_afterwards, inspect_group
 from ..inspection.waivers import excused
@@ -26,6 +27,7 @@ class Layout:
     rails: dict[str, list[Rail]]
     findings: list[Finding]
     inspected: Inspections
+    nics: dict[str, list[Rail]]  # the rails, before any are bundled
 
 
 def lay_out(
@@ -49,7 +51,7 @@ def lay_out(
         may_have_peers = sizes[""] or group in arranged.split_off  # a host that was not read may belong here
         alone = sizes[group] == 1 and not may_have_peers
         groups[group] = _group(group, taking_part, arranged.rails, alone=alone)
-    return Layout(groups, arranged.group_of, arranged.rails, findings, inspections)
+    return Layout(groups, arranged.group_of, arranged.rails, findings, inspections, arranged.nics)
 
 
 def _subject(name: str, record: HostRecord, settings: Settings, arranged: Arrangement) -> Inspected:
@@ -97,9 +99,19 @@ def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *
         alltoall_hosts=alltoall.get("hosts"),
         alltoall_reason=alltoall.get("reason", ""),
         variants=_common_variants(profiles),
+        expected=_expected_figures(hosts),
     )
 
 
 def _common_variants(profiles: list[RenderedProfile]) -> dict[str, Json]:
     first = profiles[0].variants if profiles else {}
     return {name: about for name, about in first.items() if all(name in each.variants for each in profiles)}
+
+
+def _expected_figures(hosts: list[Inspected]) -> Json:
+    """By test, as the first host that has one declares it."""
+    figures: Json = {}
+    for host in reversed(hosts):
+        expect = host.settings.expect
+        figures.update({spec.name: expect[spec.expectation] for spec in SPECS.values() if spec.expectation in expect})
+    return figures

@@ -20,6 +20,7 @@ from . import (
     gpu_links,
     gpus,
     kernel,
+    leaves,
     link_drops,
     lossless,
     nccl_logs,
@@ -50,7 +51,7 @@ def unread_hardware(name: str, facts: Facts) -> list[Finding]:
 
 def inspect_group(hosts: Sequence[Inspected]) -> list[Finding]:
     """What keeps a host out of the traffic, and warnings."""
-    files = (expected, nics, counters, lossless, wires, gpus, gpu_links, system, kernel, drift, rules)
+    files = (expected, nics, counters, lossless, wires, leaves, gpus, gpu_links, system, kernel, drift, rules)
     found = _excuse(hosts, (item for file in files for check in file.INSPECTIONS for item in check(hosts)))
     found = _excuse(hosts, _common_causes(hosts, found))
     # A setting that names a broken NIC is not a wrong setting.

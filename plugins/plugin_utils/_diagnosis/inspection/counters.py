@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._core.checks import finding
-from ....module_utils._core.counters import CEILINGS, LINK_ERRORS, growth
+from ....module_utils._core.counters import CEILINGS, LINK_ERRORS, growth, is_beyond_chance
 from ....module_utils._core.records import Finding, Rail
 from .subject import Inspected, each_host
 
 _MANY_LINK_LOSSES = 20
 
 
-def _judge(host: Inspected, rail: Rail, rises: Mapping[str, int], when: str) -> Iterator[Finding]:
-    own = {name: rise for name, rise in rises.items() if name in LINK_ERRORS and rise >= LINK_ERRORS[name]}
+def _judge(host: Inspected, rail: Rail, rises: Mapping[str, int], when: str, hours: float = 0) -> Iterator[Finding]:
+    own = {name: rise for name, rise in rises.items() if is_beyond_chance(name, rise, hours)}
     if rises:
         seen = ", ".join(f"{name} by {rise}" for name, rise in (own or rises).items())
         message = f"Error counters of {rail.name} rose {when}: {seen}."
@@ -34,7 +34,7 @@ def growth_in_the_run(host: Inspected) -> Iterator[Finding]:
         rises = growth(port["counters"], after.get("counters", {}).get(f"{port['device']}:{port['port']}"))
         if after.get("failed_trials"):  # a dead partner, or a worker that we killed, explains timeouts
             rises = {name: rise for name, rise in rises.items() if name in LINK_ERRORS}
-        yield from _judge(host, rail, rises, "during the run")
+        yield from _judge(host, rail, rises, "during the run", host.settings.soak / 3600)
 
 
 @each_host

@@ -78,12 +78,12 @@ def _drops_of(host: Inspected, rail: Rail) -> Iterator[_Drop]:
     port = port_of(host.facts, rail)
     seen = host.after.get("link_drops", {}).get((port and port["netdev"]) or rail.netdev or "")
     if seen:
-        link = _Link(host.name, rail, host.settings.switch, seen["count"], is_only_counted=False)
+        link = _Link(host.name, rail, host.settings.switch or rail.switch, seen["count"], is_only_counted=False)
         yield from (_Drop(at_s, link) for at_s in seen["times_s"])
     elif port:
         after = host.after.get("counters", {}).get(f"{port['device']}:{port['port']}")
         if count := growth(port["counters"], after).get("link_downed"):
-            yield _Drop(None, _Link(host.name, rail, host.settings.switch, count, is_only_counted=True))
+            yield _Drop(None, _Link(host.name, rail, host.settings.switch or rail.switch, count, is_only_counted=True))
 
 
 def _with_a_shared_cause(drops: list[_Drop]) -> dict[_Drop, _Cause]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from ....module_utils._core.expectations import figures_by_size, is_of_size
 from ....module_utils._core.records import Group
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.spec import Spec
@@ -16,6 +18,7 @@ from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
 from .rounds import Lane, Round
 
 _LEAST_REMAINDER = 3  # hosts; a smaller set would be a pair, and start a search among pairs
+_TRIES = 3  # to reach an agreed figure
 _UNIONS_OF_QUARTERS = ((0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2))
 
 
@@ -32,6 +35,7 @@ class CollectiveSearch:
         rails: RailSpeeds,
     ) -> None:
         self.spec, self.hosts, self._group, self._settings = spec, hosts, group, settings
+        self._outcomes = outcomes
         self.lane = Lane(spec.name, settings.sizes_bytes(spec, gpus=group.gpus))
         self.bars = CollectiveBars(spec, group, settings, outcomes, rails)
         self.evidence = CollectiveEvidence(hosts, outcomes, self.bars, group.switches)
@@ -45,7 +49,8 @@ class CollectiveSearch:
         return {host for item in self.evidence.passes for host in item.hosts}
 
     def plan(self, round_: Round) -> None:
-        for step in (self._within_hosts, self._repeat_lone_dips, self._search_pairs, self._narrow_down, self._cover):
+        steps = (self._within_hosts, self._repeat_lone_dips, self._search_pairs, self._narrow_down, self._cover)
+        for step in (*steps, self._repeat_misses):
             if not round_.trials:
                 step(round_)
 
@@ -80,6 +85,19 @@ class CollectiveSearch:
             is_lone_dip = count > 2 and len(outcomes) == 1 and self.bars.lags_the_rails(count)
             if is_lone_dip and outcomes[0].hosts.issubset(self.hosts):
                 round_.add(self.lane, outcomes[0].hosts, "recheck")
+
+    def _repeat_misses(self, round_: Round) -> None:
+        """One dip must not miss an agreed figure."""
+        if self.spec.name not in self._group.expected:
+            return
+        survivors, speeds = set(self.evidence.survivors), defaultdict(list)
+        for item in self._outcomes:
+            if item.hosts <= survivors:
+                speeds[item.hosts].append(min(item.speeds, default=0))
+        for size, agreed in figures_by_size(self._group.expected[self.spec.name]).items():
+            for hosts, seen in speeds.items():
+                if is_of_size(len(hosts), size, len(survivors)) and len(seen) < _TRIES and 0 < max(seen) < agreed:
+                    round_.add(self.lane, hosts, "recheck")
 
     def _needs_pairs(self) -> bool:
         if 2 in self._sizes or 2 in self.bars.by_count:

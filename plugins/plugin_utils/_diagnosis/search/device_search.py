@@ -144,6 +144,12 @@ class DeviceSearch:
     def not_tried_alone(self) -> set[str]:
         return set(self.hosts) - self._tally.tried
 
+    def _may_miss_the_agreed_figure(self, series: Series) -> bool:
+        agreed = self._group.expected.get(self.spec.name)
+        if not agreed or not self.spec.variant(series[0].variant).has_model_limit:
+            return False
+        return len(series) < SLOW_TRIALS_TO_CONVICT and max(map(self.speed, series)) < agreed
+
     def plan(self, round_: Round) -> None:
         in_doubt = {
             host_of(series)
@@ -151,6 +157,7 @@ class DeviceSearch:
             if len(series) < MOST_SLOW_TRIALS and not self.is_beyond_chance(series)
         }
         in_doubt |= {host_of(series) for series in self.differing if len(series) < FAILURES_TO_CONVICT}
+        in_doubt |= {host_of(series) for series in self._tally.series if self._may_miss_the_agreed_figure(series)}
         for host in self.hosts:
             if host not in self._tally.tried:
                 round_.add(self.lane, (host,), "survey")

@@ -68,7 +68,7 @@ class RailSearch:
     @cached_property
     def _evidence(self) -> dict[str, PairEvidence]:
         most_loss = max(self.settings.loss_ratio, _TIMES_THE_USUAL_LOSS * self.usual_loss)
-        ratio, switches = self.settings.slow_ratio, self.group.switches
+        ratio = self.settings.slow_ratio
         duplex_ratio = min(ratio, _DUPLEX_RATIO if self.group.rdma else _DUPLEX_RATIO_ON_SOCKETS)
         usual = {label: steady_reference(outcomes, ratio) for label, outcomes in self._outcomes.items()}
         evidence = {}
@@ -77,7 +77,7 @@ class RailSearch:
             yardstick = Yardstick(
                 outcomes, ratio, usual[label], elsewhere, duplex_ratio=duplex_ratio, most_loss=most_loss
             )
-            evidence[label] = PairEvidence(self.hosts, yardstick, switches, rails=self)
+            evidence[label] = PairEvidence(self.hosts, yardstick, self.group.switches_on(label), rails=self)
         return evidence
 
     @cached_property

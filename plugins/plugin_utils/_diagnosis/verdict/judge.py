@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from ....module_utils._core.checks import finding, verdict_of
 from ....module_utils._core.records import Finding, Group, HostRecord, Json, Measurement, Startup
-from ....module_utils._core.report import VERDICTS, Baseline, References, Run
+from ....module_utils._core.report import VERDICTS, Baseline, Criterion, References, Run
 from ....module_utils._core.settings import RunSettings, Settings
+from ....module_utils._core.soak import SOAK, Soak
 from ....module_utils._core.text import natural
 from ..cluster.layout import Inspections, Layout, lay_out
 from ..inspection.waivers import excused, waivers_for_nobody
@@ -17,10 +18,13 @@ from ..search.planner import Investigation
 from ..search.tuning import Tuning
 from . import job_settings
 from .baseline import Comparison
+from .cabling import with_switch_ports
 from .coverage import Coverage
+from .criteria import Criteria
 from .gate import Gate, decide
 from .remedies import by_causes_in_the_log
 from .snapshot import Snapshot, take_snapshot
+from .soak_findings import soak_findings, why_incomplete, with_times
 from .startup import startup_findings
 from .traffic_findings import traffic_findings
 from .tuning_result import tuning_findings, tuning_result
@@ -44,6 +48,7 @@ class Judgement:
     verdicts: dict[str, str]
     baseline: Baseline | None
     gate: Gate
+    criteria: tuple[Criterion, ...]
 
 
 def judge(
@@ -71,11 +76,18 @@ def judge(
         if own and own.chosen_tests:
             present = {member.name for member in group.members} - dropped_out
             is_final = bool(run.rejudged_from) and not run.stopped
-            groups[name] = judge_group(group, own, present, by_group[name], _because(run), is_final=is_final)
+            soak = run.soaks.get(name)
+            tested = soak["tested_hosts"] if soak else present
+            groups[name] = judge_group(group, own, tested, by_group[name], _because(run), is_final=is_final)
+            if own.soak:
+                _add_the_soak(groups[name], group, own, soak, present, _because(run))
             findings += groups[name].findings
             findings += _job_warnings(own, group, hosts, settings)
     findings = by_causes_in_the_log(findings)
     findings += _unfinished_inspections(run, hosts, groups, named=verdicts_from(findings))
+
+    criteria = Criteria(run, hosts, settings, layout, measurements, verdicts_from(findings))
+    findings = with_switch_ports(with_times([*findings, *criteria.findings()], run.soaks), layout.rails)
 
     compared = None
     if baseline:
@@ -87,8 +99,10 @@ def judge(
     named = verdicts_from(findings)
     verdicts = {name: named.get(name, "good") for name in sorted(hosts, key=natural)}
     switches = {name: own.switch for name, own in settings.items()}
+    for group in layout.groups.values():
+        switches.update(group.switches)
     gate = decide(verdicts, findings, layout.group_of, switches, run.shared.min_good)
-    return Judgement(layout, groups, findings, verdicts, compared, gate)
+    return Judgement(layout, groups, findings, verdicts, compared, gate, criteria.results())
 
 
 def verdicts_from(findings: Sequence[Finding]) -> dict[str, str]:
@@ -136,6 +150,18 @@ def judge_group(
     tuning = Tuning(group, settings, measurements, _tuned_on(measurements) or investigation.survivors)
     findings += tuning_findings(tuning, group.name, because)
     return replace(result, tuning=tuning_result(tuning, group))
+
+
+def _add_the_soak(
+    result: GroupResult, group: Group, settings: RunSettings, soak: Soak | None, present: set[str], because: str
+) -> None:
+    if soak and settings.rail_test:
+        result.findings.extend(soak_findings(group, settings, soak, result.references[settings.rail_test.name]))
+        for host in soak["hosts"]:
+            result.tests[host].append(SOAK)
+    gap = why_incomplete(soak, because, alone=group.alone)
+    for host in present - verdicts_from(result.findings).keys() if gap else ():
+        result.findings.append(finding("run.incomplete", host, gap or ""))
 
 
 def _tuned_on(measurements: Sequence[Measurement]) -> list[str]:

@@ -10,6 +10,7 @@ from ....module_utils._core.limits import memlock_complaint
 from ....module_utils._core.records import Finding, Startup
 from ....module_utils._core.text import counted, listing
 from ....module_utils._core.torch_builds import mismatch
+from ..miscabling import from_beacons
 from ..versions import odd_ones_out
 
 # The torch build or the container is at fault, not the GPU.
@@ -23,7 +24,7 @@ def startup_findings(startups: Mapping[str, Startup]) -> list[Finding]:
         # GPUs that fail on every host of a group point to the driver or the torch build, not to hardware.
         return [finding("setup.python", host, item.message, item.component) for host, item in unfit.items()]
     fit = {host: startup for host, startup in startups.items() if host not in unfit}
-    return [*unfit.values(), *_with_another_nccl(fit), *_behind_a_firewall(fit)]
+    return [*unfit.values(), *_with_another_nccl(fit), *_behind_a_firewall(fit), *from_beacons(fit)]
 
 
 def own_trouble(host: str, startup: Startup) -> Finding | None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import statistics
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from ....module_utils._core.records import Json
-from ....module_utils._core.suite import DUPLEX
+from ....module_utils._core.suite import DUPLEX, bandwidths
 from ....module_utils._node import tcp
 from . import transfer
 from .harness import Rank, standing_for
@@ -18,11 +20,22 @@ _LEAST_SEGMENTS = 200  # of fewer, one that is sent again would be too large a s
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
     planned_bytes = sizes_bytes[-1]
     size_bytes = rank.affordable(planned_bytes, partial(transfer.shift, rank))
+    if rank.options["hold_s"]:
+        return standing_for(planned_bytes, size_bytes, [_hold(rank, size_bytes)])
     both = [_one_way(rank, size_bytes, sender) for sender in (0, 1)]
     # Only the receiver's clock counts: a send returns as soon as its data is queued.
     sample = both[1 - rank.rank]
     sample[DUPLEX.name] = size_bytes / rank.time(transfer.exchange(rank, size_bytes)) / 1e9
     return standing_for(planned_bytes, size_bytes, [sample])
+
+
+def _hold(rank: Rank, size_bytes: int) -> Json:
+    """In a soak: both directions at once, for the whole cycle."""
+    operation, ends = transfer.exchange(rank, size_bytes), time.monotonic() + rank.options["hold_s"]
+    times_s = [rank.time(operation)]
+    while not rank.agree_on_most(time.monotonic() >= ends):
+        times_s.append(rank.time(operation))
+    return {**bandwidths(size_bytes, statistics.median_low(times_s), 1), "hop": (rank.rank, 1 - rank.rank)}
 
 
 def _one_way(rank: Rank, size_bytes: int, sender: int) -> Json:

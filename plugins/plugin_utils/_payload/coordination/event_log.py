@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils._node.files import write_atomically
+from ....module_utils._node.host_lock import is_held
 
 MARKER = "preflight-events "  # a login script may print before us
 _EVENTS = "events.jsonl"
+_SOAK = "soak.json"
 _ORDERS = "orders.json"
 _LONGEST_WAIT_S = 2.0
 
@@ -26,7 +28,10 @@ class EventLog:
         fcntl.lockf(self._events, fcntl.LOCK_EX)  # held for life: it tells `follow` that we are still here
 
     def write(self, event: dict[str, Any]) -> None:
-        self._events.write(json.dumps(event).encode() + b"\n")
+        if event["event"] == "soaked":  # each holds all of the one before
+            write_atomically(self._folder / _SOAK, json.dumps(event).encode())
+        else:
+            self._events.write(json.dumps(event).encode() + b"\n")
 
     def orders(self) -> dict[str, Any]:
         """The controller's latest word. It differs from call to call of `follow`."""
@@ -50,7 +55,17 @@ def follow(request: str) -> None:
             if new or not alive or orders["stop"] or time.monotonic() > deadline:
                 break
             time.sleep(0.05)
-    print(MARKER + json.dumps({"alive": alive, "lines": new.decode()}))
+    print(MARKER + json.dumps({"alive": alive, "lines": new.decode(), **_new_soak(Path(folder, _SOAK), orders)}))
+
+
+def _new_soak(path: Path, orders: dict[str, Any]) -> dict[str, Any]:
+    written_ns = path.stat().st_mtime_ns if path.exists() else 0
+    return {} if written_ns == orders["soak_ns"] else {"soak_ns": written_ns, "soaked": path.read_text()}
+
+
+def witness() -> None:
+    """A runner ends when its leader is gone, so any other host can tell a lost leader from a lost controller."""
+    print(MARKER + json.dumps({"alive": is_held(Path("/"))}))
 
 
 def _is_locked(stream: Any) -> bool:

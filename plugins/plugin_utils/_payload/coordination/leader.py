@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ....module_utils._core.job import Brief
-from ....module_utils._core.records import Measurement, Trial, without_nones
+from ....module_utils._core.records import Json, Measurement, Trial, without_nones
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import counted, listing
 from ..._diagnosis.search.planner import Investigation
 from ..._diagnosis.search.rounds import chains
+from ..._diagnosis.search.soak_log import new_soak
 from ..._diagnosis.search.tuning import Tuning
 from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
-from .reachability import find_unreached
+from .reachability import find_unreached, trace_rails
 from .roster import Record, Roster
+from .soaking import Soaking
 from .trial_control import conduct
 
 
@@ -32,7 +34,8 @@ class Leader:
         self._ranks = {member.name: member.ranks for member in self._group.members}
         self._measurements = list(brief.measurements)
         self._roster = Roster(brief.expected, secret=secret, timeout_s=settings.host_timeout_s, record=record)
-        self._numbers = itertools.count()
+        self._earlier_soak = brief.soak
+        self.is_soaking = False
         self._dropped: set[str] = set()
 
     async def listen(self, address: str, ports: Sequence[int]) -> int:
@@ -43,7 +46,9 @@ class Leader:
         while roster.starting() or not (self.all_launched or roster.joined.keys() == roster.expected):
             await asyncio.sleep(0.05)
         self._leave_out_unfit()
-        await find_unreached(roster, next(self._numbers))
+        await find_unreached(roster)
+        if not self._measurements:
+            await trace_rails(roster, self._group, self._settings.ports)
         self._leave_out_unfit()
         number = max((item.round for item in self._measurements), default=0)
         while not self._is_cut_off():
@@ -55,6 +60,8 @@ class Leader:
                 number += 1
                 await self._run_round(number, trials)
             elif present == roster.ready:
+                if self._settings.soak and not await self._soak():
+                    break
                 await self._wrap_up()
                 self._tell_of_lost()
                 self._record({"event": "done"})
@@ -67,6 +74,8 @@ class Leader:
             channel.close()
 
     def _plan(self, present: set[str]) -> list[Trial]:
+        if self._earlier_soak:
+            return []
         trials = self._investigation.update(present, self._measurements).next_round()
         if trials or not self._settings.tune:
             return trials
@@ -80,10 +89,10 @@ class Leader:
     def _leave_out_unfit(self) -> None:
         """By the rules from which the judge will give their verdicts."""
         for item in startup_findings(self._roster.startups):
-            (host,) = item.hosts
-            self._roster.ready.discard(host)
-            if host not in self._dropped:
-                self._drop("left_out", host, item.check)
+            for host in item.hosts:
+                self._roster.ready.discard(host)
+                if host not in self._dropped:
+                    self._drop("left_out", host, item.check)
 
     def _tell_of_lost(self) -> None:
         for host in self._roster.lost.keys() - self._dropped:
@@ -94,20 +103,37 @@ class Leader:
         self._dropped.add(host)
 
     async def _wrap_up(self) -> None:
-        number, hosts = next(self._numbers), set(self._roster.ready)
-        inbox = self._roster.open_inbox(number, hosts)
-        for host in hosts:
-            self._roster.joined[host].send("wrap_up", number=number)
-        while hosts:
-            host, message = await inbox.get()
-            hosts.discard(host)
-            if message.get("after"):
-                self._record({"event": "after", "host": host, "after": message["after"]})
+        for host, answer in (await self.ask("wrap_up", self._roster.ready)).items():
+            if answer.get("after"):
+                self._record({"event": "after", "host": host, "after": answer["after"]})
+
+    async def _soak(self) -> bool:
+        """Returns whether it came to its end."""
+        self.is_soaking = True
+        tests = self._investigation
+        soak = self._earlier_soak or new_soak(tests.hosts, tests.survivors, self._settings.soak)
+        return await Soaking(self, self._group, self._settings, soak, self._record).hold()
+
+    def present(self) -> set[str] | None:
+        """None where this leader is the one that is gone."""
+        if self._is_cut_off():
+            return None
+        self._tell_of_lost()
+        return self._roster.ready
+
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    async def ask(self, kind: str, hosts: Collection[str], **details: float) -> dict[str, Json]:
+        return await self._roster.ask(kind, dict.fromkeys(hosts, details))
+
+    async def measure(self, number: int, trials: Sequence[Trial]) -> list[Measurement]:
+        running = [self._run_in_turn(number, chain) for chain in chains(trials)]
+        return [item for measurements in await asyncio.gather(*running) for item in measurements]
 
     async def _run_round(self, number: int, trials: Sequence[Trial]) -> None:
         self._record({"event": "round", "number": number, "text": _describe(trials)})
-        running = [self._run_in_turn(number, chain) for chain in chains(trials)]
-        new = [item for measurements in await asyncio.gather(*running) for item in measurements]
+        new = await self.measure(number, trials)
         self._measurements += new
         self._record({"event": "measured", "measurements": [without_nones(item) for item in new]})
 
@@ -127,7 +153,7 @@ class Leader:
                 environment=trial.environment,
                 **(payload.marks if (payload := self._settings.payloads_by_name.get(trial.test)) else {}),
             )
-            measured += await conduct(self._roster, next(self._numbers), trial, ranks, blank)
+            measured += await conduct(self._roster, next(self._roster.numbers), trial, ranks, blank)
             if any(item.failed for item in measured):
                 break
         return measured

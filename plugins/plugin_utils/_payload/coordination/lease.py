@@ -13,6 +13,7 @@ from .event_log import EventLog
 from .leader import Leader
 
 LEASE_S = 20.0
+SOAK_LEASE_S = 600.0  # days of work must outlast a VPN that drops
 
 
 class LeasedLeader(Leader):
@@ -26,10 +27,13 @@ class LeasedLeader(Leader):
         done, __ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
+    def _lease_s(self) -> float:
+        return max(SOAK_LEASE_S if self.is_soaking else LEASE_S, 2 * self._settings.host_timeout_s)
+
     async def _heed_controller(self) -> None:
         last: Json = {}
         heard_at = time.monotonic()
-        while time.monotonic() - heard_at < max(LEASE_S, 2 * self._settings.host_timeout_s):
+        while time.monotonic() - heard_at < self._lease_s():
             orders = self._events.orders()
             if orders != last:
                 last, heard_at = orders, time.monotonic()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Callable
 
 from ....module_utils._core.records import Json, Startup, from_json
@@ -22,6 +23,7 @@ class Roster:
         self.ready: set[str] = set()  # started, and since then neither lost nor left out
         self.lost: dict[str, str] = {}  # with the reason
         self.inboxes: dict[int, asyncio.Queue[tuple[str, Json]]] = {}  # by trial
+        self.numbers = itertools.count()  # of trials and questions
         self._trials_of: dict[str, set[int]] = defaultdict(set)
         self._secret, self._timeout_s, self._record = secret, timeout_s, record
 
@@ -40,6 +42,25 @@ class Roster:
                 inbox.put_nowait((host, {"kind": "result", "status": "lost"}))
         return inbox
 
+    def close_inbox(self, number: int, hosts: Collection[str]) -> None:
+        del self.inboxes[number]
+        for host in hosts:
+            self._trials_of[host].discard(number)
+
+    async def ask(self, kind: str, questions: Mapping[str, Json]) -> dict[str, Json]:
+        """By host. One that is lost meanwhile gives no answer."""
+        number, waiting, answers = next(self.numbers), set(questions), {}
+        inbox = self.open_inbox(number, questions)
+        for host, details in questions.items():
+            self.joined[host].send(kind, number=number, **details)
+        while waiting:
+            host, message = await inbox.get()
+            waiting.discard(host)
+            if message.get("status") != "lost":
+                answers[host] = message
+        self.close_inbox(number, questions)
+        return answers
+
     async def welcome(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         channel, host = Channel(reader, writer, leader=True, timeout_s=self._timeout_s), None
         try:
@@ -54,7 +75,7 @@ class Roster:
             if host:
                 self.lost[host] = str(error)
                 self.ready.discard(host)
-                for number in self._trials_of[host] & self.inboxes.keys():
+                for number in self._trials_of[host]:
                     self.inboxes[number].put_nowait((host, {"kind": "result", "status": "lost"}))
         finally:
             channel.close()

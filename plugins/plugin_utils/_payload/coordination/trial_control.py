@@ -42,7 +42,7 @@ async def conduct(
         roster.joined[host].send("end", number=number, ok=not failure)
     if failure:
         failure = await _root_cause(roster, number, trial, failure)
-    del roster.inboxes[number]
+    roster.close_inbox(number, trial.hosts)
     if failure:
         details: Json = {key: failure.get(key) for key in ("status", "phase", "error", "component", "output")}
         return [replace(blank, size_bytes=max(trial.sizes_bytes), **details)]

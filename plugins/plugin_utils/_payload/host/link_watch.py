@@ -22,10 +22,9 @@ class LinkWatch:
         self._look(at_s=None)
         self._watching = asyncio.create_task(self._watch())
 
-    def finish(self) -> dict[str, LinkDrops]:
-        self._watching.cancel()
+    def so_far(self) -> dict[str, LinkDrops]:
         self._look(at_s=time.time())
-        return self._drops
+        return dict(self._drops)
 
     async def _watch(self) -> None:
         while self._inspected:

@@ -149,9 +149,11 @@ class Pool:
         worker.phase, worker.is_used = "device", True
         self._idle[worker.key].append(worker)
 
-    def retire(self, worker: Worker) -> None:
+    def retire(self, worker: Worker, *, keep_logs: bool = True) -> None:
         self._server.kill(worker.number)
         worker.hang_up()
+        for name in () if keep_logs else (worker_log(worker.number), nccl_log(worker.number)):
+            Path(name).unlink(missing_ok=True)
 
     async def ask_once(self, question: str, timeout_s: float) -> Json:
         worker = await self.take(None, {})

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from ....module_utils._core import nccl_errors
-from ....module_utils._core.facts import Afterwards, NcclLog
+from ....module_utils._core.facts import Afterwards, Incident, NcclLog
 from ....module_utils._core.job import Job
 from ....module_utils._core.nccl_log import LogDigest, channels_per_peer
 from ....module_utils._core.records import Rail
@@ -31,6 +31,7 @@ class TrafficEvidence:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._digest = LogDigest()
+        self._incidents: dict[tuple[str, str], Incident] = {}
         self.failed_trials = 0
 
     def read_log(self, worker: int, *, between_hosts: bool) -> None:
@@ -82,8 +83,12 @@ class TrafficEvidence:
             raise WorkerError("error", "init", nccl_errors.FELL_BACK)
         return [name for name in variables if re.search(rf"\b{name}\b", log)]
 
-    def after(self, timeout_s: float) -> Afterwards:
-        time.sleep(_COUNTER_LAG_S / 2 if self._job.hardware.counted_ports else 0)
+    def after(self, timeout_s: float, *, is_last: bool = True) -> Afterwards:
+        time.sleep(_COUNTER_LAG_S / 2 if is_last and self._job.hardware.counted_ports else 0)
         ports, since_s = self._job.hardware.counted_ports, self._job.hardware.kernel_log_since_s
         read = inspect_again(_ROOT, ports=ports, wires=self._job.hardware.wires, since_s=since_s, timeout_s=timeout_s)
+        # In a soak, the kernel's log may wrap around.
+        self._incidents.update({(item["device"], item["kind"]): item for item in read.get("kernel_log", ())})
+        if self._incidents:
+            read["kernel_log"] = list(self._incidents.values())
         return {**read, "nccl": cast(NcclLog, asdict(self._digest)), "failed_trials": self.failed_trials}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
-import os
+import traceback
+from collections.abc import Coroutine
 from contextlib import closing, nullcontext
 from typing import NamedTuple
 
@@ -13,15 +14,18 @@ from ....module_utils._core.facts import Torch
 from ....module_utils._core.job import Environment, Job
 from ....module_utils._core.records import Json, Rail, Trial, from_json
 from ....module_utils._core.settings import PHASES, Settings
+from ....module_utils._core.soak import SOAK
 from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.suite import SPECS
 from ..benchmarks.line import Order
 from ..coordination.channel import Channel
 from .link_watch import LinkWatch
+from .load import Load
 from .local_ranks import LocalRanks
 from .perftest import RailPerftest
 from .pool import Pool, Worker, WorkerError
 from .programs import Programs
+from .questions import Questions
 from .traffic_evidence import TrafficEvidence
 
 _PERFTEST_TIMEOUT_S = 20.0
@@ -32,27 +36,15 @@ class _Endpoint(NamedTuple):
     ports: list[int]  # one for each process that waits there
 
 
-async def _why_unreachable(address: str, port: int, timeout_s: float) -> str | None:
-    try:
-        __, writer = await asyncio.wait_for(
-            asyncio.open_connection(str(ipaddress.ip_address(address)), port), timeout_s
-        )
-    except asyncio.TimeoutError:
-        return f"no answer in {timeout_s:g} s"
-    except OSError as error:
-        return os.strerror(error.errno) if error.errno else str(error)
-    writer.close()
-    return None
-
-
 class HostTrials:
     def __init__(
         self, job: Job, settings: Settings, pool: Pool, channel: Channel, torch: Torch | None, links: LinkWatch
     ) -> None:
         self._job, self._settings, self._pool, self._channel, self._torch = job, settings, pool, channel, torch
         self._gpus = torch["gpus"] if torch else []
-        self._member, self._links = job.member, links
+        self._member = job.member
         self._evidence = TrafficEvidence(job)
+        self._questions = Questions(job, settings, Load(job, settings, pool, self._gpus), self._evidence, links)
         self._programs = Programs(job, settings, self._gpus)
         self._endpoints: dict[int, asyncio.Future[list[_Endpoint]]] = {}
         self._verdicts: dict[int, asyncio.Future[bool]] = {}
@@ -63,36 +55,38 @@ class HostTrials:
         if message["kind"] == "prepare":
             loop = asyncio.get_running_loop()
             self._endpoints[number], self._verdicts[number] = loop.create_future(), loop.create_future()
-            self._tasks[number] = asyncio.create_task(self._take_part(number, message))
-        elif message["kind"] == "wrap_up":
-            self._tasks[number] = asyncio.create_task(self._wrap_up(number))
-        elif message["kind"] == "call":
-            self._tasks[number] = asyncio.create_task(self._call(number, message["endpoints"]))
+            self._begin(number, self._take_part(number, message))
         elif message["kind"] == "go":
             endpoints = [
                 _Endpoint(str(ipaddress.ip_address(address)), [int(port or 0) for port in ports])
                 for address, *ports in message["endpoints"]
             ]
-            self._endpoints[number].set_result(endpoints)
-        elif message["ok"]:
-            self._verdicts[number].set_result(True)
-        else:
+            if number in self._tasks:
+                self._endpoints[number].set_result(endpoints)
+        elif message["kind"] != "end":
+            self._begin(number, self._answer(number, message))
+        elif not message["ok"]:
             self._evidence.failed_trials += 1
-            self._tasks[number].cancel()
+            if number in self._tasks:
+                self._tasks[number].cancel()
             self._channel.send("ended", number=number)
+        elif number in self._tasks:
+            self._verdicts[number].set_result(True)
 
-    async def _call(self, number: int, endpoints: list[tuple[str, int]]) -> None:
-        timeout_s = self._settings.host_timeout_s / 2
-        errors = await asyncio.gather(*(_why_unreachable(address, port, timeout_s) for address, port in endpoints))
-        self._channel.send("called", number=number, errors=errors)
+    def _begin(self, number: int, work: Coroutine[None, None, None]) -> None:
+        def forget(__: object) -> None:
+            for by_number in (self._tasks, self._endpoints, self._verdicts):
+                by_number.pop(number, None)
 
-    async def _wrap_up(self, number: int) -> None:
-        after = None
+        self._tasks[number] = asyncio.create_task(work)
+        self._tasks[number].add_done_callback(forget)
+
+    async def _answer(self, number: int, question: Json) -> None:
         try:
-            after = await asyncio.to_thread(self._evidence.after, self._settings.probe_timeout_s)
-            after["link_drops"] = self._links.finish()
-        finally:
-            self._channel.send("after", number=number, after=after)
+            self._channel.send("answer", number=number, **await self._questions.answer(question))
+        except Exception:  # the leader would wait for ever; now it takes this host for lost
+            traceback.print_exc()
+            self._channel.close()
 
     async def _take_part(self, number: int, order: Json) -> None:
         try:
@@ -192,7 +186,7 @@ class HostTrials:
                 if went_well and self._may_serve_again(trial):
                     self._pool.give_back(worker)
                 else:  # an error on any rank spoils them all
-                    self._pool.retire(worker)
+                    self._pool.retire(worker, keep_logs=not went_well or trial.purpose != SOAK)
 
     def _uses_nccl(self, trial: Trial) -> bool:
         return bool(self._gpus) and SPECS[trial.test].makes_communicator
@@ -225,7 +219,7 @@ class HostTrials:
                 ranks_by_host=tuple(ranks_by_host),
                 address=self._job.hardware.address,
                 ports=self._settings.ports,
-                options=self._options(spec, rail),
+                options={**self._options(spec, rail), "hold_s": trial.hold_s},
             )
             component = (gpu or "cpu") if spec.kind is Kind.DEVICE else None
             ranks.add(await self._worker_for(trial, device, overlay), order, component)

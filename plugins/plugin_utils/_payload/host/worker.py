@@ -15,7 +15,7 @@ def serve(descriptor: int) -> None:
     faulthandler.enable()
     line = Line(descriptor)
     try:
-        from ..benchmarks import devices, one_rank
+        from ..benchmarks import burn, devices, one_rank
 
         while order := line.receive():
             if order["do"] == "describe":
@@ -25,6 +25,8 @@ def serve(descriptor: int) -> None:
             elif order["do"] == "warm_up":
                 devices.warm_up(order["device"])
                 line.send(result=None)
+            elif order["do"] == "burn":
+                burn.hold(order["device"], order["pci"], order["size_bytes"], line)
             else:
                 line.send(result=one_rank.run(from_json(Order, order), line))
     except Exception as error:  # a failed process group cannot be trusted again, so the worker ends

@@ -43,7 +43,9 @@ def write_package(stored: Path, reports: Path | None = None) -> Package:
     """Nothing is copied: every file is made from the anonymized report. Unless given, `reports` is the run's own."""
     path = report_path(stored)
     with reading(path):
-        copy = anonymized(load_json(path))
+        whole = load_json(path)
+        whole.pop("amends", None)  # it names hosts and serial numbers of another run
+        copy = anonymized(whole)
         name = f"{file_name(copy.report['run']['id'])}-anonymized"
     in_run_folder = path.parent.name.startswith("preflight-") or path.with_name("report.html").exists()
     beside = path.parent.parent if in_run_folder else path.parent

@@ -1,0 +1,252 @@
+"""The agreed figures: each one met, missed or not measured, and the findings that follow."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ....module_utils._core.checks import finding
+from ....module_utils._core.expectations import EVERY_SIZE, VERSIONS, figures_by_size, is_of_size, meets
+from ....module_utils._core.facts import Facts
+from ....module_utils._core.records import Finding, HostRecord, Measurement
+from ....module_utils._core.report import Criterion, Reading, Run
+from ....module_utils._core.settings import Settings
+from ....module_utils._core.soak import SOAK, SoakedHost
+from ....module_utils._core.spec import Kind, Spec
+from ....module_utils._core.suite import SPECS
+from ....module_utils._core.text import counted, duration, figure, listing, natural
+from ..cluster.layout import Layout
+from ..inspection.waivers import excused
+from ..versions import versions_of
+from .bests import best_speeds
+from .cabling import cables, place
+
+MET, MISSED, NOT_RUN = "met", "missed", "not run"
+_OF_THE_INSPECTION = ("gpus", "gpu_model", "rails", "rail_gbps")
+_NEAR_THE_LARGEST = 0.75
+
+
+class _Seen(NamedTuple):
+    name: str
+    wanted: str
+    reading: Reading
+    misses: tuple[Finding, ...] = ()
+
+
+def _not_run(name: str, wanted: str, host: str, why: str) -> _Seen:
+    return _Seen(name, wanted, Reading((host,), NOT_RUN, why))
+
+
+def _judged(name: str, wanted: str, host: str, text: str, margin: float, misses: Sequence[Finding]) -> _Seen:
+    return _Seen(name, wanted, Reading((host,), MISSED if misses else MET, text, margin), tuple(misses))
+
+
+class Criteria:
+    def __init__(
+        self,
+        run: Run,
+        hosts: Mapping[str, HostRecord],
+        settings: Mapping[str, Settings],
+        layout: Layout,
+        measurements: Sequence[Measurement],
+        verdicts: Mapping[str, str],
+    ) -> None:
+        """`verdicts` has the hosts that are not good so far."""
+        self._run, self._hosts, self._settings, self._layout = run, hosts, settings, layout
+        self._measurements, self._verdicts = measurements, verdicts
+
+    @cached_property
+    def _seen(self) -> dict[tuple[str, str], list[_Seen]]:
+        found = defaultdict(list)
+        for name in sorted(self._hosts, key=natural):
+            facts = self._hosts[name].facts
+            for item in self._of_host(name, facts) if facts else ():
+                found[item.name, item.wanted].append(item)
+        for item in self._of_sets():
+            found[item.name, item.wanted].append(item)
+        return found
+
+    def results(self) -> tuple[Criterion, ...]:
+        return tuple(Criterion(*key, tuple(item.reading for item in seen)) for key, seen in self._seen.items())
+
+    def findings(self) -> Iterator[Finding]:
+        for (name, wanted), seen in self._seen.items():
+            for item in (*_misses(name, seen), *self._unmeasured(name, wanted, seen)):
+                yield from excused(item, self._settings)
+
+    def _unmeasured(self, name: str, wanted: str, seen: Sequence[_Seen]) -> Iterator[Finding]:
+        readings = [item.reading for item in seen if item.reading.status == NOT_RUN]
+        readings = [item for item in readings if not self._verdicts.keys() >= set(item.hosts)]
+        if readings and self._run.shared.accept:
+            hosts = [host for item in readings for host in item.hosts]
+            yield finding("expect.not_measured", hosts, f"{name} ({wanted}): {readings[0].text}.", name)
+
+    def _of_host(self, name: str, facts: Facts) -> Iterator[_Seen]:
+        expect = self._settings[name].expect
+        for key in _OF_THE_INSPECTION:
+            if key in expect:
+                yield self._inspected(name, facts, key)
+        for spec in SPECS.values():
+            if spec.kind is Kind.DEVICE and spec.expectation in expect:
+                yield self._device_figure(name, spec, spec.expectation)
+        if "max_temp_c" in expect:
+            yield self._heat(name, expect["max_temp_c"])
+        for key, conditions in expect.get("versions", {}).items():
+            yield self._version(name, facts, key, conditions)
+        if self._run.shared.cabling:
+            yield self._cabling(name, facts)
+        if self._run.shared.soak:
+            yield self._soak(name)
+
+    @cached_property
+    def _failed_in_the_inspection(self) -> set[tuple[str, str]]:
+        return {(item.check, host) for item in self._layout.findings for host in item.hosts}
+
+    def _inspected(self, name: str, facts: Facts, key: str) -> _Seen:
+        """The inspection has made the finding."""
+        wanted, rails = self._settings[name].expect[key], [r for r in self._layout.nics.get(name, ()) if r.up]
+        slowest = min((rail.rate_gbps for rail in rails if rail.rate_gbps), default=None)
+        text = {
+            "gpus": str(len(facts["gpus"])),
+            "gpu_model": listing(gpu["model"] for gpu in facts["gpus"] if gpu["model"]),
+            "rails": str(len(rails)),
+            "rail_gbps": figure(slowest) if slowest else "",
+        }[key]
+        status = MISSED if (f"expect.{key}", name) in self._failed_in_the_inspection else MET
+        if not text or f"expect.{key}" in self._settings[name].skip_checks:
+            status, text = NOT_RUN, "its check is skipped" if text else "no driver shows it"
+        return _Seen(key, figure(wanted) if key == "rail_gbps" else str(wanted), Reading((name,), status, text))
+
+    @cached_property
+    def _device_speeds(self) -> dict[tuple[str, str], dict[str, float]]:
+        speeds: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        for part, speed in best_speeds(item for item in self._measurements if not item.rail).items():
+            if part.spec.variant(part.way or None).has_model_limit:
+                speeds[part.host, part.test][part.name] = speed
+        return speeds
+
+    def _device_figure(self, name: str, spec: Spec, key: str) -> _Seen:
+        least, speeds = self._settings[name].expect[key], self._device_speeds.get((name, spec.name))
+        wanted = f"at least {spec.figure.text(least)}"
+        if not speeds:
+            return _not_run(key, wanted, name, f"{spec.name} did not run")
+        does = next(variant.does for variant in spec.variants if variant.has_model_limit)
+        misses = [
+            finding("expect.figure", name, f"{part} {does} {spec.figure.text(speed)}; {key} is {figure(least)}.", part)
+            for part, speed in speeds.items()
+            if speed < least
+        ]
+        worst = min(speeds, key=speeds.__getitem__)
+        return _judged(key, wanted, name, f"{spec.figure.text(speeds[worst])} on {worst}", speeds[worst], misses)
+
+    def _soaked(self, name: str) -> SoakedHost | None:
+        soak = self._run.soaks.get(self._layout.group_of[name])
+        return soak["hosts"].get(name) if soak else None
+
+    def _heat(self, name: str, most_c: float) -> _Seen:
+        soaked, wanted = self._soaked(name), f"at most {figure(most_c)} °C"
+        if not soaked or not soaked["gpus"]:
+            return _not_run("max_temp_c", wanted, name, "only a soak measures it")
+        misses = []
+        for pci, gpu in soaked["gpus"].items():
+            if gpu.get("temp_c", 0) > most_c:
+                message = f"After {duration(gpu['temp_at_s'])} of the soak, GPU {pci} reached {gpu['temp_c']:.0f} °C; "
+                misses.append(finding("expect.max_temp_c", name, f"{message}max_temp_c is {figure(most_c)}.", pci))
+        if not misses and not all("temp_c" in gpu for gpu in soaked["gpus"].values()):
+            return _not_run("max_temp_c", wanted, name, "no driver showed the temperature")
+        temp_c, pci = max((gpu.get("temp_c", 0), pci) for pci, gpu in soaked["gpus"].items())
+        return _judged("max_temp_c", wanted, name, f"{temp_c:.0f} °C on {pci}", -temp_c, misses)
+
+    def _version(self, name: str, facts: Facts, key: str, conditions: str) -> _Seen:
+        torch, what = self._hosts[name].torch or {}, VERSIONS[key]
+        known = [*versions_of(facts, self._layout.rails.get(name, ()))]
+        known += [("torch", "torch", torch.get("version") or ""), ("NCCL", "NCCL", torch.get("nccl") or "")]
+        by_part = {part: version for kind, part, version in known if kind == what and version}
+        if not by_part:
+            return _not_run(key, conditions, name, "its version could not be read")
+        wrong = {part: version for part, version in by_part.items() if not meets(version, conditions)}
+        versions, of = listing((wrong or by_part).values()), "" if what in wrong else f" of {listing(wrong)}"
+        miss = finding("expect.versions", name, f"The {what}{of} is {versions}; {key} is {conditions}.", what)
+        return _judged(key, conditions, name, versions, 0, [miss] if wrong else [])
+
+    def _cabling(self, name: str, facts: Facts) -> _Seen:
+        own, wanted = list(cables(facts, self._layout.rails.get(name, ()), self._hosts[name].cabling)), "as planned"
+        misses = []
+        for cable in own:
+            if cable.seen and cable.is_wrong:
+                message = f"{cable.nic} is cabled to {place(cable.seen)}; the plan says {place(cable.planned)}."
+                misses.append(finding("cabling.wrong", name, message, cable.nic))
+        if misses:
+            return _judged("cabling", wanted, name, misses[0].message[:-1], -len(misses), misses)
+        if not own:
+            return _not_run("cabling", wanted, name, "the plan does not have this host")
+        if absent := [cable.nic for cable in own if not cable.exists]:
+            return _not_run("cabling", wanted, name, f"the plan has {listing(absent)}, and the host has not")
+        if unheard := [cable.nic for cable in own if not cable.seen]:
+            return _not_run("cabling", wanted, name, f"neither lldpd nor smpquery shows a switch on {listing(unheard)}")
+        return _judged("cabling", wanted, name, counted(len(own), "cable"), len(own), [])
+
+    def _soak(self, name: str) -> _Seen:
+        """Its findings, or the lack of a result, have given the verdict."""
+        soaked, wanted = self._soaked(name), duration(self._run.shared.soak)
+        if not soaked:
+            return _not_run(SOAK, wanted, name, "it did not get as far")
+        has_held = not soaked["is_set_aside"] and soaked["held_s"] >= self._run.shared.soak - 1
+        status = MET if has_held else MISSED
+        return _Seen(SOAK, wanted, Reading((name,), status, f"held {duration(soaked['held_s'])}", soaked["held_s"]))
+
+    def _of_sets(self) -> Iterator[_Seen]:
+        for group in self._layout.groups.values():
+            for test, expected in group.expected.items():
+                if SPECS[test].kind is not Kind.DEVICE:
+                    speeds = self._speeds_of_sets(group.name, SPECS[test])
+                    everyone = tuple(member.name for member in group.members)
+                    for size, least in figures_by_size(expected).items():
+                        yield from _set_figure(SPECS[test], size, least, speeds, everyone)
+
+    def _speeds_of_sets(self, group: str, spec: Spec) -> dict[tuple[str, ...], float]:
+        """Each set's best, at the largest message. One that holds a bad host says nothing of the others."""
+        own = [m for m in self._measurements if (m.group, m.test) == (group, spec.name) and m.environment is None]
+        largest = max((item.nominal_bytes for item in own if item.ran), default=0)
+        speeds: dict[tuple[str, ...], float] = {}
+        for item in own:
+            speed = spec.figure.speed(item)
+            has_a_bad_host = any(self._verdicts.get(host) in ("bad", "unreachable") for host in item.hosts)
+            if speed and item.nominal_bytes >= _NEAR_THE_LARGEST * largest and not has_a_bad_host:
+                speeds[item.hosts] = max(speed, speeds.get(item.hosts, 0))
+        return speeds
+
+
+def _set_figure(
+    spec: Spec, size: str, least: float, speeds: Mapping[tuple[str, ...], float], everyone: tuple[str, ...]
+) -> Iterator[_Seen]:
+    key, on = spec.expectation or "", "" if size == EVERY_SIZE else f" on {size} hosts"
+    wanted, most_hosts = f"at least {spec.figure.text(least)}{on}", max(map(len, speeds), default=0)
+    if most_hosts == 1 < len(everyone) and not size.isdecimal():
+        most_hosts = len(everyone)  # what one host does alone is not the fabric's figure
+    own = {hosts: speed for hosts, speed in speeds.items() if is_of_size(len(hosts), size, most_hosts)}
+    if not own:
+        advice = "; see preflight_group_sizes" if speeds else ""
+        yield _Seen(key, wanted, Reading(everyone, NOT_RUN, f"{spec.name} did not run{on}{advice}"))
+    for hosts, speed in own.items():
+        message = (
+            f"{spec.name} reaches {spec.figure.text(speed)} on {listing(hosts, most=4)}; {key} is {figure(least)}."
+        )
+        misses = (finding("expect.group", hosts, message, key),) if speed < least else ()
+        yield _Seen(key, wanted, Reading(hosts, MISSED if misses else MET, spec.figure.text(speed), speed), misses)
+
+
+def _misses(name: str, seen: Sequence[_Seen]) -> list[Finding]:
+    """What every host misses, or what sets miss, is one finding."""
+    missed = sorted((item for item in seen if item.misses), key=lambda item: item.reading.margin)
+    if not missed:
+        return []
+    worst, hosts = missed[0].misses[0], [host for item in missed for host in item.reading.hosts]
+    if worst.check == "expect.group":
+        more = f" {counted(len(missed) - 1, 'more set')} too." if len(missed) > 1 else ""
+        return [finding("expect.group", hosts, worst.message + more, name)]
+    if len(missed) > 1 and worst.check != "cabling.wrong" and all(item.reading.status != MET for item in seen):
+        return [finding("expect.group", hosts, f"Every host misses it. On {worst.hosts[0]}: {worst.message}", name)]
+    return [miss for item in missed for miss in item.misses]
