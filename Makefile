@@ -14,7 +14,7 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-nccl test test-captures test-faults test-gpu test-nccl test-rdma lint sanity accuracy rounds bench scale truth false-alarms soak soak-scale generate lab nccl-lab test-tools
+.PHONY: run demo demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rdma lint sanity accuracy rounds bench bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -25,11 +25,17 @@ demo: lab  # Catch a slow NIC in a lab of four hosts.
 demo-nccl: nccl-lab  # The same on real NCCL host code, with two stand-in GPUs in each of three hosts.
 	$(LAB) -m lab demo-nccl
 
-test: test-tools
+demo-kubernetes: lab .cache/kubernetes  # The same on four nodes of a real Kubernetes cluster.
+	$(LAB) -m lab demo-kubernetes
+
+test: test-tools $(if $(shell command -v micromamba),.cache/kubernetes)
 	$(LAB) -m pytest $(ARGS)
 
 test-faults: test-tools  # The rest of the fault matrix, and other slow tests.
 	$(LAB) -m pytest -m matrix $(ARGS)
+
+test-kubernetes: test-tools .cache/kubernetes
+	$(LAB) -m pytest -m '' tests/integration/test_kubernetes.py $(ARGS)
 
 test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.
 	@$(call apt,$(GUEST_PACKAGES))
@@ -64,6 +70,9 @@ rounds: .venv/run
 bench: test-tools
 	$(LAB) -m benchmarks.speed $(ARGS)
 
+bench-kubernetes: test-tools .cache/kubernetes
+	$(LAB) -m benchmarks.speed --kubernetes $(ARGS)
+
 scale: lab .venv/test
 	$(LAB) -m benchmarks.scale $(ARGS)
 
@@ -89,7 +98,7 @@ nccl-lab: lab
 	@$(call apt,$(NCCL_PACKAGES))
 	$(MAKE) -s -C tests/lab/standin DIR=$(CURDIR)/.cache/nccl
 
-test-tools: lab .venv/test .cache/promtool .cache/lldpd
+test-tools: lab .venv/test .cache/promtool .cache/lldpd .cache/ansible-2.16
 	@$(call apt,$(TEST_PACKAGES))
 
 $(BIN)/pip:
@@ -106,6 +115,10 @@ $(BIN)/pip:
 		$(BIN)/pip download -q --disable-pip-version-check -d .wheels '$(TORCH)+cpu' -i https://download.pytorch.org/whl/cpu
 	$(BIN)/pip install -q --disable-pip-version-check --no-index -f .wheels '$(TORCH)'
 	touch $@
+
+# The oldest that we support, which Ubuntu 24.04 and Red Hat's platform ship.
+.cache/ansible-2.16: | $(BIN)/pip
+	python3 -m venv $@ && $@/bin/pip install -q --disable-pip-version-check 'ansible-core~=2.16.0' jmespath || { rm -r $@; exit 1; }
 
 # Unpacked, not installed: it must not become this machine's kernel.
 .cache/kernel:

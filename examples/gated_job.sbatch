@@ -17,6 +17,7 @@ settings=()
 # --wait ends a frozen spare. It must outlast the tests, since a dead one starts its clock.
 srun --kill-on-bad-exit=0 --wait=300 python preflight.pyz "${settings[@]}" \
     --min-good "$needed" --report-dir "$reports" --env-dir "$reports/env" || true
+ln -sfn "$reports/latest" reports/latest  # where drain and the other playbooks look
 if [ ! -s "$reports/latest/selected_hosts.txt" ]; then
     echo "Fewer than $needed hosts are good; see $reports/latest" >&2
     exit 1

@@ -10,8 +10,11 @@
   vars:
     preflight_accept: true
     preflight_level: full
-  roles:
-    - gpufleet.preflight.preflight
+  tasks:
+    - name: Test the hosts
+      ansible.builtin.import_role:
+        name: gpufleet.preflight.preflight
+        rolespec_validate: false  # the role checks its settings itself
   post_tasks:
     - name: Refuse a run that tags left empty  # noqa: run-once[task]
       gpufleet.preflight.run:

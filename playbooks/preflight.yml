@@ -7,8 +7,11 @@
        else 'localhost' }}
   gather_facts: false
   strategy: ansible.builtin.linear
-  roles:
-    - gpufleet.preflight.preflight
+  tasks:
+    - name: Test the hosts
+      ansible.builtin.import_role:
+        name: gpufleet.preflight.preflight
+        rolespec_validate: false  # the role checks its settings itself
   post_tasks:
     - name: Refuse a run that tags left empty  # noqa: run-once[task]
       gpufleet.preflight.run:

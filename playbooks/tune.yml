@@ -9,8 +9,11 @@
   strategy: ansible.builtin.linear
   vars:
     preflight_tune: true
-  roles:
-    - gpufleet.preflight.preflight
+  tasks:
+    - name: Test the hosts
+      ansible.builtin.import_role:
+        name: gpufleet.preflight.preflight
+        rolespec_validate: false  # the role checks its settings itself
   post_tasks:
     - name: Refuse a run that tags left empty  # noqa: run-once[task]
       gpufleet.preflight.run:

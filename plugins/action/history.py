@@ -17,5 +17,6 @@ class ActionModule(Tool):
         history = read_history(reports)
         self.show(history.markdown().splitlines())
         changed = not self._task.check_mode and write_history(reports, history)
+        self.show([] if self._task.check_mode else [f"With plots: {reports / 'history.html'}"])
         found = {"offenders": history.offenders(), "flapping": history.flapping(), "trends": history.trends()}
         return {"changed": changed, **plain(found)}

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ansible import constants
@@ -9,16 +11,22 @@ from ansible.errors import AnsibleError
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.report import Report
-from ..module_utils._core.text import printable
+from ..module_utils._core.text import counted, printable
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import _command_line
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
+from ..plugin_utils._controller.fleet import IMAGES_PYTHON, end_fleet, start_fleet
 from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._controller.rechecking import SRUN
 from ..plugin_utils._controller.validation import checked_values
 from ..plugin_utils._controller.zipapp import build_payload
 from ..plugin_utils._report.problems import verdict_line
+from ..plugin_utils._report.results import result_of, summary_of
 from ..plugin_utils._report.terminal import summary
+from ..plugin_utils._schedulers.choice import KUBERNETES, SLURM
+from ..plugin_utils._schedulers.kubernetes.nodes import CONNECTION
+from ..plugin_utils._schedulers.kubernetes.template import NEEDED, read_template
 
 
 class ActionModule(Action):
@@ -29,13 +37,18 @@ class ActionModule(Action):
         before_a_run = {"validate": self._validate, "open": self._open, "left_out": self._left_out}
         if arguments["step"] in before_a_run:
             return before_a_run[arguments["step"]]()
-        step = {"plan": self._plan, "judge": self._judge, "conclude": self._conclude}[arguments["step"]]
-        return step(Journal(arguments["run"]))
+        steps = {"start": self._start, "plan": self._plan, "judge": self._judge}
+        steps.update(publish=self._publish, conclude=self._conclude)
+        return steps[arguments["step"]](Journal(arguments["run"]))
 
     def _validate(self) -> Json:
         """It never fails, so that a mistake that all hosts share is reported once, by `open`."""
         try:
-            return {"settings": plain(checked_values(self.preflight_variables()))}
+            variables, connection = self.preflight_variables(), str(self._connection.transport)
+            inherited = json.loads(str(self.task_vars.get("_preflight_inherited", "{}")).removeprefix("json:"))
+            if connection == CONNECTION and not {"preflight_venv", "preflight_requirements"} & variables.keys():
+                inherited.setdefault("python", IMAGES_PYTHON)
+            return {"settings": plain(checked_values(variables, inherited=inherited)), "connection": connection}
         except PreflightError as error:
             return {"error": str(error)}
 
@@ -45,6 +58,13 @@ class ActionModule(Action):
                 "The inventory is missing or has no hosts. "
                 "Give one with -i, such as -i inventories/local for this machine."
             )
+        if self._task.get_play().serial and len(self.task_vars["ansible_play_batch"]) < len(
+            self.task_vars["ansible_play_hosts"]
+        ):
+            raise PreflightError(
+                "This play has `serial`, but hosts are tested together and against each other. "
+                "Give the role a play of its own, and use each host's preflight_result in the next."
+            )
         inventory = self._task.get_variable_manager()._inventory
         _command_line.check_sources(inventory)
         _command_line.check_limit(inventory)
@@ -53,21 +73,33 @@ class ActionModule(Action):
             str(host): plain(hostvars[host]["_preflight_settings"]) if host in active else None
             for host in self.task_vars["ansible_play_hosts_all"]
         }
+        connections = {
+            host: result["connection"] for host, result in checked.items() if result and "settings" in result
+        }
+        nodes = [host for host, connection in connections.items() if connection == CONNECTION]
+        _check_template([checked[host] or {} for host in nodes])
         if self._task.check_mode:
             lines = lifecycle.rehearse({host: result for host, result in checked.items() if result})
             show_summary(("plain", printable(line)) for line in lines)
-            return {"measures": False, "builds_venv": False}
+            return {"measures": False, "builds_venv": False, "has_pods": False}
         journal = lifecycle.open_run(
             checked,
             scratch=constants.DEFAULT_LOCAL_TMP,
             controller_pid=os.getppid(),
             groups_left_out={self._declared_group(host) for host in _command_line.hosts_outside_the_limit(inventory)},
+            scheduler=KUBERNETES if nodes else SLURM if SRUN in connections.values() else None,
         )
+        journal.nodes.put(value=nodes)
         measures = bool(journal.run.tests)
         if measures:
             journal.payload.write_bytes(build_payload())
         builds = any(result and journal.settings(host).needs_venv for host, result in checked.items())
-        return {"preflight_journal": str(journal.folder), "measures": measures, "builds_venv": builds}
+        return {
+            "preflight_journal": str(journal.folder),
+            "measures": measures,
+            "builds_venv": builds,
+            "has_pods": bool(nodes),
+        }
 
     def _declared_group(self, host: str) -> str:
         try:
@@ -84,24 +116,50 @@ class ActionModule(Action):
             )
         return {"skipped": True}
 
+    def _start(self, journal: Journal) -> Json:
+        nodes = journal.nodes.take()
+        show_progress(journal, f"starting {counted(len(nodes), 'pod')}")
+        try:
+            start_fleet(journal, nodes)
+        except PreflightError as error:
+            for name in nodes:
+                journal.add_problem(name, "setup.pod", str(error), "pod")
+        return {"changed": True}
+
     def _plan(self, journal: Journal) -> Json:
         for line in lifecycle.plan(journal):
             show_progress(journal, line)
         return {}
 
     def _judge(self, journal: Journal) -> Json:
-        report = lifecycle.report(journal)
+        with ThreadPoolExecutor(1) as beside:
+            beside.submit(end_fleet, journal)
+            report = lifecycle.report(journal)
         lines = summary(report, journal.report_folder, silent=journal.shared.silent)
         journal.summary.put(value=lines)
-        for name, reason in _hosts_to_fail(report).items():
+        for name, reason in _hosts_to_fail(report).items() if journal.shared.fail else ():
             journal.fails.put(name, value=reason)
+        for name in report.hosts:
+            journal.result.put(name, value=result_of(report, name, journal.report_folder))
         if not journal.stages.has():  # otherwise the callback shows it, below Ansible's recap
             show_summary(lines)
-        return {"passed": report.passed, "folder": journal.run.folder}
+        stats = {"data": {"preflight_summary": summary_of(report, journal.report_folder)}, "per_host": False}
+        return {"passed": report.passed, "folder": journal.run.folder, "ansible_stats": {**stats, "aggregate": False}}
 
     def _conclude(self, journal: Journal) -> Json:
         reason = journal.fails.get(self.host)
         return {"failed": True, "msg": reason} if reason else {}
+
+    def _publish(self, journal: Journal) -> Json:
+        """Ansible drops the facts of a task that fails, so this is one of its own."""
+        return {"ansible_facts": {"preflight_result": journal.result.take(self.host)}}
+
+
+def _check_template(nodes: list[Json]) -> None:
+    for path in {result["settings"].get("pod_template") for result in nodes}:
+        if not path:
+            raise PreflightError(NEEDED)
+        read_template(path)
 
 
 def _hosts_to_fail(report: Report) -> dict[str, str]:

@@ -23,6 +23,7 @@ from ansible.plugins.callback import CallbackBase
 from ..module_utils._core.text import counted, last_lines
 from ..plugin_utils._adapter import show_progress, show_summary
 from ..plugin_utils._controller import lifecycle
+from ..plugin_utils._controller.fleet import end_fleet
 from ..plugin_utils._controller.journal import Journal
 from ..plugin_utils._report.terminal import summary
 
@@ -32,6 +33,11 @@ _STAGES = {
     "gpufleet.preflight.venv": ("setup.venv", "checking the venv; a first build takes minutes"),
     "gpufleet.preflight.benchmark": ("setup.launch", "launching the runners"),
 }
+
+
+def _part(result: Any, name: str) -> Any:
+    """These became public in ansible-core 2.19."""
+    return getattr(result, name if hasattr(type(result), name) else f"_{name}")
 
 
 class CallbackModule(CallbackBase):
@@ -59,17 +65,19 @@ class CallbackModule(CallbackBase):
             show_progress(self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].run.hosts), "host")))
 
     def v2_runner_on_ok(self, result: Any) -> None:
-        if result.task.action == "gpufleet.preflight.run" and "preflight_journal" in result.result:
-            journal = Journal(result.result["preflight_journal"])
-            idle = {"venv": not result.result["builds_venv"], "benchmark": not result.result["measures"]}
+        returned = _part(result, "result")
+        if _part(result, "task").action == "gpufleet.preflight.run" and "preflight_journal" in returned:
+            journal = Journal(returned["preflight_journal"])
+            idle = {"venv": not returned["builds_venv"], "benchmark": not returned["measures"]}
             journal.stages.put(value=[action for action in _STAGES if not idle.get(action.rpartition(".")[2])])
             self._journals.append(journal)
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         """A step records its own failure, unless Ansible failed the task before the step could begin."""
-        stage = self._stage(result.task)
+        stage = self._stage(_part(result, "task"))
         if stage and not self._journals[-1].is_out_of_time():
-            self._journals[-1].add_problem(result.host.name, stage[0], last_lines(str(result.result.get("msg"))))
+            said = last_lines(str(_part(result, "result").get("msg")))
+            self._journals[-1].add_problem(_part(result, "host").name, stage[0], said)
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._finish("the playbook failed before its verdict")
@@ -85,4 +93,5 @@ class CallbackModule(CallbackBase):
             if lines is None:
                 journal.stop(otherwise)
                 lines = summary(lifecycle.report(journal), journal.report_folder, silent=journal.shared.silent)
+            end_fleet(journal)
             show_summary(lines)

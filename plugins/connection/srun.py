@@ -30,17 +30,12 @@ options:
 
 import os
 import shlex
-import subprocess
 from collections.abc import Sequence
-from pathlib import Path
 
-from ansible.errors import AnsibleConnectionFailure, AnsibleError
-from ansible.plugins.connection import ConnectionBase
+from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._core.text import last_lines
+from ..plugin_utils._command_connection import CommandConnection
 
-# srun's exit code does not tell its own failure from the command's.
-_STARTED = "gpufleet-step-started"
 # srun would take the job's layout of tasks from these, and give our one task a part of the node, or label its output.
 _PER_TASK = (
     "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_GPU",
@@ -49,9 +44,9 @@ _PER_TASK = (
 _ONE_TASK = ("--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--mpi=none")
 
 
-class Connection(ConnectionBase):
+class Connection(CommandConnection):
     transport = "gpufleet.preflight.srun"
-    has_pipelining = True
+    failure = "srun started no step"
 
     def step_command(self, command: Sequence[str]) -> list[str]:
         """The local command that runs this one in the foreground of a step."""
@@ -62,30 +57,5 @@ class Connection(ConnectionBase):
         extra = shlex.split(self.get_option("srun_args"))
         return ["env", *unset, "srun", *place, *_ONE_TASK, "--job-name=preflight", "--quiet", *extra, *command]
 
-    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
-        super().exec_command(cmd, in_data, sudoable)
-        command = self.step_command(["/bin/sh", "-c", f"printf {_STARTED}; {cmd}"])
-        done = subprocess.run(command, input=in_data or b"", capture_output=True, check=False)
-        __, started, output = done.stdout.partition(_STARTED.encode())
-        if not started:
-            raise AnsibleConnectionFailure(f"srun started no step: {last_lines(done.stderr.decode(errors='replace'))}")
-        return done.returncode, output, done.stderr
-
-    def put_file(self, in_path: str, out_path: str) -> None:
-        self._copy(f"cat > {shlex.quote(out_path)}", Path(in_path).read_bytes())
-
-    def fetch_file(self, in_path: str, out_path: str) -> None:
-        Path(out_path).write_bytes(self._copy(f"cat < {shlex.quote(in_path)}", None))
-
-    def _copy(self, command: str, content: bytes | None) -> bytes:
-        code, output, errors = self.exec_command(command, content, sudoable=False)
-        if code:
-            raise AnsibleError(f"cannot copy the file: {last_lines(errors.decode(errors='replace'))}")
-        return output
-
-    def _connect(self) -> Connection:
-        self._connected = True
-        return self
-
-    def close(self) -> None:
-        self._connected = False
+    def shell_command(self, script: str) -> list[str]:
+        return self.step_command(["/bin/sh", "-c", script])

@@ -37,7 +37,7 @@ options:
     description: A hostlist to leave out, or a list of them.
     type: raw
   test_drained:
-    description: Test drained nodes too, as before resuming them.
+    description: Test drained nodes too, over SSH. Without SSH, the C(recheck) playbook tests them.
     type: bool
     default: false
   transport:
@@ -56,36 +56,18 @@ compose:
 """
 
 import os
-import re
-from typing import Any
 
-from ansible.errors import AnsibleParserError
-from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
-
-from ..module_utils._core.errors import PreflightError, nearest
+from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
-from ..plugin_utils._slurm.commands import leaf_switches
-from ..plugin_utils._slurm.selection import host_variables, select
+from ..plugin_utils._inventory import SchedulersInventory
+from ..plugin_utils._schedulers.slurm.commands import leaf_switches
+from ..plugin_utils._schedulers.slurm.selection import host_variables, select
 
 
-class InventoryModule(BaseInventoryPlugin, Constructable):
+class InventoryModule(SchedulersInventory):
     NAME = "gpufleet.preflight.slurm"
 
-    def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.endswith((".yml", ".yaml"))
-
-    def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
-        super().parse(inventory, loader, path, cache)
-        given = self._read_config_data(path)
-        try:
-            for name in given.keys() - self.get_options().keys():
-                raise PreflightError(f"'{name}' is not an option. {nearest(name, self.get_options())}")
-            for name, variables in self._hosts().items():
-                self._add(name, variables)
-        except PreflightError as error:
-            raise AnsibleParserError(str(error)) from None
-
-    def _hosts(self) -> dict[str, Json]:
+    def hosts(self) -> dict[str, Json]:
         choice = {
             "job": self.get_option("job"),
             "partitions": self.get_option("partition"),
@@ -108,14 +90,5 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         value = self.get_option(option) or []
         return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
-    def _add(self, host: str, variables: Json) -> None:
-        self.inventory.add_host(host)
-        for name, value in variables.items():
-            self.inventory.set_variable(host, name, value)
-        for kind in ("partition", "feature"):
-            for name in variables[f"slurm_{kind}s"]:
-                self.inventory.add_child(self.inventory.add_group(re.sub(r"\W", "_", f"{kind}_{name}")), host)
-        strict = self.get_option("strict")
-        self._set_composite_vars(self.get_option("compose"), variables, host, strict)
-        self._add_host_to_composed_groups(self.get_option("groups"), {}, host, strict)
-        self._add_host_to_keyed_groups(self.get_option("keyed_groups"), {}, host, strict)
+    def groups_of(self, variables: Json) -> list[str]:
+        return [f"{kind}_{name}" for kind in ("partition", "feature") for name in variables[f"slurm_{kind}s"]]

@@ -5,11 +5,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: drain
-short_description: Drain bad nodes in Slurm, or resume those that have passed
+short_description: Drain bad nodes, or resume those that have passed
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
-  - Runs C(scontrol) on the controller, as a user who must be a Slurm operator or administrator.
+  - Runs C(scontrol) on the controller, as a user who must be a Slurm operator or administrator. For a run on
+    Kubernetes it runs C(kubectl), and sets or removes the taint C(gpufleet.preflight/bad:NoSchedule).
   - Drains only hosts that are C(bad), keeps a reason that a node already has, and refuses to hold more than
     C(preflight_drain_share) of the cluster.
   - Resumes only nodes that it drained, and that a later run has passed in the same tests.
@@ -32,7 +33,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Drain bad nodes in Slurm, or resume those that have passed
+- name: Drain bad nodes, or resume those that have passed
   gpufleet.preflight.drain:
     report: reports/latest
     state: drained

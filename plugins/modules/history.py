@@ -9,7 +9,8 @@ short_description: Show repeat offenders, flapping NICs and trends
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
-  - Reads every run in a reports folder on the controller, prints its findings, and writes them to C(history.md) there.
+  - Reads every run in a reports folder on the controller, prints its findings, and writes C(history.md) and
+    C(history.html) there.
   - A report that cannot be read is named and left out.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes
@@ -42,7 +43,7 @@ flapping:
   type: list
   elements: dict
 trends:
-  description: Each group's speeds from run to run, and the parts that slow steadily.
+  description: Each group's figures from run to run, and the parts that slow. C(falls) marks those that get worse.
   returned: success
   type: list
   elements: dict

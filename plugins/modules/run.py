@@ -8,7 +8,7 @@ short_description: The steps of a preflight run that happen on the controller
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
-  - The steps of the C(gpufleet.preflight.preflight) role, which is the way to use it. No host is contacted.
+  - The steps of the C(gpufleet.preflight.preflight) role, which is the way to use it.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes
 attributes:
@@ -22,13 +22,15 @@ options:
     description:
       - V(validate) reads each host's C(preflight_*) variables; register it as C(_preflight_settings).
       - V(open) refuses bad settings, and makes the report folder.
+      - V(start) starts a pod on each host that is a Kubernetes node.
       - V(plan) forms the node groups, and renders the profiles.
-      - V(judge) gives the verdicts, and writes the report.
+      - V(judge) gives the verdicts, writes the report, and deletes the pods.
+      - V(publish) sets each host's C(preflight_result).
       - V(conclude) fails the hosts that keep the run from passing, which sets the exit code.
       - V(left_out) is for the collection's own playbooks. It fails one that C(--tags) has left with nothing to do.
     type: str
     required: true
-    choices: [validate, open, plan, judge, conclude, left_out]
+    choices: [validate, open, start, plan, judge, publish, conclude, left_out]
   run:
     description: The value of RV(preflight_journal), for the steps after V(open).
     type: str

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ansible import constants
+from ansible import constants, release
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
@@ -31,9 +33,13 @@ from ..module_utils._core.settings import (
 )
 from ..module_utils._core.text import last_lines, printable
 from ._controller.deadline import Stalled, deadline
+from ._controller.fleet import IMAGES_PYTHON
 from ._controller.journal import Journal
 from ._controller.validation import checked_values
 from ._profiles.render import env_files
+from ._schedulers.choice import scheduler_named
+from ._schedulers.kubernetes.nodes import CONNECTION
+from ._schedulers.policy import Scheduler
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
@@ -48,15 +54,24 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
+def _display(line: str, colour: str | None = None) -> None:
+    """Ctrl-C waits for it: a worker that dies as it writes to Ansible's queue keeps that locked, and Ansible hangs."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        Display().display(line, color=colour)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def show_progress(journal: Journal, line: str) -> None:
     if not journal.shared.silent:
-        Display().display(f"preflight: {printable(line)}", color=constants.COLOR_SKIP)
+        _display(f"preflight: {printable(line)}", constants.COLOR_SKIP)
 
 
 def show_summary(lines: Iterable[tuple[str, str]]) -> None:
     colours = {"good": "COLOR_OK", "bad": "COLOR_ERROR", "warn": "COLOR_CHANGED"}
     for tone, line in lines:
-        Display().display(line, color=getattr(constants, colours[tone]) if tone in colours else None)
+        _display(line, getattr(constants, colours[tone]) if tone in colours else None)
 
 
 class Action(ActionBase):
@@ -65,18 +80,25 @@ class Action(ActionBase):
     documentation: ClassVar[str]  # that of its module, which is the one place where its options are given
 
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         super().run(tmp, task_vars)
+        if tuple(map(int, release.__version__.split(".")[:2])) < (2, 16):
+            too_old = f"gpufleet.preflight needs ansible-core 2.16 or later, and this is {release.__version__}."
+            return {"failed": True, "msg": too_old}
         self.task_vars = task_vars or {}
         self.host = str(self.task_vars["inventory_hostname"])
         self._discovered: Json = {}
         if constants.config.get_config_value("INTERPRETER_PYTHON", variables=self.task_vars) == "auto":
             # One warning for each host about its Python would bury the verdict.
-            self.task_vars = {**self.task_vars, "ansible_python_interpreter": "auto_silent"}
+            in_a_pod = self._connection.transport == CONNECTION
+            python = (self.task_vars.get("preflight_python") or IMAGES_PYTHON) if in_a_pod else "auto_silent"
+            self.task_vars = {**self.task_vars, "ansible_python_interpreter": self._templar.template(python)}
         try:
             result = self.perform(plain(self.validate_argument_spec(self.argument_spec())[1]))
         except PreflightError as error:
             result = {"failed": True, "msg": str(error)}
         self._remove_tmp_path(self._connection._shell.tmpdir)
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # the result goes through the same queue
         return {**result, **self._discovered}
 
     @classmethod
@@ -148,13 +170,19 @@ class Tool(Action):
     def settings(self) -> RunSettings:
         return run_settings(split_settings(read_settings(self.variables()))[0])
 
+    def scheduler(self, of_the_report: str | None) -> Scheduler:
+        try:
+            return scheduler_named(self.preflight_variables().get(f"{PREFIX}scheduler") or of_the_report)
+        except PreflightError as error:
+            raise PreflightError(f"{PREFIX}scheduler: {error}") from None
+
     def stored_run(self, chosen: str | None) -> Path:
         return Path(chosen or Path(self.settings().report_dir, "latest"))
 
     @staticmethod
     def show(lines: Iterable[str]) -> None:
         for line in lines:
-            Display().display(printable(line))
+            _display(printable(line))
 
 
 class HostStep(Action):
@@ -169,6 +197,12 @@ class HostStep(Action):
         self.journal = journal = Journal(arguments["run"])
         if journal.is_out(self.host) or journal.is_out_of_time() or not self.applies(journal):
             return {"skipped": True, "msg": "This host sits out."}
+        if self._connection.has_pipelining and not self._user_has_set_pipelining():
+            with suppress(KeyError, AnsibleError):  # another collection's connection may lack the option
+                self._connection.set_option("pipelining", True)  # one command for each step instead of five
+        if pod := journal.pod.get(self.host):
+            self._connection.set_option("pod", pod.name)
+            self._connection.set_option("namespace", pod.namespace)
         try:
             result = self.in_run(journal, journal.settings(self.host))
         except (PreflightError, AnsibleError) as error:
@@ -183,15 +217,21 @@ class HostStep(Action):
             journal.add_problem(self.host, check, f"{said.rstrip('.')}.")
         return {"unreachable" if result.get("unreachable") else "failed": True, "msg": said}
 
+    def _user_has_set_pipelining(self) -> bool:
+        """A task's own variables always have it, since Ansible adds the connection's options to them."""
+        sources = (self.task_vars["hostvars"][self.host], self._task.get_vars())
+        return any(name in source for source in sources for name in ("ansible_pipelining", "ansible_ssh_pipelining"))
+
     def step(self, name: str, request: Mapping[str, Any], work_s: float = 0, *, secrets: Sequence[str] = ()) -> Json:
         left_s = self.journal.seconds_left() if self.journal else float("inf")
         return self.on_host(name, request, min(work_s + _CONNECT_S, left_s), secrets)
 
     def inspect(self, settings: Settings, wanted_files: Sequence[str] = ()) -> Json:
+        pod = self.journal.pod.get(self.host) if self.journal else None
         arguments = {
             "timeout_s": settings.probe_timeout_s,
             "management_interface": settings.management_interface,
-            "reached_at": plain(self._play_context.remote_addr),
+            "reached_at": pod.address if pod else plain(self._play_context.remote_addr),
             "own_job": str(self.task_vars.get("slurm_job_id") or os.environ.get("SLURM_JOB_ID", "")) or None,
             "work_dir": settings.work_dir,
             "files": wanted_files,

@@ -11,6 +11,7 @@ from ansible.inventory.manager import InventoryManager
 from ..module_utils._core.errors import PreflightError, nearest
 from ..module_utils._core.text import listing
 
+_DEFAULT_INVENTORY = "/etc/ansible/hosts"  # the playbooks that find their own hosts need none
 _COLLECTION = Path(__file__).resolve().parents[2]
 
 
@@ -18,7 +19,8 @@ def check_sources(inventory: InventoryManager) -> None:
     parsed = [Path(source).resolve() for source in inventory._inventory.processed_sources if source]
     for source in inventory._sources:
         is_list_of_hosts = "," in source
-        if not source or is_list_of_hosts or os.path.isdir(source):
+        is_the_absent_default = source == _DEFAULT_INVENTORY and not os.path.exists(source)
+        if not source or is_list_of_hosts or is_the_absent_default or os.path.isdir(source):
             continue
         if Path(os.path.expandvars(source)).expanduser().resolve() not in parsed:
             raise PreflightError(

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import statistics
 import sys
 import time
@@ -9,6 +10,8 @@ from collections import defaultdict
 from contextlib import redirect_stdout
 
 from lab import Lab
+from lab.kubernetes import KubernetesLab
+from lab.kubernetes.cluster import EXAMPLES
 from lab.playbook import Result, Run, preflight, tool
 from lab.slurm import SlurmLab
 
@@ -56,6 +59,36 @@ def new_venv(lab):
     return preflight(lab, preflight_python=None, preflight_venv=str(lab.shared / "venv")), {}
 
 
+def on_kubernetes(runs):
+    """Four nodes, each beside the same run without Kubernetes."""
+    seconds = defaultdict(list)
+    with redirect_stdout(None), KubernetesLab(4, sshd=True) as nodes, SlurmLab(4) as slurm:
+        nodes.give_the_examples_their_files()
+        for _ in range(runs):
+            fleet = nodes.start("kubernetes", preflight_pod_template=str(JOB), preflight_rails="rail0,rail1").finish()
+            results = {"playbook": fleet, "ssh": healthy(nodes)[0], "srun": direct(slurm)[0], "gate": gate(nodes)}
+            for name, result in results.items():
+                assert (result.code, result.not_good()) == (0, {}), result.output
+                seconds[name].append(result.wall_s)
+    medians = {name: statistics.median(times) for name, times in seconds.items()}
+    for ours, other in (("playbook", "ssh"), ("gate", "srun")):
+        print(f"{ours}: {medians[ours]:.1f} s; {other}: {medians[other]:.1f} s; {medians[ours] / medians[other]:.2f}")
+
+
+def gate(lab):
+    """From `kubectl apply` until the report is written, and all four pods have said so."""
+    job, started = re.sub(r"\b3\b", "4", JOB.read_text()), time.monotonic()
+    lab.kubectl("apply", "--filename=-", given=job)
+    time.sleep(8)  # asking would take CPU time from it, and it cannot have ended yet
+    while "is still going" in (lab.reports / "latest/report.md").read_text():
+        time.sleep(0.1)
+    code = max(state["exitCode"] for state in lab.gate_states(4).values())
+    wall_s = time.monotonic() - started
+    lab.kubectl("delete", "job", "train", "--cascade=foreground")
+    return Result(code, "", lab.reports / "latest", wall_s)
+
+
+JOB = EXAMPLES / "gated-job.yml"
 CASES = (floor, healthy, inspect, direct, slow_nic, dead_nic, six_dead_nics, new_venv)
 
 
@@ -70,7 +103,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", nargs="*", default=[case.__name__ for case in CASES])
+    parser.add_argument("--kubernetes", action="store_true")
     options = parser.parse_args()
+    if options.kubernetes:
+        on_kubernetes(options.runs)
+        return
     seconds = defaultdict(list)
     for _ in range(options.runs):  # in turns, so that a change in the machine's load hits all alike
         for case in (case for case in CASES if case in (floor, healthy) or case.__name__ in options.only):

@@ -1,15 +1,18 @@
 """The inventory, the srun transport, and drain and resume, on real Slurm with no sshd."""
 
 import json
+import os
+import re
 import shlex
 import shutil
+import signal
 import time
 
 import pytest
 
 from lab.cluster import ROOT
 from lab.launchers import torchrun
-from lab.playbook import ANSIBLE, USUAL, Run, tool
+from lab.playbook import ANSIBLE, USUAL, Run, preflight, tool
 from lab.slurm import SlurmLab
 
 
@@ -118,7 +121,26 @@ def test_the_playbook_runs_through_srun_then_drains_and_resumes(lab):
     assert act(lab, "drain").code == 0
     assert {name: reason[:15] for name, reason in drained(lab).items()} == {"h3": "rail.slow rail1"}
 
-    # A drained node takes no job, so it passes in a launch of its own.
+    said = act(lab, "resume").output
+    assert ("h3 is left as it is: it is bad in this run" in said, "it is not drained" in said) == (True, True)
+    lab.shell("scontrol update NodeName=h4 State=DRAIN Reason=fan")
+    assert "Testing h3 beside h1 and h2" in act(lab, "recheck", "--check").output
+    assert drained(lab).keys() == {"h3", "h4"}
+    assert "h3 is resumed" in act(lab, "recheck").output
+    assert (drained(lab), lab.shell("squeue -h; scontrol show res -o | grep Name").stdout) == ({"h4": "fan"}, "")
+
+
+def drained_for_a_slow_nic(lab):
+    lab.fabric.slow("h3", "rail1", 0.5)
+    in_allocation(lab, "h[1-3]", preflight_tests="rail").finish()
+    assert act(lab, "drain").code == 0
+    return drained(lab)["h3"]
+
+
+@pytest.mark.matrix
+def test_a_run_of_ones_own_resumes_only_what_we_drained(lab):
+    drained_for_a_slow_nic(lab)
+    lab.fabric.slow("h3", "rail1", 1)
     lab.shell("scontrol update NodeName=h4 State=DRAIN Reason=fan")
     assert tool("payload", lab.shared, preflight_payload="preflight.pyz").code == 0
     time.sleep(1)  # Slurm dates a drain in whole seconds
@@ -127,6 +149,64 @@ def test_the_playbook_runs_through_srun_then_drains_and_resumes(lab):
     assert drained(lab).keys() == {"h3", "h4"}
     assert "somebody else drained it: fan" in act(lab, "resume").output
     assert drained(lab) == {"h4": "fan"}
+
+
+@pytest.mark.matrix
+def test_a_recheck_that_fails_or_is_killed_leaves_the_node_drained_and_lets_no_job_on_it(lab):
+    first = drained_for_a_slow_nic(lab)
+    lab.shell(f"sbatch --nodelist=h3 --job-name=eager --output=/dev/null --wrap='touch {lab.shared}/landed'")
+    lab.fabric.slow("h3", "rail1", 1)
+    lab.fabric.slow("h3", "rail0", 0.5)
+    try:
+        for how in (signal.SIGINT, signal.SIGKILL):
+            env = {**lab.env, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
+            run = Run(None, lab.shared, playbook="gpufleet.preflight.recheck", prefix=lab.login(), env=env)
+            run.wait_for("round 1")
+            os.killpg(run.process.pid, how)
+            run.finish()
+            lab.shell("while squeue -h | grep -q prefl || scontrol show res | grep -q Name; do sleep 0.3; done")
+            assert drained(lab) == {"h3": first}
+            lab.shell("while pgrep -f 'payload-.*[.]pyz' > /dev/null; do sleep 0.3; done; sleep 1")
+        assert act(lab, "recheck").code != 0
+        assert (drained(lab)["h3"][:15], (lab.shared / "landed").exists()) == ("rail.slow rail0", False)
+    finally:
+        lab.shell("scancel --name=eager")
+        lab.fabric.slow("h3", "rail0", 1)
+
+
+@pytest.mark.matrix
+def test_a_recheck_over_ssh_holds_its_partners_and_needs_no_job_on_the_drained_node():
+    with SlurmLab(4, sshd=True) as lab:
+        lab.fabric.slow("h3", "rail1", 0.5)
+        preflight(lab, cwd=lab.shared, preflight_tests="rail")
+        assert act(lab, "drain").code == 0
+        lab.fabric.slow("h3", "rail1", 1)
+        env = {**lab.env, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
+        name, on_its_network = "gpufleet.preflight.recheck", lab.fabric.enter("net", "uts", "mount")
+        prefix = [*on_its_network, "env", f"--chdir={lab.shared}"]
+        run = Run(lab.inventory, lab.shared, playbook=name, prefix=prefix, env=env, preflight_nodes="h3")
+        run.wait_for("round 1")
+        assert lab.shell("squeue -h -o %N").stdout == "h[1-2]\n"
+        assert (run.finish().code, drained(lab)) == (0, {})
+
+
+@pytest.mark.matrix
+def test_the_manual_can_be_followed_from_top_to_bottom():
+    """All of its commands up to the way back, but for the install, which the lab has no index for."""
+    page = (ROOT / "docs/slurm.md").read_text().partition("## Other ways to launch")[0]
+    blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    lines = [line.strip() for block in blocks for line in block.splitlines() if "pip install" not in line]
+    with SlurmLab(6) as lab:
+        script = "\n".join(lines).replace("sbatch ", f"{lab.shared}/slow\nsbatch --wait ")
+        script = re.sub(r"^(?=.*[.]recheck)", f"{lab.shared}/mend\n", script, flags=re.MULTILINE)
+        for name, mbit in (("slow", 100), ("mend", 200)):
+            shaping = f"tc qdisc replace dev h3-rail1 root tbf rate {mbit}mbit burst 256kb latency 50ms"
+            (lab.shared / name).write_text(f"#!/bin/sh\nPATH=/usr/sbin:$PATH {shaping}")
+            (lab.shared / name).chmod(0o755)
+        (lab.shared / "job").mkdir()
+        (lab.shared / "job/train.py").write_text("print('training')")
+        done = lab.shell(f"set -e; export HOME={lab.shared}; cd {ROOT}\n{script}")
+        assert (done.returncode, "h3 is drained" in done.stdout, "h3 is resumed" in done.stdout) == (0, True, True)
 
 
 @pytest.mark.matrix

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 
 from .cluster import ROOT, Lab
+from .kubernetes import KubernetesLab
+from .kubernetes.cluster import EXAMPLES
 from .namespaces import LabError
 from .playbook import BIN, USUAL
 from .standin.hosts import ON_STANDIN, gpu_lab
@@ -39,6 +41,16 @@ def demo_nccl(_):
         return not _names_h3(lab, ON_STANDIN)
 
 
+def demo_kubernetes(_):
+    with KubernetesLab(4) as lab:
+        lab.fabric.slow("h3", "rail1", 0.7)
+        print("Four nodes with two 200 Mbit/s rails. rail1 of h3 runs at 70%.", flush=True)
+        given = {"preflight_rails": "rail0,rail1", "preflight_report_dir": str(Path("reports").absolute())}
+        lab.start("kubernetes", preflight_pod_template=str(EXAMPLES / "gated-job.yml"), **given).finish()
+        lab.start("drain", account="preflight-drain", **given).finish()
+        return [node["metadata"]["name"] for node in lab.get("nodes") if node["spec"].get("taints")] != ["h3"]
+
+
 def up(options):
     """Returns once the lab is ready. It lasts while its inventory does, and an hour at most."""
     ready, tell = os.pipe()
@@ -67,13 +79,14 @@ def down(options):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
-    parser.add_argument("command", choices=["demo", "demo-nccl", "up", "down"])
+    commands = {"demo": demo, "demo-kubernetes": demo_kubernetes, "demo-nccl": demo_nccl, "up": up, "down": down}
+    parser.add_argument("command", choices=commands)
     parser.add_argument("--inventory", type=Path, default=Path("lab.yml"))
     parser.add_argument("--hosts", type=int, default=4)
     parser.add_argument("--slow", nargs="*", default=[], metavar="HOST:RAIL")
     options = parser.parse_args()
     try:
-        return {"demo": demo, "demo-nccl": demo_nccl, "up": up, "down": down}[options.command](options)
+        return commands[options.command](options)
     except LabError as error:
         return str(error)
 

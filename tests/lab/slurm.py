@@ -38,10 +38,10 @@ PartitionName=debug Nodes=h[1-2] State=UP
 class SlurmLab(Lab):
     """Odd hosts have the feature `odd`. Slurm believes that h1 to h4 share leaf1, and the others leaf2."""
 
-    def __init__(self, hosts):
+    def __init__(self, hosts, *, sshd=False):
         if not shutil.which("slurmctld", path=SEARCH_PATH):
             raise LabError("This lab needs slurmctld, slurmd, slurm-client and munge. `make test` installs them.")
-        super().__init__(hosts, sshd=False)
+        super().__init__(hosts, sshd=sshd)
         try:
             self._start_slurm()
         except BaseException:

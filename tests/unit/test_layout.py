@@ -22,12 +22,12 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_diagnosis": {"_core", "jmespath"},
     "_profiles": {"_core", "jinja2", "yaml"},
     "_report": {"_core", "_node", "_diagnosis", "jinja2", "matplotlib", "reportlab"},
-    "_slurm": {"_core"},
+    "_schedulers": {"_core", "yaml"},
     "_triage": {"_core", "_node", "_diagnosis", "_controller"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
     "_entry": {"_payload", "_direct"},
-    "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_slurm"},
-    "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "jmespath"},
+    "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_schedulers"},
+    "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "_schedulers", "jmespath"},
 }
 
 

@@ -1,14 +1,20 @@
 """report.html, in Chromium."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import finding
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.folder import write_report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.stored import snapshot_of
 from playwright.sync_api import expect, sync_playwright
 
 from simulation import Fabric
-from simulation.cluster import simulated_report
+from simulation.cluster import facts_numbered, simulated_report, simulated_run
+from unit.hosts import as_stored
 
 MARKUP = "<img src=x onerror=document.title='run'></script>&amp;"
 
@@ -63,8 +69,9 @@ def test_search_filter_and_details_by_keyboard(show, faulty):
     expect(page.locator(".host:visible b")).to_have_text(["h3", "h6"])
     page.fill("#search", "BNXT_RE4")
     expect(page.locator("#shown")).to_have_text("1 of 8 hosts")
-    for key in ("Tab", "Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
+    page.keyboard.press("Enter")
+    expect(page.locator(".host:visible > summary")).to_be_focused()
+    page.keyboard.press("Enter")
     expect(page.locator(".host:visible")).to_contain_text("NCCL_IB_HCA==bnxt_re0:1")
 
 
@@ -92,6 +99,74 @@ def test_a_thousand_hosts_fit_in_5_mb_and_one_cause_is_one_entry(show, tmp_path)
     page = show(simulated_report(1024, fabric, check=dict))
     assert (tmp_path / "report.html").stat().st_size < 5e6
     expect(page.locator("#problems article")).to_have_count(1)
+    expect(page.locator(".axis").first).to_contain_text("h1024")
+    expect(page.locator(".slow-hosts a")).to_have_count(200)
     page.fill("#search", "h1024")
     page.locator(".host:visible summary").click()
     expect(page.locator(".host:visible")).to_contain_text("Best figures")
+
+
+@pytest.fixture(scope="module")
+def varied():
+    """Every verdict, two groups, a baseline, and a sweep of sizes."""
+    fabric = Fabric(noise=0.01, gpus={("gpu05", "0000:14:00.0"): 0.6}).set_nic("gpu03", "bnxt_re1", 0.7)
+    fabric.paths[frozenset(("gpu07", "gpu08")), "bnxt_re2"] = 0
+    first = simulated_run([f"gpu{number:02}" for number in range(1, 11)], fabric, level="full")
+    records = first.records
+    for number, name in enumerate(("other1", "other2"), 20):
+        records[name] = replace(records["gpu01"], facts=facts_numbered(number), settings={"group": "other"})
+    records["gone"] = HostRecord(problems=(finding("host.unreachable", "gone", "No route to host."),))
+    return as_stored(build_report(first.run, records, first.measurements, snapshot_of(first)))
+
+
+def test_lists_can_be_copied_and_a_card_leads_to_its_hosts_ticket(show, varied):
+    assert all(varied["counts"].values())
+    page = show(varied)
+    expect(page.locator("#good")).to_have_value("gpu01,gpu02,gpu04,gpu06,gpu09,gpu10")
+    page.locator("#lists button").first.click()
+    expect(page.locator("#lists button").first).to_have_text("Copied")
+    expect(page.locator(".heat").last).to_contain_text("gpu05")
+    link, row = page.locator("#problems a", has_text="gpu03"), page.locator("#host-gpu03")
+    for _ in range(2):
+        page.select_option("#verdict", "good")
+        link.click()
+        expect(row.locator("pre").first).to_contain_text("pci: 0000:23:00.0")
+        expect(page.locator("#verdict")).to_have_value("")
+        row.locator("summary").first.click()
+    page.select_option("#verdict", "good")
+    page.evaluate("getSelection().selectAllChildren(document.getElementById('hosts'))")
+    assert page.evaluate("String(getSelection())").split()[-2:] == ["gpu09", "gpu10"]
+    page.emulate_media(media="print")
+    expect(page.locator("#filtered")).to_have_text(", filtered by verdict good")
+
+
+def test_after_back_the_filter_and_the_list_agree(show, varied):
+    page = show(varied)
+    page.select_option("#verdict", "good")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator(".host:visible")).to_have_count(6 if page.input_value("#verdict") else 13)
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("gpu01,gpu03", ["gpu03", "gpu01"]),
+        ("gpu[01-02,09] absent7", ["gpu01", "gpu02", "gpu09"]),
+        ("23:00.0 other", ["other1", "other2"]),
+    ],
+)
+def test_search_is_one_tab_away_and_finds_lists_and_addresses(show, varied, typed, found):
+    page = show(varied)
+    page.keyboard.press("Tab")
+    page.keyboard.type(typed)
+    expect(page.locator(".host:visible > summary b")).to_have_text(found)
+
+
+def test_a_phones_heat_map_keeps_its_names_and_there_is_a_dark_theme(show, varied):
+    page = show(varied)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.locator(".heat").first.locator("tbody tr").first.locator("td").last.scroll_into_view_if_needed()
+    expect(page.locator(".heat").first.locator("tbody th").first).to_be_in_viewport(ratio=0.9)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 28)")

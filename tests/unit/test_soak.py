@@ -99,7 +99,7 @@ def test_a_short_dip_is_kept_and_only_warns():
 
 def test_a_nic_that_dips_again_and_again_does_not_pass():
     shares = itertools.chain([1, 0.5, 1] * 11, itertools.repeat(1))
-    report = soaked(lambda cluster: nic_at(next(shares))(cluster))
+    report = soaked(lambda cluster: cluster.fabric.set_nic("h3", NIC, next(shares)))
     assert findings_of(report, ["fail"]) == {("h3", "soak.unsteady", NIC)}
 
 

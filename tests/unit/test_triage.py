@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.node_lists import read_nodes
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._slurm.commands import Node
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.commands import Node
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.evidence import Evidence
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.leads import gather
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.logs import find_logs

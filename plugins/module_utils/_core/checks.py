@@ -46,7 +46,7 @@ CHECKS = {
     # Reaching a host and setting it up
     "host.unreachable": Check(
         "fail", "unreachable", "Ansible cannot connect, or a step on the host never returns.",
-        "Check that the host is up and that you can log in to it with SSH."),
+        "Check that the host is up and that you can reach it, with SSH, srun or kubectl exec."),
     "host.lost": Check(
         "fail", "unreachable", "The host stopped answering during the measurements.",
         "Check its power, its console and its management link, then test it again."),
@@ -54,7 +54,7 @@ CHECKS = {
         "fail", "unreachable", "In a direct launch, the host's task never checked in.",
         "See the launcher's output for this host. It needs Python, the payload and the shared report folder."),
     "host.unavailable": Check(
-        "fail", "untested", "Slurm has the node down or drained, or `preflight_unavailable` is set.",
+        "fail", "untested", "The scheduler has the node down, drained or cordoned, or `preflight_unavailable` is set.",
         "Mend it and return it to service, or leave it out of the inventory."),
     "host.busy": Check(
         "warn", "untested", "Somebody's job or another preflight run is using the host.",
@@ -77,6 +77,9 @@ CHECKS = {
     "setup.launch": Check(
         "fail", "untested", "The runner could not be started.",
         "Mend the cause above, and test again."),
+    "setup.pod": Check(
+        "fail", "untested", "The node's pod did not start, or lacks what RDMA needs.",
+        "Mend the cause above in the pod's template or its namespace, or wait for the node's GPUs, and test again."),
     "setup.network": Check(
         "fail", "untested", "Runners cannot reach each other over the management network.",
         "Allow TCP between the hosts, on preflight_ports if it is set, or set preflight_management_interface to a "
@@ -86,7 +89,7 @@ CHECKS = {
         "Set preflight_rails to NICs that these hosts have and that can carry traffic.", shared=True),
     "setup.gpus": Check(
         "fail", "untested", "The launcher lets us use only some of the host's GPUs.",
-        "Allocate whole nodes with all their GPUs, and unset CUDA_VISIBLE_DEVICES and its like."),
+        "Give the job or the pod all of the node's GPUs, and unset CUDA_VISIBLE_DEVICES and its like."),
     "setup.layout": Check(
         "fail", "untested", "The mesh or the options of `gradsync` do not fit the group's ranks.",
         "Correct preflight_mesh, preflight_gradsync or preflight_ranks_per_host."),

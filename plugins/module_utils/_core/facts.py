@@ -155,6 +155,7 @@ class System(TypedDict, total=False):
     time_s: float  # until it reaches the controller, which puts `clock_offset_s` in its place
     clock_offset_s: float
     uptime_s: float | None
+    pod: bool  # only in one
     # Only on a host with GPUs:
     gpus_withheld: bool
     virtual: bool

@@ -43,11 +43,13 @@ class Payload:
         return spec_for(self.name, **self.marks)
 
 
-@cache
 def spec_for(test: str, launch: str | None = None, unit: str | None = None, better: str | None = None) -> Spec:
-    """A payload without a unit has no figure, and its exit code alone counts."""
-    if launch is None:
-        return SPECS[test]
+    return SPECS[test] if launch is None else _spec_of_a_payload(test, launch, unit, better)
+
+
+@cache
+def _spec_of_a_payload(test: str, launch: str, unit: str | None, better: str | None) -> Spec:
+    """One without a unit has no figure, and its exit code alone counts."""
     figure = Figure(VALUE, unit or "", lower_is_better=better == "lower")
     return Spec(
         test, _KINDS[launch], figure, judged=unit is not None, sizes=_NO_SIZE, steady_on_cpus=True, launch=launch

@@ -7,6 +7,7 @@ _UNCHECKED = {
     "rdma": "the RDMA ports",
     "interfaces": "the network interfaces",
     "jobs": "whether a job is running",
+    "processes": "the node's other jobs and services",
     "system": "the system's settings",
     "nccl_settings": "the host's own NCCL settings",
     "gpu_health": "the GPUs' health",

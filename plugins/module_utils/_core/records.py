@@ -287,6 +287,7 @@ class Startup:
     gpu_vendor: str | None = None
     gpus_on_bus: tuple[str, ...] = ()
     gpus_seen: tuple[str | None, ...] = ()  # by torch, in its order; before 2.8, it does not tell their addresses
+    gpus_given: int | None = None  # to its pod
     gpu_errors: Mapping[str, str] = field(default_factory=dict)
     masks: Mapping[str, str] = field(default_factory=dict)  # CUDA_VISIBLE_DEVICES and its like
     unreached: str | None = None  # how other hosts failed to connect to it

@@ -30,6 +30,7 @@ class Run:
     rejudged_from: str | None = None
     groups_left_out: tuple[str, ...] = ()  # the preflight_group of hosts that --limit left out; "" where they have none
     tests: tuple[str, ...] = ()  # those of all groups, where they differ
+    scheduler: str | None = None  # slurm or kubernetes, where that is how the hosts were reached
     soaks: Mapping[str, Soak] = field(default_factory=dict)  # by group
     earlier_sheet: Json | None = None  # of the acceptance that it amends
 
@@ -49,6 +50,8 @@ class Run:
         stored.update(level=self.shared.level, tests=self.chosen_tests)
         if self.rejudged_from:
             stored["rejudged_from"] = self.rejudged_from
+        if self.scheduler:
+            stored["scheduler"] = self.scheduler
         if self.groups_left_out:
             stored["groups_left_out"] = self.groups_left_out
         return stored

@@ -153,14 +153,28 @@ class RunSettings:
     ports: tuple[int, ...] = _setting(
         _port_range, "raw", f"The TCP ports on which we listen, such as `29400-29499`; at least {_FEWEST_PORTS}. "
         "NCCL and gloo take theirs from the kernel's `ip_local_port_range`. Unset: any.", ())
+    # Kubernetes
+    pod_template: str | None = _setting(
+        read.text, "str", "A YAML file on the controller with the job's Pod, or a workload that holds one.")
+    selector: str | None = _setting(
+        read.text, "str", "For the `kubernetes` playbook: a label selector for the nodes. Unset: the template's own, "
+        "or else all nodes.")
+    namespace: str | None = _setting(
+        read.text, "str", "Where our pods go. Unset: the template's, or else kubectl's.")
     # Results
+    fail: bool = _setting(
+        read.flag, "bool", "Whether the role fails the hosts that keep the run from passing. Either way, each has "
+        "`preflight_result`.", True)
+    keep: int | None = _setting(
+        read.whole(1), "int", "How many runs stay in `preflight_report_dir`; older ones are deleted. Unset: all.")
     report_dir: str = _setting(
         read.text, "str", "Where reports go on the controller.", "reports")
     min_good: int | None = _setting(
         read.whole(1), "int", "Pass when this many hosts of one group are good, and list them in "
         "`selected_hosts.txt`.")
     baseline: str | None = _setting(
-        read.text, "str", "An earlier `report.json`, or its folder, to compare this run with.")
+        read.text, "str", "An earlier `report.json`, or its folder, to compare this run with; or `auto`, for the "
+        "passing runs in `preflight_report_dir`.")
     exports: tuple[str, ...] = _setting(
         read.list_of(read.choice(("png", "pdf"))), "list", "More outputs: `png` (needs matplotlib) and `pdf` (needs "
         "matplotlib and reportlab).", ())
@@ -176,7 +190,7 @@ class RunSettings:
     baseline_ratio: float = _setting(
         read.ratio, "float", "A NIC, GPU or group has slowed below this share of its speed in the baseline.", 0.85)
     drain_share: float = _setting(
-        read.share, "float", "The `drain` playbook refuses to hold more than this share of Slurm's nodes.", 0.25)
+        read.share, "float", "The `drain` playbook refuses to hold more than this share of the cluster's nodes.", 0.25)
     loss_ratio: float = _group_setting(
         read.ratio, "float", "A NIC is lossy when TCP must send more than this share again, and four times the share "
         "of the best rail.", 0.005)
@@ -194,7 +208,7 @@ class RunSettings:
     join_timeout_s: float = _setting(
         read.number, "float", "In a direct launch, for the next host to start.", 60)
     start_timeout_s: float = _setting(
-        read.number, "float", "For importing torch and trying the GPUs.", 300)
+        read.number, "float", "For importing torch and trying the GPUs, and for a pod to start.", 300)
     device_timeout_s: float = _setting(
         read.number, "float", "For a worker to start and open its device.", 60)
     init_timeout_s: float | None = _setting(
@@ -364,8 +378,8 @@ class Settings(RunSettings):
     allow_busy: bool = _setting(
         read.flag, "bool", "Test a host although a job is running on it.", False)
     unavailable: str | None = _setting(
-        read.text, "str", "Why the host is out of service; it is then reported, and not contacted. The Slurm "
-        "inventory sets it.")
+        read.text, "str", "Why the host is out of service; it is then reported, and not contacted. Our "
+        "inventories set it.")
     # The cluster
     group: str | None = _setting(
         read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer, and apart "
@@ -423,9 +437,11 @@ TOOL_VARIABLES = {
     "payload": "Where `payload` writes the file for a direct launch. Unset: `preflight.pyz`.",
     "logs": "For `triage`: a job's logs, flight-recorder dumps and RAS output, as files, folders or patterns.",
     "job": "For `triage`: the Slurm job, whose nodes are asked of Slurm.",
-    "nodes": "For `triage`, the job's hosts in rank order, and for `recheck`, those to test: a list such as "
-    "`gpu[01-16]`, or a host file.",
+    "nodes": "For `triage`, the job's hosts in rank order, and for `recheck` and `kubernetes`, those to test: a list "
+    "such as `gpu[01-16]`, or a host file.",
+    "scheduler": "For `drain`, `resume` and `recheck`: `slurm` or `kubernetes`. Unset: the report's, or else Slurm.",
 }
+OUTPUTS = ("result", "summary")  # what an earlier run of the role has left
 PER_GROUP = tuple(name for name, item in FIELDS.items() if item.metadata["by_group"])
 PER_HOST = FIELDS.keys() - {item.name for item in fields(RunSettings)}
 
@@ -489,7 +505,7 @@ def _is_for_a_tool(name: str, value: Any) -> bool:
     """preflight_payloads without its last letter must not pass for the name of a file to write."""
     if name == "payload":
         return isinstance(value, str) and not re.search(r"\.ya?ml$|^\s*[\[{]", value)
-    return name in TOOL_VARIABLES
+    return name in TOOL_VARIABLES or name in OUTPUTS
 
 
 def _nearest_setting(name: str) -> str:

@@ -22,6 +22,7 @@ from .blind_spots import blind_spots
 from .gpus import read_gpus
 from .interfaces import find_management, read_interfaces, read_routes
 from .pci import redirecting_bridges
+from .pod import as_seen_from_a_pod
 from .qos import read_qos
 from .rdma import read_counters, read_rdma
 from .system import read_limits, read_system, read_versions
@@ -93,7 +94,7 @@ def inspect_host(
     facts["traffic_classes"] = traffic_classes(facts, ports)
     facts["not_run"] += (NotRun(probe=probe, reason=reason, hung=False) for probe, reason in sorted(gaps.items()))
     facts["not_run"] += blind_spots(facts)
-    return facts
+    return as_seen_from_a_pod(root, facts)
 
 
 def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:

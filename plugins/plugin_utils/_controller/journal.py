@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from ...module_utils._core.checks import finding
 from ...module_utils._core.facts import Afterwards, Facts, Torch
@@ -29,6 +30,7 @@ from ...module_utils._core.settings import RunSettings, Settings, run_settings, 
 from ...module_utils._core.soak import Soak
 from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.startup import own_trouble
+from .._schedulers.kubernetes.pods import Pod
 from .shelves import Log, Shelf
 from .user_payloads import Pushed
 
@@ -45,6 +47,7 @@ class OpenRun:
     controller_pid: int
     groups_left_out: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()  # of all groups
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,13 @@ class Ending:
     trouble: str
 
 
+class Fleet(NamedTuple):
+    """A run's pods."""
+
+    run: str  # their label
+    namespace: str | None
+
+
 def _load_inspections(data: Json) -> Inspections:
     return {group: [from_json(Finding, item) for item in findings] for group, findings in data.items()}
 
@@ -88,6 +98,8 @@ class Journal:
         self.stopped = Shelf[str](at, "stopped")  # why
         self.group_names = Shelf[list[str]](at, "groups")
         self.inspected = Shelf[Inspections](at, "inspected", _load_inspections)  # empty once a profile has changed
+        self.nodes = Shelf[list[str]](at, "nodes")  # the hosts that are reached through a pod
+        self.fleet = Shelf[Fleet](at, "fleet", lambda fleet: Fleet(*fleet))
         self.earlier_sheet = Shelf[Json](at, "sheet")  # of the acceptance that it amends
         self.progress = Log[str](at, "progress")
         self.shown = Shelf[int](at, "shown")  # lines of progress
@@ -97,6 +109,7 @@ class Journal:
         self.pushed = Shelf[list[Pushed]](at, "pushed", lambda files: [Pushed(*file) for file in files])
         # By host
         self.own_settings = Shelf[Json](at, "settings")
+        self.pod = Shelf[Pod](at, "pod", partial(from_json, Pod))
         self.facts = Shelf[Facts](at, "facts")
         self.payloads = Shelf[list[str]](at, "payloads")  # the digests of those that it has, and of pushed files
         self.rails = Shelf[list[Rail]](at, "rails", lambda rails: [from_json(Rail, rail) for rail in rails])
@@ -110,6 +123,7 @@ class Journal:
         self.problem = Shelf[Finding](at, "problem", partial(from_json, Finding))
         self.cabling = Shelf[list[Json]](at, "cabling")  # its rows of the plan
         self.fails = Shelf[str](at, "fails")  # why its last task does
+        self.result = Shelf[Json](at, "result")  # for the caller's playbook
         # By group
         self.group = Shelf[Group](at, "group", Group.load)
         self.measured = Log[Measurement](at, "measurements", partial(from_json, Measurement))

@@ -22,10 +22,13 @@ from ...module_utils._core.text import counted, duration, listing
 from ...module_utils._core.torch_builds import rocm_of
 from .._diagnosis.cluster.arrangement import arrange
 from .._diagnosis.cluster.layout import lay_out
+from .._diagnosis.verdict.baseline import AUTO
 from .._diagnosis.verdict.job_settings import misfit
 from .._profiles.render import render
+from .._report.auto_baseline import baseline_for
 from .._report.document import build_report
 from .._report.folder import check_exports, check_writable, new_run_folder, write_report
+from .._report.runs import STILL_GOING, prune
 from .._report.stored import load_baseline, report_path
 from .amending import as_in_the_amended_run
 from .cabling_plan import read_plan
@@ -44,6 +47,7 @@ def open_run(
     controller_pid: int,
     groups_left_out: Collection[str] = (),
     pushes: bool = True,
+    scheduler: str | None = None,
 ) -> Journal:
     """`checked` has every host of the play; `None` for one that Ansible has already given up on."""
     active, earlier_sheet = as_in_the_amended_run({host: result for host, result in checked.items() if result})
@@ -66,6 +70,7 @@ def open_run(
         controller_pid=controller_pid,
         groups_left_out=tuple(sorted(groups_left_out)),
         tests=_tests_of(by_host),
+        scheduler=scheduler,
     )
     for source, files in pushed.items():
         journal.pushed.put(source, value=files)
@@ -83,7 +88,7 @@ def open_run(
         else:
             journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
-    so_far = _so_far(journal, stopped="the run is still going, or was killed")
+    so_far = _so_far(journal, stopped=f"the run {STILL_GOING}, or was killed")
     write_report(folder, build_report(so_far, journal.hosts(), []))
     return journal
 
@@ -118,6 +123,8 @@ def checked_outputs(shared: Json) -> Json:
     check_exports(shared.get("exports", ()))
     if "baseline" not in shared:
         return shared
+    if shared["baseline"].lower() == AUTO:
+        return {**shared, "baseline": AUTO}
     load_baseline(shared["baseline"])
     return {**shared, "baseline": str(report_path(Path(shared["baseline"])))}
 
@@ -189,18 +196,21 @@ def profile_for_torch(journal: Journal, host: str, torch: Torch) -> RenderedProf
 @without_collecting()
 def report(journal: Journal, *, is_interim: bool = False) -> Report:
     """Judge what is known, and write the report. The verdict is returned even if the disk is full."""
-    baseline, trouble = None, []
+    run = _so_far(journal, stopped=f"the soak {STILL_GOING}, or was killed" if is_interim else journal.stopped.get())
+    baseline, trouble, reports = None, [], journal.report_folder.parent
     try:
-        baseline = load_baseline(journal.shared.baseline)
+        baseline = None if is_interim else baseline_for(run, reports, set(journal.group_names.get() or ()))
     except PreflightError as error:  # it has gone since the run began, which must not lose the run
         trouble.append(str(error))
-    run = _so_far(journal, stopped="the soak is still going, or was killed" if is_interim else journal.stopped.get())
     document = build_report(run, journal.hosts(), journal.measurements(), baseline, journal.inspected.get())
     document.output_errors.extend(trouble)
     try:
         write_report(journal.report_folder, document, () if is_interim else journal.shared.exports)
     except PreflightError as error:
         return replace(document, unwritten=str(error))
+    if run.shared.keep and not run.stopped:
+        spared = {journal.report_folder.resolve(), Path(run.shared.baseline or "").parent}
+        prune(reports, run.shared.keep, spared=spared)
     return document
 
 
@@ -228,6 +238,7 @@ def _so_far(journal: Journal, *, stopped: str | None) -> Run:
         settings=run.settings,
         groups_left_out=run.groups_left_out,
         tests=run.tests,
+        scheduler=run.scheduler,
         soaks=journal.soaks(),
         earlier_sheet=journal.earlier_sheet.get(),
     )

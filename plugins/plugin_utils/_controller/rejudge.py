@@ -10,9 +10,10 @@ from ...module_utils._core.records import Json
 from ...module_utils._core.report import Report
 from ...module_utils._core.settings import FIELDS, PREFIX, split_settings
 from ...module_utils._core.text import listing
+from .._report.auto_baseline import baseline_for
 from .._report.document import build_report
 from .._report.folder import new_folder, write_report
-from .._report.stored import load_baseline, load_report, reading, report_path
+from .._report.stored import load_report, reading, report_path
 from .cabling_plan import read_plan
 from .lifecycle import checked_outputs
 from .validation import checked_values
@@ -55,7 +56,8 @@ def rejudge(stored: Path, variables: Json) -> tuple[Report, Path]:
         if "cabling" in touched:
             plan = read_plan(given["cabling"], hosts) if "cabling" in given else {}
             hosts = {name: replace(host, cabling=tuple(plan.get(name, ()))) for name, host in hosts.items()}
-        report = build_report(run, hosts, old.measurements, load_baseline(settings.get("baseline")))
+        baseline = baseline_for(run, path.parent.parent, {item.group for item in old.measurements})
+        report = build_report(run, hosts, old.measurements, baseline)
     in_run_folder = path.parent.name.startswith("preflight-")
     beside, name = (path.parents[1], path.parent.name) if in_run_folder else (path.parent, path.stem)
     folder = new_folder(Path(given.get("report_dir", beside)).expanduser().absolute(), f"{name}-rejudged")

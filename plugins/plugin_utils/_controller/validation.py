@@ -29,10 +29,12 @@ from .user_payloads import read_payloads
 _ACCEPTANCE_SOAK_S = 3600.0
 
 
-def checked_values(variables: Mapping[str, Any], *, carried: Sequence[Json] = ()) -> Json:
+def checked_values(
+    variables: Mapping[str, Any], *, carried: Sequence[Json] = (), inherited: Json | None = None
+) -> Json:
     """One host's `preflight_*` variables, checked, and with the controller's files resolved.
 
-    `carried` has the payloads that came with a direct launch's file.
+    `carried` has the payloads that came with a direct launch's file, and `inherited` checked values for those unset.
     """
     values = read_settings({**({f"{PREFIX}payloads": carried} if carried else {}), **variables})
     for name, resolve in (
@@ -47,11 +49,11 @@ def checked_values(variables: Mapping[str, Any], *, carried: Sequence[Json] = ()
                 values[name] = resolve(values[name])
         except PreflightError as error:
             raise PreflightError(f"{PREFIX}{name}: {error}") from None
-    values = with_known_tests(values)
+    values = with_known_tests({**(inherited or {}), **values})
     if values.get("accept"):
         values = {"level": "full", **({} if "amend" in values else {"soak": _ACCEPTANCE_SOAK_S}), **values}
-    if "cabling" in values:
-        values["cabling"] = str(Path(values["cabling"]).expanduser().absolute())
+    for name in values.keys() & {"cabling", "pod_template"}:
+        values[name] = str(Path(values[name]).expanduser().absolute())
     settings = whole_settings(*split_settings(values))
     _check_tuning(settings)
     _check_soak(settings)

@@ -25,7 +25,7 @@ _RUNNER = (
     "plugin_utils/_payload",
     "plugin_utils/_entry",
 )
-_DIRECT = tuple(f"plugin_utils/{name}" for name in ("_direct", "_controller", "_profiles", "_report", "_slurm"))
+_DIRECT = tuple(f"plugin_utils/{name}" for name in ("_direct", "_controller", "_profiles", "_report", "_schedulers"))
 _LIBRARIES = {"jinja2": "Jinja2", "markupsafe": "MarkupSafe", "yaml": "PyYAML", "jmespath": "jmespath"}
 # Not ansible_collections, which an Ansible that is installed beside torch could shadow.
 _TOP = "gpufleet_preflight"

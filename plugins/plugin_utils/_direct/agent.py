@@ -13,15 +13,18 @@ from ...module_utils._core.job import Job
 from ...module_utils._core.rails import every_nic
 from ...module_utils._core.records import Json, Member, Rail, from_json
 from ...module_utils._core.settings import split_settings, whole_settings
+from ...module_utils._core.text import printable
 from ...module_utils._node.env_files import write_env_files
 from ...module_utils._node.inspection import inspect_host
 from ...module_utils._node.launch import digest_of, failed_step, stage, start_runner
 from .._controller.job import environments_of, hardware_of, launch_of
 from .._payload.coordination.channel import Channel, connect
 from .._profiles.render import env_files, render
+from .._schedulers.choice import KUBERNETES
 from .carried import own_code, store_files
-from .placement import Placement
+from .placement import PODS, Placement
 from .rendezvous import Note
+from .termination import leave_last_words
 
 
 class Agent:
@@ -41,6 +44,10 @@ class Agent:
         while (order := await channel.receive())["kind"] != "verdict":
             if facts:
                 channel.send("prepared", **await asyncio.to_thread(self._prepare, facts, order, note, channel.peer))
+        if self._place.scheduler == KUBERNETES or self._place.started_by == PODS:  # each pod has a log of its own
+            leave_last_words(order["last_words"])
+            for line in order["lines"] if note.host != self._place.host else ():
+                print("\n".join(map(printable, line.splitlines())), flush=True)
         return bool(order["passed"])
 
     async def _inspect(self, channel: Channel) -> Facts | None:

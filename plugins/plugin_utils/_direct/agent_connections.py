@@ -14,6 +14,7 @@ from .._payload.coordination.channel import Channel, ChannelClosedError
 @dataclass
 class Connection:
     channel: Channel
+    rank: int
     tasks: int
     switch: str | None
     inbox: asyncio.Queue[Json] = field(default_factory=asyncio.Queue)
@@ -37,7 +38,7 @@ class AgentConnections:
             hello = await channel.receive()
             if self._is_open and "tasks" in hello:
                 name = hello["host"] if hello["host"] not in self.by_host else f"{hello['host']}#{hello['rank']}"
-                agent = self.by_host[name] = Connection(channel, hello["tasks"], hello["switch"])
+                agent = self.by_host[name] = Connection(channel, hello["rank"], hello["tasks"], hello["switch"])
                 self._last_arrival = time.monotonic()
                 channel.send("welcome")
                 while True:
@@ -54,10 +55,10 @@ class AgentConnections:
             await asyncio.sleep(0.05)
         self._is_open = False
 
-    async def dismiss(self, *, passed: bool) -> None:
+    async def dismiss(self, *, passed: bool, lines: list[str], last_words: str) -> None:
         """Each agent hangs up once it has heard. Were we to go first, some might not."""
         for agent in self.by_host.values():
-            agent.channel.send("verdict", passed=passed)
+            agent.channel.send("verdict", passed=passed, lines=lines, last_words=last_words)
         deadline = time.monotonic() + self._timeout_s
         while not all(agent.gone for agent in self.by_host.values()) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)

@@ -18,6 +18,7 @@ from .._controller import lifecycle
 from .._controller.job import leader_brief
 from .._controller.journal import Journal
 from .._payload.coordination.leader import Leader
+from .._report.problems import verdict_line
 from .._report.terminal import summary
 from .agent_connections import AgentConnections
 from .placement import Placement
@@ -52,20 +53,25 @@ class Coordinator:
                 leader.dismiss()
             # In a thread, like all that takes long with thousands of hosts, so that the heartbeats go on.
             report = await asyncio.to_thread(self._in_turn, partial(lifecycle.report, journal))
-            for __, line in summary(report, journal.report_folder, silent=self._settings.silent):
-                print(line, flush=True)
-        await self.agents.dismiss(passed=report.lets_jobs_start)
+            lines = [line for __, line in summary(report, journal.report_folder, silent=self._settings.silent)]
+            print("\n".join(lines), flush=True)
+        bad = ",".join(name for name, host in report.hosts.items() if host.verdict == "bad")
+        last_words = printable(f"Bad nodes: {bad or 'none'}. {verdict_line(report)}")
+        await self.agents.dismiss(passed=report.lets_jobs_start, lines=lines, last_words=last_words)
         return report.lets_jobs_start
 
     def _open(self, named: list[str], scratch: str) -> Journal:
         joined, missing_tasks = self.agents.by_host, self._place.tasks - self.agents.tasks
         missing = [name for name in named if name not in joined]
+        missing += self._place.pods_beside({self._place.rank, *(agent.rank for agent in joined.values())})
         if missing_tasks > 0 and not missing:
             missing = [f"the hosts of {counted(missing_tasks, 'task')}"]
         checked = {name: {"settings": self._values} for name in missing}
         for name, agent in joined.items():
             checked[name] = {"settings": {**({"switch": agent.switch} if agent.switch else {}), **self._values}}
-        journal = lifecycle.open_run(checked, scratch=scratch, controller_pid=os.getpid(), pushes=False)
+        journal = lifecycle.open_run(
+            checked, scratch=scratch, controller_pid=os.getpid(), pushes=False, scheduler=self._place.scheduler
+        )
         for name in missing:
             message = f"Its task had not checked in {self._settings.join_timeout_s:g} s after the last of the others."
             journal.add_problem(name, "host.not_started", message)

@@ -1,8 +1,9 @@
-"""The payload's entry under srun, torchrun and mpirun. Each host has an agent, and one also the coordinator."""
+"""The payload's entry under a launcher or in a pod. Each host has an agent, and one also the coordinator."""
 
 from __future__ import annotations
 
 import asyncio
+import errno
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ from .options import read_options
 from .placement import Placement, find_placement
 from .rendezvous import Note, Rendezvous
 from .siblings import hold_siblings, wait_for_first
+from .termination import leave_last_words
 
 _FAILED, _REFUSED = 1, 2
 
@@ -30,6 +32,8 @@ _FAILED, _REFUSED = 1, 2
 def launch(arguments: Sequence[str]) -> NoReturn:
     secret = os.environ.pop("PREFLIGHT_SECRET", None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if os.getpid() == 1:  # a container's first process has no default for it
+        signal.signal(signal.SIGTERM, lambda *__: _end(_REFUSED, "it was told to end."))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         place, values = find_placement(os.environ), read_options(arguments)
@@ -50,6 +54,7 @@ def launch(arguments: Sequence[str]) -> NoReturn:
 def _end(code: int, complaint: str | None = None) -> NoReturn:
     if complaint:
         print(f"Preflight FAILED: {printable(complaint)}", file=sys.stderr, flush=True)
+        leave_last_words(f"Preflight FAILED: {printable(complaint)}")
     os._exit(code)
 
 
@@ -93,6 +98,8 @@ class _Launch:
             except (OSError, ChannelClosedError, asyncio.TimeoutError) as error:
                 trouble = f"{note.host}, which leads the run, does not answer on port {note.port}"
                 trouble += f" ({str(error) or 'timed out'}), or has another PREFLIGHT_SECRET"
+                if isinstance(error, ConnectionRefusedError) or getattr(error, "errno", None) == errno.EHOSTUNREACH:
+                    self._rendezvous.forget()
             await asyncio.sleep(0.1)
         raise PreflightError(f"after {settings.join_timeout_s:g} s, {trouble}.")
 

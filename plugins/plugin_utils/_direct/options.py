@@ -14,13 +14,16 @@ from .._controller.validation import checked_values
 from .._profiles.yaml_file import read_yaml
 from .carried import carried
 
-_ANSIBLE_ONLY = ("venv", "requirements", "index_url", "wheel_dir", "unavailable", "drain_share")
+_ANSIBLE_ONLY = (
+    *("venv", "requirements", "index_url", "wheel_dir", "unavailable", "drain_share", "fail"),
+    *("pod_template", "selector", "namespace"),
+)
 _FLAGS = {f"--{name.replace('_', '-')}": name for name in FIELDS if name not in _ANSIBLE_ONLY}
-_DESCRIPTION = """Inspect and measure the hosts on which srun, torchrun or mpirun has started this file, and write a
-report. Start one task on each host, or one for each GPU. Each flag is the preflight_* setting of the same name: lists
-are written a,b and mappings a=1,b=2."""
+_DESCRIPTION = """Inspect and measure the hosts on which srun, torchrun, mpirun or Kubernetes has started this file, and
+write a report. Start one task on each host, or one for each GPU. Each flag is the preflight_* setting of the same
+name: lists are written a,b and mappings a=1,b=2."""
 _EPILOG = """The exit code is 0 for a pass, 1 for a failure, and 2 when nothing was tested. All hosts must share the
-report folder, unless PREFLIGHT_SECRET holds a secret for the run (srun and torchrun only)."""
+report folder, unless PREFLIGHT_SECRET holds a secret for the run (not under mpirun)."""
 _YAML_WORDS = {"true": "1", "false": "0", "null": None, "~": None}
 
 

@@ -1,7 +1,7 @@
 """How the hosts of a direct launch find their coordinator, and the run's secret.
 
 Given PREFLIGHT_SECRET, they go to the job's first host. Otherwise the coordinator leaves a private note in the
-shared report folder. Under srun, another host leaves it when the first does not, and so takes its place.
+shared report folder. Under srun and in pods, another host leaves it when the first does not.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from pathlib import Path
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.settings import RunSettings
 from ...module_utils._node.files import write_atomically
-from .placement import Placement
+from .placement import PODS, Placement
 
 _PORTS = range(20000, 29000)  # below the ephemeral ports, and torchrun's
 
@@ -40,7 +40,7 @@ class Rendezvous:
         agreed = settings.port or allowed[int(place.key, 16) % len(allowed)]
         self.ports = (agreed,) if first else settings.leader_ports
         self.known = Note(first, first, agreed, self.secret) if first else None
-        self.has_deputies = place.started_by == "srun" and not first
+        self.has_deputies = place.started_by in ("srun", PODS) and not first
 
     def announce(self, address: str, port: int) -> bool:
         """Returns whether this host is the coordinator."""
@@ -51,7 +51,7 @@ class Rendezvous:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             write_atomically(draft, json.dumps(asdict(note)).encode())
-            # Only Slurm's key is new for each launch; under another, a note may be left from a killed one.
+            # Without deputies, a note that is there already is left from a launch that was killed.
             (os.link if self.has_deputies else os.replace)(draft, self._path)
         except OSError as error:
             if not (isinstance(error, FileExistsError) and self._path.exists()):
@@ -75,6 +75,11 @@ class Rendezvous:
         except (FileNotFoundError, NotADirectoryError):
             return None
         return Note(**{**note, "secret": self._given or note["secret"]})
+
+    def forget(self) -> None:
+        """A job's pods may be started again under the same key, after the one that led was killed."""
+        if self._place.started_by == PODS and self.has_deputies:
+            self.close()
 
     def close(self) -> None:
         with suppress(OSError):

@@ -32,6 +32,16 @@ def strips(rail_map: RailMap, way: str, slow_ratio: float) -> Iterator[tuple[str
     return ((name, "".join(paths[name])) for name in ("none", "low", "slow", "dead") if paths[name])
 
 
+def landmarks(rail_map: RailMap) -> list[str]:
+    """The hosts that label the overview's axis, evenly spread."""
+    names = list(rail_map.speeds)
+    return [names[round((len(names) - 1) * part / 4)] for part in range(5)]
+
+
+def slow_hosts(rail_map: RailMap, slow_ratio: float) -> list[str]:
+    return [name for name, speeds in rail_map.speeds.items() if speeds and rail_map.lowest(name) < slow_ratio]
+
+
 @dataclass(frozen=True)
 class LineChart:
     x_ticks: list[Tick]

@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ...module_utils._core.checks import CHECKS, finding, verdict_of
-from ...module_utils._core.records import Finding, HostRecord, Measurement
+from ...module_utils._core.records import Finding, HostRecord, Measurement, Rail
 from ...module_utils._core.report import HostReport, Report, Run
-from ...module_utils._core.settings import whole_settings
+from ...module_utils._core.settings import Settings, whole_settings
+from ...module_utils._core.soak import SOAK
 from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.job_settings import communicator_in_effect
 from .._diagnosis.verdict.judge import Judgement, judge
+from .._diagnosis.verdict.remedies import with_testing_again
 from .._diagnosis.verdict.snapshot import Snapshot
 from .masking import Mask
+from .problems import SAT_OUT
 
 _WORST_FIRST = ("fail", "warn", "info")
 
@@ -63,14 +66,26 @@ def _implicated(host: str, item: Finding, judged: Judgement) -> Finding:
 def _host(name: str, record: HostRecord, findings: list[Finding], judged: Judgement, run: Run) -> HostReport:
     group = judged.layout.group_of[name]
     result = judged.groups.get(group)
+    settings, tests = whole_settings(run.settings, record.settings), result.tests.get(name, []) if result else []
+    not_run = result.not_run.get(name, {}) if result else {}
+    if judged.verdicts[name] != "good":
+        sat_out = _sat_out(settings, tests, judged.layout.rails.get(name, []))
+        not_run = {**dict.fromkeys(sat_out, SAT_OUT), **not_run}
+        findings = [with_testing_again(item) for item in findings] if sat_out else findings
     return HostReport(
         verdict=judged.verdicts[name],
         group=group or None,
         findings=findings,
-        tests=result.tests.get(name, []) if result else [],
+        tests=tests,
         not_applicable=result.not_applicable.get(name, {}) if result else {},
-        tests_not_run=result.not_run.get(name, {}) if result else {},
+        tests_not_run=not_run,
         rails=judged.layout.rails.get(name, []),
-        communicator=communicator_in_effect(whole_settings(run.settings, record.settings), record),
+        communicator=communicator_in_effect(settings, record),
         record=record,
     )
+
+
+def _sat_out(settings: Settings, ran: Sequence[str], rails: Sequence[Rail]) -> list[str]:
+    has_rdma = any(rail.device for rail in rails)
+    due = [spec.name for spec in settings.specs if has_rdma or not spec.by_perftest]
+    return [test for test in (*due, *([SOAK] if settings.soak else [])) if test not in ran]

@@ -22,6 +22,8 @@ from .._diagnosis.versions import all_versions
 from .acceptance import sheet_of
 from .soaks import timelines
 
+_NOT_MEASURED = 0.9
+
 
 @dataclass(frozen=True)
 class RailMap:
@@ -36,7 +38,8 @@ class RailMap:
         return speed and speed / (self.expected[rail] or speed)
 
     def lowest(self, host: str) -> float:
-        return min(self.share(host, *nic) or 0.0 for nic in self.speeds[host])
+        """One that was not measured comes after the slow ones."""
+        return min((self.share(host, *nic) or 0.0 for nic in self.speeds[host]), default=_NOT_MEASURED)
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,7 @@ class Figures:
         for (group, test), hosts in found.items():
             labels = sorted({label for speeds in hosts.values() for label, __ in speeds}, key=natural)
             expected = {**dict.fromkeys(labels), **self.references(group, test)}
-            in_order = {name: hosts[name] for name in sorted(hosts, key=natural)}
+            in_order = {name: hosts[name] for name, host in self.report.hosts.items() if host.group == group}
             maps.append(RailMap(group, SPECS[test], expected, in_order))
         return maps
 

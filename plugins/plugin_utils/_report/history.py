@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from ...module_utils._core.checks import CHECKS
 from ...module_utils._core.errors import PreflightError
@@ -17,21 +16,14 @@ from ...module_utils._core.spec import Kind
 from ...module_utils._core.suite import SPECS
 from ...module_utils._core.text import counted, figure, listing, natural
 from ...module_utils._node.files import write_atomically
-from .._diagnosis.verdict.bests import best_speeds
+from .charts import linear_chart
+from .html import render
 from .markdown import escaped, section
 from .stored import load_report, reading
 from .tables import Table
+from .trends import HostPart, RunFigures, figures_of, trends
 
-HostPart = tuple[str, str]  # a host and its part
-_DECLINE = 0.92  # a part that ends below this share of its first figure, falling all the way, is worth a look
-_MOST_SHOWN = 12  # of a series, the latest
-_STEP = 1.01  # the least that counts as a fall from one run to the next
-
-
-class _Series(NamedTuple):
-    group: str
-    test: str
-    peers: str  # a rail, or a device test's variant
+_MOST_PLOTS = 200
 
 
 @dataclass(frozen=True)
@@ -43,18 +35,13 @@ class _Run:
     faults: dict[str, set[str]]  # by host
     nics: dict[HostPart, bool]  # whether it was sound, where the run could tell
     link_losses: dict[HostPart, int]
-    speeds: dict[_Series, dict[HostPart, float]]
+    figures: RunFigures
 
 
 def _essence(report: Report) -> _Run:
-    run = _Run(datetime.fromisoformat(report.run.started), {}, {}, {}, {}, defaultdict(dict))
+    run = _Run(datetime.fromisoformat(report.run.started), {}, {}, {}, {}, figures_of(report))
     for name, host in report.hosts.items():
         _add_host(run, name, host)
-    for part, speed in best_speeds(report.measurements).items():
-        if speed and not part.is_cpu:
-            peers = part.name if part.spec.kind is Kind.RAIL else part.way
-            speeds = run.speeds[_Series(part.group, part.test, peers)]
-            speeds[part.host, part.name] = min(speed, speeds.get((part.host, part.name), speed))
     return run
 
 
@@ -62,7 +49,7 @@ def _add_host(run: _Run, name: str, host: HostReport) -> None:
     faults = [item for item in host.findings if item.severity == "fail" and CHECKS[item.check].verdict]
     run.verdicts[name] = host.verdict
     run.faults[name] = {f"{item.check} {item.component or ''}".strip() for item in faults}
-    proven = host.verdict == "good" and any(SPECS[test].kind is Kind.RAIL for test in host.tests)
+    proven = host.verdict == "good" and any(SPECS[test].kind is Kind.RAIL for test in host.tests if test in SPECS)
     for rail in host.rails:
         failed = any(item.component == rail.name for item in faults)
         if failed or proven:
@@ -71,20 +58,6 @@ def _add_host(run: _Run, name: str, host: HostReport) -> None:
         for port in host.record.facts["rdma"]:
             if port["counters"] and "link_downed" in port["counters"]:
                 run.link_losses[name, port["device"]] = port["counters"]["link_downed"]
-
-
-def _falls_steadily(speeds: list[float]) -> bool:
-    if len(speeds) < 3:
-        return False
-    third_last, second_last, last = speeds[-3:]
-    return third_last > _STEP * second_last and second_last > _STEP * last and last < _DECLINE * speeds[0]
-
-
-def _trend(who: str, series: _Series, speeds: list[float]) -> Json:
-    shown = SPECS[series.test].figure
-    values = [shown.shown(speed) for speed in speeds]
-    test = f"{series.test} {series.peers}".strip() + f", {shown.unit}"
-    return {"of": who, "test": test, "figures": values[-_MOST_SHOWN:], "change": values[-1] / values[0] - 1}
 
 
 class History:
@@ -121,44 +94,49 @@ class History:
             if ".x" in states[part].lstrip(".") or losses.get(part, 0) > 1
         ]
 
-    def trends(self) -> list[Json]:
-        """Each series' median, and then the parts that slow steadily."""
-        medians, parts = defaultdict(list), defaultdict(list)
-        for run in self._runs:
-            for series, speeds in run.speeds.items():
-                medians[series].append(statistics.median_high(speeds.values()))
-                for part, speed in speeds.items():
-                    parts[part, series._replace(group="")].append(speed)  # a host may move to another group
-        found = [_trend(f"group {series.group}", series, seen) for series, seen in medians.items()]
-        for (part, series), seen in parts.items():
-            if _falls_steadily(seen):
-                found.append(_trend(" ".join(part), series, seen))
-        return found
+    @cached_property
+    def _trends(self) -> list[Json]:
+        return sorted(trends([run.figures for run in self._runs]), key=lambda item: not item["falls"])
 
-    def markdown(self) -> str:
+    def trends(self) -> list[Json]:
+        """Those that fall come first."""
+        return self._trends
+
+    @property
+    def title(self) -> str:
+        first, last = (run.started.date() for run in (self._runs[0], self._runs[-1]))
+        return f"{counted(len(self._runs), 'run')}, from {first} to {last}"
+
+    def tables(self) -> list[Table]:
         offenders = [
             (i["host"], f"{i['failed']} of {i['runs']}", listing(i["faults"]), i["now"]) for i in self.offenders()
         ]
         flapping = [(i["host"], i["nic"], i["runs"], i["link_losses"]) for i in self.flapping()]
-        trends = [
-            (i["of"], i["test"], " ".join(map(figure, i["figures"])), f"{i['change']:+.0%}") for i in self.trends()
-        ]
-        tables = (
+        by_falling = defaultdict(list)
+        for item in self.trends():
+            row = (item["of"], item["test"], " ".join(map(figure, item["figures"])), f"{item['change']:+.0%}")
+            by_falling[item["falls"]].append(row)
+        of_trends = ("Of", "Test", "By run", "Since the first")
+        return [
             Table("Repeat offenders", "", ("Host", "Runs failed", "Faults", "Last verdict"), offenders),
             Table(
                 "Flapping NICs", "An x is a failed run.", ("Host", "NIC", "Runs", "Times its link was lost"), flapping
             ),
-            Table(
-                "Trends",
-                "Medians, and parts that slow steadily. A NIC slows its partner too, so both ends may be listed.",
-                ("Of", "Test", "By run", "Since the first"),
-                trends,
-            ),
-        )
-        first, last = (run.started.date() for run in (self._runs[0], self._runs[-1]))
-        blocks = [f"# {counted(len(self._runs), 'run')}, from {first} to {last}"]
-        blocks += [section(table) if table.rows else f"## {table.title}\n\nNone." for table in tables]
+            Table("Getting worse", "By at least 5%, and beyond the noise.", of_trends, by_falling[True]),
+            Table("Trends", "The medians of the other figures.", of_trends, by_falling[False]),
+        ]
+
+    def markdown(self) -> str:
+        blocks = [f"# {self.title}"]
+        blocks += [section(table) if table.rows else f"## {table.title}\n\nNone." for table in self.tables()]
         return "\n\n".join([*blocks, *(f"Left out: {escaped(why)}" for why in self._unread)]) + "\n"
+
+    def html(self) -> str:
+        last = len(self._runs) - 1
+        days = {round(last * part / 4): "" for part in range(5)}
+        labels: dict[float, str] = {number: f"{self._runs[number].started:%m-%d}" for number in days}
+        plots = [(item, linear_chart({item["of"]: item["points"]}, labels)) for item in self.trends()[:_MOST_PLOTS]]
+        return render("history.html.j2", title=self.title, sections=self.tables(), plots=plots, unread=self._unread)
 
 
 def read_history(reports: Path) -> History:
@@ -178,11 +156,13 @@ def read_history(reports: Path) -> History:
 
 
 def write_history(reports: Path, history: History) -> bool:
-    """Returns whether the file differed."""
-    path, content = reports / "history.md", history.markdown().encode(errors="replace")
-    try:
-        changed = not path.exists() or path.read_bytes() != content
-        write_atomically(path, content, 0o644)
-    except OSError as error:
-        raise PreflightError(f"cannot write {path}: {error.strerror}.") from None
+    """Returns whether a file differed."""
+    changed = False
+    for path, text in ((reports / "history.md", history.markdown()), (reports / "history.html", history.html())):
+        content = text.encode(errors="replace")
+        try:
+            changed |= not path.exists() or path.read_bytes() != content
+            write_atomically(path, content, 0o644)
+        except OSError as error:
+            raise PreflightError(f"cannot write {path}: {error.strerror}.") from None
     return changed

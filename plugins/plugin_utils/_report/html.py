@@ -10,17 +10,19 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
+from urllib.parse import quote
 
 import jinja2
 
 from ...module_utils._core import text
 from ...module_utils._core.records import Json
-from ...module_utils._core.report import VERDICTS
+from ...module_utils._core.report import VERDICTS, HostReport, Report
 from .._diagnosis.verdict.bests import WAYS
 from . import acceptance, charts, soaks, tables, tuning
 from .convictions import convictions
+from .evidence_files import ticket
 from .figures import Figures
-from .problems import left_out, problems, run_line, verdict_line
+from .problems import left_out, notes_by_host, problems, run_line, verdict_line
 
 HOSTS_PER_BUNDLE = 64
 _COMPRESSORS = 4
@@ -40,7 +42,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(acceptance=acceptance, charts=charts, soaks=soaks, tables=tables, tuning=tuning)
-    environment.globals.update(text=text, WAYS=WAYS, VERDICTS=VERDICTS, style=_part("report.css"))
+    environment.globals.update(anchor=_anchor, text=text, WAYS=WAYS, VERDICTS=VERDICTS, style=_part("report.css"))
     return environment
 
 
@@ -49,23 +51,29 @@ def render(template: str, **values: object) -> str:
 
 
 def acceptance_html(sheet: Json) -> str:
-    return render("acceptance.html.j2", sheet=sheet)
+    return render("acceptance.html.j2", title=acceptance.headline(sheet), sheet=sheet)
 
 
 def html(figures: Figures) -> str:
     report, script = figures.report, _part("report.js")
     names = sorted(report.hosts, key=lambda name: VERDICTS.index(report.hosts[name].verdict))
+    parts = {name: _addresses(host) for name, host in report.hosts.items()}
     return render(
         "report.html.j2",
         report=report,
         figures=figures,
         settings=report.run.shared,
-        verdict_line=verdict_line(report),
+        title=verdict_line(report),
         run_line=run_line(report),
         problems=problems(report),
         left_out=left_out(report),
         convictions=convictions(figures),
-        rows={name: row for row, name in enumerate(names)},
+        names=names,
+        good=[name for name, host in report.hosts.items() if host.verdict == "good"],
+        not_good=[name for name, host in report.hosts.items() if host.verdict != "good"],
+        files=_files_beside(report),
+        parts=parts,
+        addresses={own: number for number, own in enumerate(dict.fromkeys(parts.values()))},  # most hosts have the same
         bundles=_bundles(figures, names),
         hosts_per_bundle=HOSTS_PER_BUNDLE,
         script=script,
@@ -73,16 +81,47 @@ def html(figures: Figures) -> str:
     )
 
 
+def _anchor(name: str) -> str:
+    """By name, so that a link still leads to its host in the next run's page."""
+    return f"host-{quote(name, safe='', errors='replace')}"
+
+
+def _addresses(host: HostReport) -> str:
+    gpus = host.record.facts["gpus"] if host.record.facts else []
+    return " ".join([*(gpu["pci"] for gpu in gpus), *(rail.pci for rail in host.rails if rail.pci)])
+
+
+def _files_beside(report: Report) -> list[str]:
+    names = ["nodelist.txt", "exclude.txt", "hostfile", "report.json", "report.md", "measurements.csv"]
+    only_some = {
+        "selected_hosts.txt": report.selected_hosts is not None,
+        "acceptance.html": report.run.shared.accept,
+        "tuned.yml": report.run.shared.tune,
+    }
+    return [name for name, is_there in only_some.items() if is_there] + names
+
+
 def _bundles(figures: Figures, names: list[str]) -> list[str]:
     """The hosts' details, compressed. The page unpacks a bundle when one of its hosts is opened."""
+    report, texts = figures.report, figures.host_texts
     speeds: dict[str, dict[str, str]] = defaultdict(dict)
     for part, speed in figures.bests.items():
         speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = part.spec.figure.text(speed)
-    texts = figures.host_texts
+    notes = notes_by_host(report)
+
+    def details(name: str) -> str:
+        host = report.hosts[name]
+        has_a_fault = host.verdict != "good" or any(item.severity != "info" for item in host.findings)
+        more = {
+            "speeds": speeds[name],
+            "notes": notes[name],
+            "soak": soaks.lines_of_host(report, name),
+            "ticket": list(ticket(report, name, host, host.record.facts)) if has_a_fault and host.record.facts else [],
+        }
+        return f"{texts[name].removesuffix('}')}, {json.dumps(more).removeprefix('{')}"
 
     def bundle(start: int) -> str:
-        chosen = names[start : start + HOSTS_PER_BUNDLE]
-        hosts = ", ".join(f'{texts[name].removesuffix("}")}, "speeds": {json.dumps(speeds[name])}}}' for name in chosen)
+        hosts = ", ".join(map(details, names[start : start + HOSTS_PER_BUNDLE]))
         return base64.b64encode(gzip.compress(f"[{hosts}]".encode(), 4, mtime=0)).decode()
 
     with ThreadPoolExecutor(_COMPRESSORS) as threads:

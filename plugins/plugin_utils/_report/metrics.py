@@ -42,6 +42,7 @@ def _label(key: str, value: object) -> str:
 def _of_the_run(report: Report) -> Iterator[_Gauge]:
     started_s = datetime.fromisoformat(report.run.started).timestamp()
     yield _Gauge("passed", "Whether the run passed.", [({}, int(report.passed))])
+    yield _Gauge("finished", "Whether it came to its end.", [({}, int(not report.run.stopped))])
     yield _Gauge("start_time_seconds", "When it began.", [({}, started_s)])
     yield _Gauge("duration_seconds", "How long it took.", [({}, report.run.duration_s)])
     yield _Gauge("hosts", "Hosts by verdict.", (({"verdict": key}, count) for key, count in report.counts.items()))

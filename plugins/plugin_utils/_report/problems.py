@@ -12,8 +12,10 @@ from ...module_utils._core.checks import CHECKS
 from ...module_utils._core.probes import unchecked
 from ...module_utils._core.records import Finding
 from ...module_utils._core.report import VERDICTS, HostReport, Report
+from ...module_utils._core.soak import SOAK
 from ...module_utils._core.text import MIB, counted, figure, listing
 
+SAT_OUT = "the host was out of the run by then"
 _MOST_APART = 5  # more findings of one check than this are one entry
 
 
@@ -108,7 +110,8 @@ def verdict_line(report: Report) -> str:
 def run_line(report: Report) -> str:
     run = report.run
     line = f"Level {run.shared.level}, started {run.started.replace('T', ' ')}, took {run.duration_s:.0f} s."
-    line += f" Tests: {', '.join(run.chosen_tests) or 'none'}."
+    ran = {test for host in report.hosts.values() for test in host.tests}
+    line += f" Tests: {', '.join(test for test in (*run.chosen_tests, SOAK) if test in ran) or 'none'}."
     line += f" It ended early: {run.stopped}." if run.stopped else ""
     return line + (f" Judged again from {run.rejudged_from}." if run.rejudged_from else "")
 
@@ -151,13 +154,19 @@ def _left_out_of_several(report: Report) -> Iterator[tuple[str, Iterable[str]]]:
 
 def _left_out_of(host: HostReport) -> Iterator[str]:
     facts, settings = host.record.facts, host.record.settings
+    if within := [test for test in host.not_applicable if test in host.tests]:
+        yield f"Run within the one host, and not across hosts: {', '.join(within)}"
     for test, why in host.not_applicable.items():
-        yield f"Not applicable: {test} ({why})"
+        if test not in within:
+            yield f"Not applicable: {test} ({why})"
+    if sat_out := [test for test, why in host.tests_not_run.items() if why == SAT_OUT]:
+        yield f"Sat out: {', '.join(sat_out)}"
     if facts:
         for probe in facts["not_run"]:
             yield f"Not run: the check of {unchecked(probe['probe'])} ({probe['reason']})"
     for test, why in host.tests_not_run.items():
-        yield f"Not run: the {test} test ({why})"
+        if why != SAT_OUT:
+            yield f"Not run: the {test} test ({why})"
     if settings.get("skip_checks"):
         yield f"Skipped: {listing(settings['skip_checks'], most=99)}"
     for item in host.findings:

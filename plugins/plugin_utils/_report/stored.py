@@ -69,8 +69,12 @@ def load_baseline(path: str | None) -> Snapshot | None:
     try:
         report = load_report(Path(path))
         with reading(Path(path)):
-            group_of = {name: host.group or "" for name, host in report.hosts.items()}
-            rails = {name: host.rails for name, host in report.hosts.items()}
-            return take_snapshot(report.run, report.records, group_of, rails, report.measurements)
+            return snapshot_of(report)
     except PreflightError as error:
         raise PreflightError(f"preflight_baseline: {error}") from None
+
+
+def snapshot_of(report: Report) -> Snapshot:
+    group_of = {name: host.group or "" for name, host in report.hosts.items()}
+    rails = {name: host.rails for name, host in report.hosts.items()}
+    return take_snapshot(report.run, report.records, group_of, rails, report.measurements)

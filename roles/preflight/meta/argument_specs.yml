@@ -78,6 +78,23 @@ argument_specs:
         type: raw
         description: 'The TCP ports on which we listen, such as C(29400-29499); at least 10. NCCL and gloo take
           theirs from the kernel''s C(ip_local_port_range). Unset: any.'
+      preflight_pod_template:
+        type: str
+        description: A YAML file on the controller with the job's Pod, or a workload that holds one.
+      preflight_selector:
+        type: str
+        description: 'For the C(kubernetes) playbook: a label selector for the nodes. Unset: the template''s own,
+          or else all nodes.'
+      preflight_namespace:
+        type: str
+        description: 'Where our pods go. Unset: the template''s, or else kubectl''s.'
+      preflight_fail:
+        type: bool
+        default: true
+        description: Whether the role fails the hosts that keep the run from passing. Either way, each has C(preflight_result).
+      preflight_keep:
+        type: int
+        description: 'How many runs stay in C(preflight_report_dir); older ones are deleted. Unset: all.'
       preflight_report_dir:
         type: str
         default: reports
@@ -87,7 +104,8 @@ argument_specs:
         description: Pass when this many hosts of one group are good, and list them in C(selected_hosts.txt).
       preflight_baseline:
         type: str
-        description: An earlier C(report.json), or its folder, to compare this run with.
+        description: An earlier C(report.json), or its folder, to compare this run with; or C(auto), for the passing
+          runs in C(preflight_report_dir).
       preflight_exports:
         type: raw
         description: 'More outputs: C(png) (needs matplotlib) and C(pdf) (needs matplotlib and reportlab).'
@@ -114,7 +132,7 @@ argument_specs:
       preflight_drain_share:
         type: float
         default: 0.25
-        description: The C(drain) playbook refuses to hold more than this share of Slurm's nodes.
+        description: The C(drain) playbook refuses to hold more than this share of the cluster's nodes.
       preflight_loss_ratio:
         type: float
         default: 0.005
@@ -147,7 +165,7 @@ argument_specs:
       preflight_start_timeout_s:
         type: float
         default: 300
-        description: For importing torch and trying the GPUs.
+        description: For importing torch and trying the GPUs, and for a pod to start.
       preflight_device_timeout_s:
         type: float
         default: 60
@@ -180,8 +198,8 @@ argument_specs:
         description: Test a host although a job is running on it.
       preflight_unavailable:
         type: str
-        description: Why the host is out of service; it is then reported, and not contacted. The Slurm inventory
-          sets it.
+        description: Why the host is out of service; it is then reported, and not contacted. Our inventories set
+          it.
       preflight_group:
         type: str
         description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer, and apart where another

@@ -1,4 +1,10 @@
 ---
+- name: Refuse an Ansible that is too old
+  ansible.builtin.fail:
+    msg: gpufleet.preflight needs ansible-core 2.16 or later, and this is {{ ansible_version.string }}.
+  when: (ansible_version.major, ansible_version.minor) < (2, 16)
+  run_once: true
+
 - name: Read the settings
   gpufleet.preflight.run:
     step: validate

@@ -1,4 +1,11 @@
 ---
+- name: Start the pods
+  gpufleet.preflight.run:
+    run: "{{ _preflight_run.preflight_journal }}"
+    step: start
+  when: _preflight_run.has_pods
+  run_once: true
+
 # A host's failure is recorded for the report; it must not take the host out of the play.
 - name: Inspect the hosts
   gpufleet.preflight.node_facts:
@@ -34,6 +41,11 @@
     run: "{{ _preflight_run.preflight_journal }}"
     step: judge
   run_once: true
+
+- name: Give each host its result
+  gpufleet.preflight.run:
+    run: "{{ _preflight_run.preflight_journal }}"
+    step: publish
 
 - name: Give each host its verdict
   gpufleet.preflight.run:

@@ -129,13 +129,14 @@ def subnets(hosts: Peers) -> Iterator[Finding]:
 def verbs(host: Inspected) -> Iterator[Finding]:
     # Under preflight_launcher the container's library counts, and the runner asks it.
     seen = None if host.settings.launcher else host.facts["verbs"]
-    for rail, port in host.ports:
+    check = "setup.pod" if host.is_a_pod else "rdma.verbs"
+    for rail, port in () if "rdma.verbs" in host.settings.skip_checks else host.ports:
         if not port["verbs_device"]:
             message = f"{rail.name} has no device under /dev/infiniband, so NCCL cannot see it."
-            yield finding("rdma.verbs", host.name, message, rail.name)
+            yield finding(check, host.name, message, rail.name)
         elif seen is not None and port["device"] not in seen:
             message = f"sysfs shows {rail.name}, but ibv_devices does not: no provider library fits its driver."
-            yield finding("rdma.verbs", host.name, message, rail.name)
+            yield finding(check, host.name, message, rail.name)
 
 
 @each_host

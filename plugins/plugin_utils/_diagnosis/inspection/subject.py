@@ -28,6 +28,11 @@ class Inspected:
         return self.after.get("nccl", {})
 
     @property
+    def is_a_pod(self) -> bool:
+        """Its limits, devices and libraries are then the template's doing, and no fault of the node."""
+        return self.facts["system"].get("pod", False)
+
+    @property
     def gpu_health(self) -> list[GpuHealth]:
         return self.facts["gpu_health"] or []
 

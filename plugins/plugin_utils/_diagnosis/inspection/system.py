@@ -20,7 +20,11 @@ _MOST_SKEW_S = 10  # a reading reaches the controller up to a few seconds late
 def locked_memory(host: Inspected) -> Iterator[Finding]:
     # Under preflight_launcher the container's limit counts, and the runner reads it.
     complaint = memlock_complaint(host.facts["limits"].get("memlock_bytes"))
-    if complaint and host.ports and not host.settings.launcher:
+    if not complaint or not host.ports or host.settings.launcher or "host.memlock" in host.settings.skip_checks:
+        return
+    if host.is_a_pod:
+        yield finding("setup.pod", host.name, f"{complaint} The pod needs IPC_LOCK, and to run as root.", "memlock")
+    else:
         yield finding("host.memlock", host.name, complaint, "memlock")
 
 

@@ -19,6 +19,7 @@ from ..votes import most_common
 from .bests import Part
 from .snapshot import Shape, Snapshot
 
+AUTO = "auto"  # in place of a path, and then as the baseline's id
 _SOFTWARE = ("torch", "NCCL")  # known only from a run that measures
 
 
@@ -131,12 +132,15 @@ class Comparison:
     def _in_words(self, spec: Spec, old: float, new: float, hosts: set[str]) -> str:
         shown, day = spec.figure, self._before.run.started[:10]
         share = shown.value_at(new) / shown.value_at(old)
-        said = f"reaches {shown.text(new)}, {share:.0%} of its {shown.text(old)} in the baseline of {day}."
+        is_auto = self._before.run.id == AUTO
+        said = f"reaches {shown.text(new)}, {share:.0%} of its {shown.text(old)} in "
+        said += "its best earlier runs." if is_auto else f"the baseline of {day}."
+        since = f"since {day}" if is_auto else "since then"
         changes = [change for change in self._changes if not hosts.isdisjoint(change.hosts)]
         if not changes:
-            return f"{said} No version or setting has changed since then."
+            return f"{said} No version or setting has changed {since}."
         listed = listing((f"{change.what} ({change.before} to {change.now})" for change in changes), most=4)
-        return f"{said} Changed since then: {listed}."
+        return f"{said} Changed {since}: {listed}."
 
     @cached_property
     def _changes(self) -> tuple[Change, ...]:

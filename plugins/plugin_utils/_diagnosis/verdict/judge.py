@@ -22,7 +22,7 @@ from .cabling import with_switch_ports
 from .coverage import Coverage
 from .criteria import Criteria
 from .gate import Gate, decide
-from .remedies import by_causes_in_the_log
+from .remedies import by_causes_in_the_log, by_the_setups_cause
 from .snapshot import Snapshot, take_snapshot
 from .soak_findings import soak_findings, why_incomplete, with_times
 from .startup import startup_findings
@@ -60,7 +60,7 @@ def judge(
 ) -> Judgement:
     settings = run.settings_of(hosts)
     layout = lay_out(hosts, settings, known=inspected, groups_left_out=run.groups_left_out)
-    findings = [item for host in hosts.values() for item in host.problems]
+    findings = [by_the_setups_cause(item) for host in hosts.values() for item in host.problems]
     findings += _unfit_at_the_start(layout, hosts)
     dropped_out = {name for item in findings for name in item.hosts}
     findings += layout.findings

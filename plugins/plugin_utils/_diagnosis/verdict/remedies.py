@@ -1,17 +1,48 @@
-"""Where NCCL says why a trial failed, the remedy follows from that, and not from the part that was on trial."""
+"""Where a message says why something failed, the remedy follows from that, and not from the check alone."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ....module_utils._core import nccl_errors
-from ....module_utils._core.checks import CHECKS
+from ....module_utils._core.checks import CHECKS, verdict_of
 from ....module_utils._core.records import Finding
 
 # A host that runs another network than its peers, or no GPUDirect, fails its trials whatever its cables are like.
 _CAUSES_IN_THE_LOG = ("nccl.plugin", "nccl.fallback", "nccl.gpudirect")
 _THEIR_SYMPTOMS = ("rail.dead", "rail.slow", "rail.mtu", "nccl.failed", "collective.host")
+
+_FOLDERS = {
+    "setup.profile": "preflight_env_dir or preflight_work_dir",
+    "setup.venv": "preflight_venv",
+    "setup.inspect": "ansible_remote_tmp",
+    "host.unreachable": "ansible_remote_tmp",
+}
+_CAUSES_IN_A_SETUP = (
+    ("No space left|Disk quota", "Free some space on that disk, or set {folder} to a folder on another."),
+    (
+        "Read-only file system",
+        "See the kernel log for why that disk is read-only, or set {folder} to a folder that can be written.",
+    ),
+    ("belongs to another user|others can write to", "Remove that folder, or set preflight_work_dir to a private one."),
+    (r"Permission denied \(\w", "Put your SSH key on the host, or correct ansible_user."),
+    (r"\[Errno (13|17|20)\]", "Let this user write there, or set {folder} to a folder of its own."),
+    ("(?i)temporary directory", "Free some space for temporary files, or set ansible_remote_tmp to another folder."),
+    ("Host key verification|HOST IDENTIFICATION", "Check the host's SSH key, and put it in known_hosts."),
+    ("Could not resolve hostname", "Correct the host's name in the inventory, or set its ansible_host."),
+    (
+        "Temporary failure in name resolution|NewConnectionError|No matching distribution",
+        "Let the host reach a package index with this torch, or set preflight_index_url or preflight_wheel_dir.",
+    ),
+    ("ensurepip", "Install the package python3-venv, or set preflight_python to an interpreter that has torch."),
+    ("violates PodSecurity", "Use a namespace whose Pod Security level allows the job's own pod."),
+    ("exceeded quota", "Raise the namespace's quota, or test fewer nodes at once."),
+    ("ErrImage|ImagePull|InvalidImageName", "Correct the template's image, or its imagePullSecrets."),
+    (r"Insufficient \S|OutOf\S", "Test the node when its GPUs are free. If they are, look at its device plugin."),
+    ("olerated? .*taint", "Tolerate the taint in the template, or leave the node out."),
+)
 
 
 def by_nccls_reason(item: Finding) -> Finding:
@@ -33,3 +64,19 @@ def by_causes_in_the_log(findings: Sequence[Finding]) -> list[Finding]:
         else:
             explained.append(item)
     return explained
+
+
+def by_the_setups_cause(item: Finding) -> Finding:
+    """The same step fails for many reasons, and its usual remedy fits only one."""
+    if item.check.startswith("setup.") or item.check == "host.unreachable":
+        for pattern, remedy in _CAUSES_IN_A_SETUP:
+            if re.search(pattern, item.message):
+                return replace(item, remedy=remedy.format(folder=_FOLDERS.get(item.check, "preflight_work_dir")))
+    return item
+
+
+def with_testing_again(item: Finding) -> Finding:
+    """For a host that sat out some tests."""
+    if verdict_of(item) and not re.search(r"\b(test|soak)\b", item.remedy, re.IGNORECASE):
+        return replace(item, remedy=f"{item.remedy} Then test this host again.")
+    return item

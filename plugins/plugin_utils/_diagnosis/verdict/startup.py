@@ -63,6 +63,8 @@ def _torch(host: str, startup: Startup) -> Iterator[Finding]:
 
 def _hidden_gpus(host: str, startup: Startup) -> Iterator[Finding]:
     on_bus = len(startup.gpus_on_bus)
+    if startup.gpus_given is not None and max(startup.gpus_given, len(startup.gpus_seen)) < on_bus:
+        yield finding("setup.gpus", host, f"Its pod has {startup.gpus_given} of its {counted(on_bus, 'GPU')}.", "gpus")
     for name, mask in startup.masks.items():
         allowed = len(mask.replace(",", " ").split())
         if len(startup.gpus_seen) < on_bus and allowed < on_bus:

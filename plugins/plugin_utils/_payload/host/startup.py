@@ -14,6 +14,7 @@ from ....module_utils._core.facts import Torch
 from ....module_utils._core.job import Job
 from ....module_utils._core.records import Startup
 from ....module_utils._core.settings import Settings
+from ....module_utils._node.pod import gpus_given
 from ....module_utils._node.software import verbs_devices
 from ....module_utils._node.system import read_limits
 from ....module_utils._node.tools import Tools
@@ -65,6 +66,7 @@ async def with_torch(found: Startup, pool: Pool, timeout_s: float) -> Startup:
         found,
         torch={**torch, "backend": "nccl", "gpus": in_order},
         gpus_seen=tuple(seen),
+        gpus_given=gpus_given(Path("/")),
         gpu_errors=errors,
         masks={name: os.environ[name] for name in _MASKS if name in os.environ},
     )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ...module_utils._core.errors import PreflightError, nearest
-from ...module_utils._core.records import Json
-from ...module_utils._core.text import natural
+from ....module_utils._core.errors import PreflightError, nearest
+from ....module_utils._core.records import Json
+from ....module_utils._core.text import natural
 from . import commands
 from .commands import Node
 

@@ -8,9 +8,9 @@ import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ...module_utils._core.errors import PreflightError
-from ...module_utils._core.host_patterns import expand_hosts
-from ...module_utils._core.text import last_lines
+from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.host_patterns import expand_hosts
+from ....module_utils._core.text import last_lines
 
 _TIMEOUT_S = 60
 
@@ -40,7 +40,7 @@ class Node:
 
 def slurm(*command: str) -> str:
     # A user's defaults, such as SINFO_PARTITION, would filter the answer.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SQUEUE_"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SQUEUE_", "SCANCEL_"))}
     try:
         done = subprocess.run(
             command,

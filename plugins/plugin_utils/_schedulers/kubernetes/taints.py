@@ -1,0 +1,66 @@
+"""Our marks in Kubernetes: a taint, and an annotation that says why."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from datetime import datetime, timezone
+
+from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.records import Json
+from ..policy import Mark, Standing
+from .kubectl import items, kubectl
+from .nodes import why_unavailable
+from .template import gpus_of
+
+TAINT = "gpufleet.preflight/bad"  # also the annotation's key
+_ANNOTATION_PATH = f"/metadata/annotations/{TAINT.replace('/', '~1')}"
+
+
+class Kubernetes:
+    name = "Kubernetes"
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Json] = {}
+
+    def standings(self) -> dict[str, Standing]:
+        self._nodes = {node["metadata"]["name"]: node for node in items("nodes")}
+        return {name: _standing(node) for name, node in self._nodes.items()}
+
+    def drain(self, node: str, mark: Mark) -> None:
+        now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        note = json.dumps({"reason": mark.reason, "part": mark.part, "time": now, "tests": mark.tests})
+        changes: list[Json] = [{"op": "add", "path": _ANNOTATION_PATH, "value": note}]
+        if "annotations" not in self._nodes[node]["metadata"]:
+            changes.insert(0, {"op": "add", "path": "/metadata/annotations", "value": {}})
+        self._patch(node, changes, [{"key": TAINT, "effect": "NoSchedule"}])
+
+    def resume(self, node: str) -> None:
+        self._patch(node, [{"op": "remove", "path": _ANNOTATION_PATH}], [])
+
+    def _patch(self, node: str, changes: list[Json], own_taints: list[Json]) -> None:
+        """All at once, and only if nobody has changed its taints since we looked."""
+        before = self._nodes[node]["spec"].get("taints")
+        others = [taint for taint in before or () if taint["key"] != TAINT]
+        unchanged = {"op": "test", "path": "/spec/taints", "value": before}
+        patch = [unchanged, {"op": "add", "path": "/spec/taints", "value": others + own_taints}, *changes]
+        kubectl("patch", "node", node, "--type=json", f"--patch={json.dumps(patch)}")
+
+
+def _standing(node: Json) -> Standing:
+    if not any(taint["key"] == TAINT for taint in node["spec"].get("taints", ())):
+        return Standing(is_idle=not why_unavailable(node))
+    try:
+        note = json.loads(node["metadata"]["annotations"][TAINT])
+        since_s = datetime.fromisoformat(note["time"]).timestamp()
+        return Standing(Mark(note["reason"], tuple(note["tests"]), note["part"], since_s), is_idle=False)
+    except (LookupError, TypeError, ValueError):
+        return Standing(held="tainted: it has our taint without our annotation", is_idle=False)
+
+
+def nodes_with_gpus_in_use() -> set[str]:
+    """Empty for an account that may not list the pods of all namespaces."""
+    with suppress(PreflightError):
+        pods = items("pods", "--all-namespaces", "--field-selector=status.phase!=Succeeded,status.phase!=Failed")
+        return {pod["spec"].get("nodeName", "") for pod in pods if any(map(gpus_of, pod["spec"]["containers"]))}
+    return set()

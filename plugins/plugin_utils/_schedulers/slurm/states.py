@@ -1,0 +1,39 @@
+"""Our marks in Slurm: the state DRAIN, with a reason."""
+
+from __future__ import annotations
+
+import re
+
+from ..policy import Mark, Standing
+from .commands import Node, nodes, slurm
+
+# It ends our reasons, with the tests that the node must pass again. sinfo -R shows only a reason's start.
+_MARK = re.compile(r"(.*?) ?\[preflight: ([\w.,-]+)\]$")
+
+
+class Slurm:
+    name = "Slurm"
+
+    def standings(self) -> dict[str, Standing]:
+        return {name: _standing(node) for name, node in nodes().items()}
+
+    def drain(self, node: str, mark: Mark) -> None:
+        reason = mark.reason.replace('"', "'")
+        slurm(
+            "scontrol",
+            "update",
+            f"NodeName={node}",
+            "State=DRAIN",
+            f"Reason={reason} [preflight: {','.join(mark.tests)}]",
+        )
+
+    def resume(self, node: str) -> None:
+        slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+
+
+def _standing(node: Node) -> Standing:
+    ours = _MARK.match(node.reason) if node.is_drained else None
+    if ours:
+        return Standing(Mark(ours[1], tuple(ours[2].split(",")), since_s=node.reason_time_s), is_idle=False)
+    held = f"{node.state}: {node.reason}" if node.is_drained or node.reason else None
+    return Standing(held=held, is_idle=node.state == "idle")
