@@ -5,8 +5,6 @@ import os
 import shutil
 from pathlib import Path
 
-from ansible import constants
-
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.text import listing
@@ -44,7 +42,7 @@ class ActionModule(Tool):
             raise PreflightError("Nothing was tested.")
         if self._task.check_mode or not recheck.targets:
             return {"hosts": []}
-        hosts, held = recheck.take_hosts(Path(constants.DEFAULT_LOCAL_TMP), os.getppid(), settings.timeout_s)
+        hosts, held = recheck.take_hosts(os.getppid(), settings.timeout_s)
         targets = [seen.name for seen in recheck.targets]
         return {"hosts": hosts, "targets": targets, "held": held, "scheduler": scheduler.name if scheduler else None}
 

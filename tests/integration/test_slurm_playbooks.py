@@ -182,8 +182,7 @@ def test_a_recheck_over_ssh_holds_its_partners_and_needs_no_job_on_the_drained_n
         assert act(lab, "drain").code == 0
         lab.fabric.slow("h3", "rail1", 1)
         env = {**lab.env, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
-        name, on_its_network = "gpufleet.preflight.recheck", lab.fabric.enter("net", "uts", "mount")
-        prefix = [*on_its_network, "env", f"--chdir={lab.shared}"]
+        name, prefix = "gpufleet.preflight.recheck", lab.fabric.enter("net", "uts")
         run = Run(lab.inventory, lab.shared, playbook=name, prefix=prefix, env=env, preflight_nodes="h3")
         run.wait_for("round 1")
         assert lab.shell("squeue -h -o %N").stdout == "h[1-2]\n"
@@ -197,7 +196,7 @@ def test_the_manual_can_be_followed_from_top_to_bottom():
     blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     lines = [line.strip() for block in blocks for line in block.splitlines() if "pip install" not in line]
     with SlurmLab(6) as lab:
-        script = "\n".join(lines).replace("sbatch ", f"{lab.shared}/slow\nsbatch --wait ")
+        script = "\n".join(lines).replace("\nsbatch ", f"\n{lab.shared}/slow\nsbatch --wait ")
         script = re.sub(r"^(?=.*[.]recheck)", f"{lab.shared}/mend\n", script, flags=re.MULTILINE)
         for name, mbit in (("slow", 100), ("mend", 200)):
             shaping = f"tc qdisc replace dev h3-rail1 root tbf rate {mbit}mbit burst 256kb latency 50ms"

@@ -58,10 +58,10 @@ class SlurmLab(Lab):
             for index, name in enumerate(self.names)
         )
         (folder / "slurm.conf").write_text(_CONFIG.format(folder=folder) + nodes)
+        leaves = {name: hosts for name, hosts in (("leaf1", self.names[:4]), ("leaf2", self.names[4:])) if hosts}
         (folder / "topology.conf").write_text(
-            f"SwitchName=leaf1 Nodes={','.join(self.names[:4])}\n"
-            f"SwitchName=leaf2 Nodes={','.join(self.names[4:])}\n"
-            "SwitchName=spine Switches=leaf[1-2]\n"
+            "".join(f"SwitchName={name} Nodes={','.join(hosts)}\n" for name, hosts in leaves.items())
+            + f"SwitchName=spine Switches={','.join(leaves)}\n"
         )
         # Named, because detecting it needs a cgroup mount, which hosts lack. Nothing here uses it.
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")

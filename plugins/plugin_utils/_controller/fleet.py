@@ -22,16 +22,16 @@ def start_fleet(journal: Journal, nodes: list[str]) -> None:
     """A node whose pod does not start sits out."""
     shared, settings = journal.shared, {name: journal.settings(name) for name in nodes if not journal.is_out(name)}
     template = read_template(shared.pod_template or "")
-    fleet = Fleet(os.urandom(4).hex(), shared.namespace or template.namespace)
-    journal.fleet.put(value=fleet)
-    start_janitor(journal.run.controller_pid, journal.fleet.path("janitor"), partial(delete_pods, *fleet))
+    run, namespace = os.urandom(4).hex(), shared.namespace or template.namespace
+    janitor = start_janitor(journal.run.controller_pid, partial(delete_pods, run, namespace))
+    journal.fleet.put(value=Fleet(run, namespace, janitor))
     silence_s = _SILENCE_S + _SILENCE_PER_NODE_S * len(nodes) + 2 * shared.probe_timeout_s
     silence_s += SOAK_LEASE_S if shared.soak else 0
     silence_s += shared.timeout_s if any(own.needs_venv for own in settings.values()) else 0
-    terms = Terms(fleet.run, shared.start_timeout_s + silence_s, silence_s, journal.seconds_left() + 60)
+    terms = Terms(run, shared.start_timeout_s + silence_s, silence_s, journal.seconds_left() + 60)
     pythons = {name: own.python or IMAGES_PYTHON for name, own in settings.items()}
     timeout_s = min(shared.start_timeout_s, journal.seconds_left())
-    started = start_pods(template, terms, pythons, namespace=fleet.namespace, timeout_s=timeout_s)
+    started = start_pods(template, terms, pythons, namespace=namespace, timeout_s=timeout_s)
     for name, pod in started.pods.items():
         journal.pod.put(name, value=pod)
     for name, why in started.refused.items():
@@ -40,8 +40,8 @@ def start_fleet(journal: Journal, nodes: list[str]) -> None:
 
 def end_fleet(journal: Journal) -> None:
     """If this fails, the janitor tries again, and failing that the pods end by themselves."""
-    fleet, wanted = journal.fleet.get(), journal.fleet.path("janitor")
+    fleet = journal.fleet.get()
     with suppress(PreflightError):
-        if fleet and wanted.exists():
-            delete_pods(*fleet)
-            wanted.unlink()
+        if fleet and os.path.exists(fleet.janitor):
+            delete_pods(fleet.run, fleet.namespace)
+            os.unlink(fleet.janitor)

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import time
 from pathlib import Path
 from typing import Callable
 
 
-def start_janitor(controller_pid: int, wanted: Path, clean_up: Callable[[], None]) -> None:
-    """It ends without a deed once the file `wanted` is gone while its folder is still there."""
-    wanted.touch()
+def start_janitor(controller_pid: int, clean_up: Callable[[], None]) -> str:
+    """Returns a file to delete once all has been given back. It is not among Ansible's, which go when that ends."""
+    descriptor, wanted = tempfile.mkstemp(prefix="preflight-janitor-")
+    os.close(descriptor)
     if os.fork():
-        return
+        return wanted
     try:
         os.setsid()
         os.closerange(0, 4096)  # whoever reads our output would wait for this process too
         for __ in range(3):
             os.open(os.devnull, os.O_RDWR)
-        while wanted.exists() and _is_running(controller_pid):
+        while os.path.exists(wanted) and _is_running(controller_pid):
             time.sleep(0.1)
-        if wanted.exists() or not wanted.parent.exists():
-            clean_up()
+        os.unlink(wanted)  # which ends this process, if it is no longer wanted
+        clean_up()
     finally:
         os._exit(0)
 

@@ -84,6 +84,7 @@ class Fleet(NamedTuple):
 
     run: str  # their label
     namespace: str | None
+    janitor: str  # its file
 
 
 def _load_inspections(data: Json) -> Inspections:

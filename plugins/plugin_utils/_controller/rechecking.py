@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json, from_json
@@ -92,7 +91,7 @@ class Recheck:
         nodes = filter(None, (seen.node_in(self.nodes) for seen in hosts))
         return {node: mark for node in nodes if (mark := self.nodes[node].mark)}
 
-    def take_hosts(self, scratch: Path, controller_pid: int, seconds: float) -> tuple[list[Json], list[Json]]:
+    def take_hosts(self, controller_pid: int, seconds: float) -> tuple[list[Json], list[Json]]:
         """Returns each host's variables, and what `give_back` needs."""
         needed = {test for mark in self._marks(self.targets).values() for test in mark.tests}
         inherited = inherited_settings(self.by_group, needed)
@@ -104,11 +103,11 @@ class Recheck:
         elif self.scheduler:
             seconds += max(seen.settings.get("soak", 0) for seen in self.targets)
             for targets, partners in self.by_group.values():
-                held += self._allocate(targets, partners, hosts, partial(_watched, scratch, controller_pid), seconds)
+                held += self._allocate(targets, partners, hosts, controller_pid, seconds)
         return list(hosts.values()), held
 
     def _allocate(
-        self, targets: list[Seen], partners: list[Seen], hosts: dict[str, Json], watch: partial[Json], seconds: float
+        self, targets: list[Seen], partners: list[Seen], hosts: dict[str, Json], controller_pid: int, seconds: float
     ) -> list[Json]:
         """Over SSH a drained node needs no job, but its partners must still be kept from other jobs."""
         by_ssh = self._goes_by_ssh(targets[0])
@@ -117,25 +116,20 @@ class Recheck:
         idle = [node for node in nodes.values() if node and (self.nodes[node].is_idle or not by_ssh)]
         if not idle:
             return []
-        held = watch(drained)
-        job = allocate(held["name"], drained, [node for node in idle if node not in drained], seconds)
+        job_name = f"preflight-recheck-{os.urandom(3).hex()}"
+        janitor = start_janitor(controller_pid, partial(release, job_name, drained))
+        job = allocate(job_name, drained, [node for node in idle if node not in drained], seconds)
         for name, node in nodes.items():
             hosts[name].update(slurm_job_id=job, **({} if by_ssh else {"ansible_connection": SRUN, "slurm_node": node}))
-        return [held]
+        return [{"name": job_name, "janitor": janitor, "drained": {node: asdict(m) for node, m in drained.items()}}]
 
 
 def _names(hosts: Sequence[Seen]) -> str:
     return listing(seen.name for seen in hosts)
 
 
-def _watched(scratch: Path, controller_pid: int, drained: Mapping[str, Mark]) -> Json:
-    name = f"preflight-recheck-{os.urandom(3).hex()}"
-    start_janitor(controller_pid, scratch / name, partial(release, name, drained))
-    return {"name": name, "file": str(scratch / name), "drained": {node: asdict(m) for node, m in drained.items()}}
-
-
 def give_back(held: Sequence[Json]) -> None:
     """The drained nodes stay so."""
     for each in held:
         release(each["name"], {node: from_json(Mark, mark) for node, mark in each["drained"].items()})
-        Path(each["file"]).unlink()
+        os.unlink(each["janitor"])
