@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from ..module_utils._core.errors import PreflightError
@@ -10,6 +11,7 @@ from ..plugin_utils._adapter import HostStep, show_progress
 from ..plugin_utils._controller.collecting import collect
 from ..plugin_utils._controller.journal import Journal
 from ..plugin_utils._controller.launching import Transport, launch_runner
+from ..plugin_utils._profiles.render import env_files
 
 
 class ActionModule(HostStep):
@@ -33,5 +35,16 @@ class ActionModule(HostStep):
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         in_foreground = getattr(self._connection, "step_command", None)
-        transport = Transport(partial(self.step, "benchmark"), self.shell, self.send_files, in_foreground)
+        transport = Transport(partial(self._launch, journal), self.shell, self.send_files, in_foreground)
         return launch_runner(journal, self.host, transport)
+
+    def _launch(self, journal: Journal, request: Json, work_s: float) -> Json:
+        profile = journal.profile.take(self.host)
+        if profile.env_file or not journal.writes_environment_at_launch(self.host):
+            return self.step("benchmark", request, work_s)
+        files = env_files(profile, journal.settings(self.host))
+        result = self.step("benchmark", {**request, "env_files": files}, work_s, secrets=files["secrets"])
+        written = result.pop("env_files", {})
+        paths = {name: written.get(name) for name in ("env_file", "conf_file")}
+        journal.profile.put(self.host, value=replace(profile, **paths))
+        return {**result, "diff": written["diff"]} if "diff" in written else result

@@ -36,7 +36,8 @@ class ActionModule(HostStep):
         }
 
     def applies(self, journal: Journal) -> bool:
-        return journal.takes_environment(self.host) and not journal.shared.tune
+        is_due = journal.takes_environment(self.host) and not journal.shared.tune
+        return is_due and not journal.writes_environment_at_launch(self.host)
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
         return self.apply_profile(journal, journal.profile.take(self.host), settings)

@@ -24,7 +24,7 @@ from ..plugin_utils._controller.zipapp import build_payload
 from ..plugin_utils._report.problems import verdict_line
 from ..plugin_utils._report.results import result_of, summary_of
 from ..plugin_utils._report.terminal import summary
-from ..plugin_utils._schedulers.choice import KUBERNETES, SLURM
+from ..plugin_utils._schedulers import KUBERNETES, SLURM
 from ..plugin_utils._schedulers.kubernetes.nodes import CONNECTION
 from ..plugin_utils._schedulers.kubernetes.template import NEEDED, read_template
 

@@ -50,6 +50,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
+from ..module_utils._node.archives import compile_only_once
 
 # Each step imports its own code, so that it does not wait for that of the others.
 
@@ -85,15 +86,19 @@ def _venv(request: Json, check_mode: bool) -> Json:
 def _benchmark(request: Json, check_mode: bool) -> Json:
     from ..module_utils._core.job import Job
     from ..module_utils._node.file_store import store_file
-    from ..module_utils._node.launch import stage, start_runner
+    from ..module_utils._node.launch import failed_step, stage, start_runner
 
     job = Job.load(request["job"])
+    try:
+        written = _nccl_env(request["env_files"], check_mode) if "env_files" in request else {}
+    except PreflightError as error:
+        return failed_step("setup.profile", str(error))
     try:
         for digest, path in request["files"].items():
             with open(path, "rb") as stream:
                 store_file(job.launch.work_dir, digest, stream)
         staged = stage(job.launch, base64.b64decode(request["payload"]))
-        return staged if job.launch.from_outside else start_runner(job, staged)
+        return {**(staged if job.launch.from_outside else start_runner(job, staged)), "env_files": written}
     except (PreflightError, OSError) as error:
         raise PreflightError(f"cannot start the runner: {error}") from None
 
@@ -102,6 +107,7 @@ _STEPS = {"node_facts": _node_facts, "nccl_env": _nccl_env, "venv": _venv, "benc
 
 
 def main() -> None:
+    compile_only_once()
     spec = {
         "step": {"type": "str", "required": True, "choices": list(_STEPS)},
         "request": {"type": "str", "required": True, "no_log": True},

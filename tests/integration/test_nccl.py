@@ -12,9 +12,11 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core import su
 
 from lab import standin
 from lab.cluster import ROOT
+from lab.hardware import Hardware
 from lab.launchers import torchrun
 from lab.playbook import DEADLINE_S, Result, start, tool
 from lab.standin.hosts import ON_STANDIN, gpu_lab
+from unit.hosts import show_nvidia
 
 pytestmark = pytest.mark.nccl
 WITH_PLUGIN = {"NCCL_NET_PLUGIN": str(standin.PLUGIN)}
@@ -262,3 +264,28 @@ def test_tuning_prefers_two_rails_and_strikes_out_what_fails(new_lab, assert_not
     assert statuses == {"current": "ok", "two": "ok", "sockets": "error", "typo": "ignored"}
     assert (result.not_good(), tuning["winner"], tuning["variants"]["two"]["gain"] > 0.5) == ({}, "two", True)
     assert_nothing_left(lab)
+
+
+def test_a_soak_loads_every_gpu_and_takes_the_load_off_one_that_overheats():
+    with gpu_lab(3) as lab:
+        hardware = {name: Hardware(lab.folder / name / "hardware") for name in lab.names}
+
+        def show(name, degrees_left):
+            heat = f"<gpu_temp>{92 - degrees_left} C</gpu_temp><gpu_temp_max_threshold>92 C</gpu_temp_max_threshold>"
+            cool = heat.replace(f">{92 - degrees_left} C<", ">60 C<", 1)
+            inside = {"gpu0": f"<temperature>{cool}</temperature>", "gpu1": f"<temperature>{heat}</temperature>"}
+            show_nvidia(hardware[name], links=(12, 12), **inside)
+
+        for name, host in lab.hosts.items():
+            show(name, 30)
+            host.run(f"mount --bind {hardware[name].root}/usr/bin /usr/local/sbin")
+        run = start(lab, **ON_STANDIN, preflight_soak="45s", preflight_tests="rail")
+        run.wait_for("soak: 0 s done")
+        show("h3", 2)
+        result = run.finish()
+    assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("soak.throttled", "0000:24:00.0")])
+    assert "the load was taken off" in result.said("h3")
+    (soak,) = result.report["soak"].values()
+    gpus = soak["hosts"]["h1"]["gpus"].values()
+    assert [(gpu["temp_c"], gpu["memory_bytes"] > 2**29) for gpu in gpus] == [(60, True), (62, True)]
+    assert "GPUs were busy for" in result.output

@@ -25,7 +25,7 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_schedulers": {"_core", "yaml"},
     "_triage": {"_core", "_node", "_diagnosis", "_controller"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
-    "_entry": {"_payload", "_direct"},
+    "_entry": {"_node", "_payload", "_direct"},
     "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_schedulers"},
     "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "_schedulers", "jmespath"},
 }

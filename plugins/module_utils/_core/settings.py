@@ -245,6 +245,10 @@ class RunSettings:
     def payloads_by_name(self) -> dict[str, Payload]:
         return {entry["name"]: from_json(Payload, entry) for entry in self.payloads}
 
+    def variants_or(self, candidates: Mapping[str, Json]) -> dict[str, Mapping[str, str | None]]:
+        """For tuning: the current settings, and then the user's variants or else the profile's."""
+        return {CURRENT: {}, **(self.variants or {name: about["env"] for name, about in candidates.items()})}
+
     def with_only(self, tests: Collection[str]) -> RunSettings:
         """For a search within a soak."""
         payloads = tuple(entry for entry in self.payloads if entry["name"] in tests)

@@ -1,22 +1,14 @@
-"""Make up a runner's job, and a leader's brief."""
+"""Make up a runner's job."""
 
 from __future__ import annotations
 
 from ...module_utils._core.facts import Facts
-from ...module_utils._core.job import Brief, Environment, Hardware, Launch
+from ...module_utils._core.job import Environment, Hardware, Launch
 from ...module_utils._core.rails import port_of, ports_of, routable_gid, wire_of
 from ...module_utils._core.records import Member, RenderedProfile
 from ...module_utils._core.settings import Settings
-from .._diagnosis.search.tuning import variants_of
-from .journal import Journal
 
 _START_S = 20
-
-
-def leader_brief(journal: Journal, name: str) -> Brief:
-    group = journal.group.take(name)
-    expected = tuple(member.name for member in group.members if not journal.is_out(member.name))
-    return Brief(group, expected, tuple(journal.measured.entries(name)), journal.soak.get(name))
 
 
 def hardware_of(facts: Facts, member: Member) -> Hardware:
@@ -49,4 +41,4 @@ def launch_of(settings: Settings, *, name: str, payload_digest: str) -> Launch:
 
 
 def environments_of(settings: Settings, profile: RenderedProfile) -> dict[str, Environment]:
-    return dict(variants_of(settings, profile.variants)) if settings.tune else {}
+    return settings.variants_or(profile.variants) if settings.tune else {}

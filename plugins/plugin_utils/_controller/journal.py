@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ...module_utils._core.checks import finding
 from ...module_utils._core.facts import Afterwards, Facts, Torch
+from ...module_utils._core.job import Brief
 from ...module_utils._core.records import (
     Finding,
     Group,
@@ -222,6 +223,15 @@ class Journal:
         self.startup.put(host, value=startup)
         if startup.torch and not own_trouble(host, startup):
             self.torch.put(host, value=startup.torch)
+
+    def leader_brief(self, name: str) -> Brief:
+        group = self.group.take(name)
+        expected = tuple(member.name for member in group.members if not self.is_out(member.name))
+        return Brief(group, expected, tuple(self.measured.entries(name)), self.soak.get(name))
+
+    def writes_environment_at_launch(self, host: str) -> bool:
+        """That spares it a step. One that builds a venv may never get as far."""
+        return self.assignment.has(host) and not self.settings(host).needs_venv and not self.shared.tune
 
     def takes_environment(self, host: str) -> bool:
         """A busy host's job may be using the files that an earlier run wrote."""

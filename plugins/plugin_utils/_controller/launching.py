@@ -11,7 +11,7 @@ from typing import Callable
 from ...module_utils._core.job import Job
 from ...module_utils._core.records import Json
 from ...module_utils._node.launch import digest_of, start_runner
-from .job import environments_of, hardware_of, launch_of, leader_brief
+from .job import environments_of, hardware_of, launch_of
 from .journal import Elected, Journal
 from .watcher import Shell, start_watcher, start_witness
 
@@ -38,7 +38,7 @@ def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
         fcntl.flock(election, fcntl.LOCK_EX)
         leader = journal.leader.get(group, attempt)
         if leader is None:
-            result = _launch(journal, replace(job, lead=leader_brief(journal, group)), transport, sent)
+            result = _launch(journal, replace(job, lead=journal.leader_brief(group)), transport, sent)
             if "port" in result:
                 journal.leader.put(group, attempt, value=Elected(host, result["address"], result["port"]))
     if leader:

@@ -89,7 +89,7 @@ def open_run(
             journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
     so_far = _so_far(journal, stopped=f"the run {STILL_GOING}, or was killed")
-    write_report(folder, build_report(so_far, journal.hosts(), []))
+    write_report(folder, build_report(so_far, journal.hosts(), []), pages=False)
     return journal
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json, from_json
 from ...module_utils._core.text import listing
-from .._schedulers.choice import SLURM
+from .._schedulers import SLURM
 from .._schedulers.kubernetes.nodes import host_variables, select
 from .._schedulers.kubernetes.taints import Kubernetes, nodes_with_gpus_in_use
 from .._schedulers.policy import Mark, Scheduler, Standing

@@ -20,7 +20,7 @@ from ...module_utils._node.launch import digest_of, failed_step, stage, start_ru
 from .._controller.job import environments_of, hardware_of, launch_of
 from .._payload.coordination.channel import Channel, connect
 from .._profiles.render import env_files, render
-from .._schedulers.choice import KUBERNETES
+from .._schedulers import KUBERNETES
 from .carried import own_code, store_files
 from .placement import PODS, Placement
 from .rendezvous import Note

@@ -15,7 +15,6 @@ from ...module_utils._core.records import Json
 from ...module_utils._core.settings import run_settings, split_settings
 from ...module_utils._core.text import counted, printable
 from .._controller import lifecycle
-from .._controller.job import leader_brief
 from .._controller.journal import Journal
 from .._payload.coordination.leader import Leader
 from .._report.problems import verdict_line
@@ -84,7 +83,7 @@ class Coordinator:
             self._say(line)
         ports = {}
         for group in journal.group_names.take():
-            brief, record = leader_brief(journal, group), partial(self._record, journal, group)
+            brief, record = journal.leader_brief(group), partial(self._record, journal, group)
             leader = Leader(
                 brief, journal.group_settings(group), secret=self._secret, host=self._place.host, record=record
             )

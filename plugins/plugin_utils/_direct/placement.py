@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.text import counted, listing
-from .._schedulers.choice import KUBERNETES, SLURM
+from .._schedulers import KUBERNETES, SLURM
 from .._schedulers.slurm.commands import expand
 
 PODS = "kubernetes"

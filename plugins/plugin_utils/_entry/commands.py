@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import sys
+
+from ...module_utils._node.archives import compile_only_once
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at the usual 700, collecting takes a tenth of the time to import torch
 
 
 def main() -> None:
+    compile_only_once()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     command, argument = [*sys.argv[1:], "", ""][:2]
     if (command, argument) == ("follow", "runner"):
         from .._payload.coordination.event_log import witness

@@ -153,7 +153,8 @@ def _setting(name: str, entry: Any) -> Setting:
         if "value" not in given:
             raise PreflightError("it has no 'value'.")
         setting = Setting(**{**given, "value": _YAML_BOOLEANS.get(given["value"].lower(), given["value"])})
-        jinja2.Environment().from_string(f"{setting.value}{{{{ {setting.when} }}}}")
+        if "{" in setting.value or "when" in given:  # compiling is slow, and most are plain
+            jinja2.Environment().from_string(f"{setting.value}{{{{ {setting.when} }}}}")
     except (PreflightError, jinja2.TemplateSyntaxError) as error:
         raise PreflightError(f"setting {name}: {error}") from None
     return setting

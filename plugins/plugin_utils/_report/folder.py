@@ -102,7 +102,7 @@ def new_run_folder(reports: Path, hosts: int, started: datetime) -> Path:
     return folder
 
 
-def write_report(folder: Path, report: Report, exports: Collection[str] = ()) -> None:
+def write_report(folder: Path, report: Report, exports: Collection[str] = (), *, pages: bool = True) -> None:
     """`report.json` and the host lists come first. Any other output that fails is noted in `output_errors`."""
     figures, errors = Figures(report), []
     with _writing(folder):
@@ -110,7 +110,7 @@ def write_report(folder: Path, report: Report, exports: Collection[str] = ()) ->
         _write(folder, host_lists(report))
     for name, make in {**_ALWAYS, **{kind: _ON_REQUEST[kind] for kind in exports}}.items():
         try:
-            _write(folder, make(figures))
+            _write(folder, make(figures) if pages or not name.endswith(".html") else ())
         except Exception as error:
             errors.append(f"{name} could not be written: {error!r}")
     if errors:

@@ -6,10 +6,10 @@ import base64
 import gzip
 import hashlib
 import json
+import pkgutil
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.resources import files
 from urllib.parse import quote
 
 import jinja2
@@ -29,7 +29,7 @@ _COMPRESSORS = 4
 
 
 def _part(name: str) -> str:
-    return (files(__package__) / "page" / name).read_text(encoding="utf-8")
+    return (pkgutil.get_data(__package__, f"page/{name}") or b"").decode()
 
 
 @cache

@@ -1,0 +1,1 @@
+SLURM, KUBERNETES = "slurm", "kubernetes"  # as a report names them

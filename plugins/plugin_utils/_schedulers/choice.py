@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from ...module_utils._core.values import choice
+from . import KUBERNETES, SLURM
 from .kubernetes.taints import Kubernetes
 from .policy import Scheduler
 from .slurm.states import Slurm
-
-SLURM, KUBERNETES = "slurm", "kubernetes"
 
 
 def scheduler_named(name: str | None) -> Scheduler:

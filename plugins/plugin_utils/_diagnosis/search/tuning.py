@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from ....module_utils._core.job import Environment
-from ....module_utils._core.records import Group, Json, Measurement, Trial
+from ....module_utils._core.records import Group, Measurement, Trial
 from ....module_utils._core.settings import CURRENT, RunSettings
 from ....module_utils._core.spec import Kind
 from ..inspection.nccl_names import KNOWN, NUMBERS
@@ -21,11 +21,6 @@ _EARLY_CHANCE, _FINAL_CHANCE = 0.002, 0.025
 _FAILURES_OF_CURRENT = 2
 
 
-def variants_of(settings: RunSettings, candidates: Mapping[str, Json]) -> dict[str, Environment]:
-    own = settings.variants or {name: about["env"] for name, about in candidates.items()}
-    return {CURRENT: {}, **own}
-
-
 class Tuning:
     def __init__(
         self, group: Group, settings: RunSettings, measurements: Sequence[Measurement], fit: Sequence[str]
@@ -34,7 +29,7 @@ class Tuning:
         self._group, self._settings = group, settings
         self.spec = settings.spec(settings.tune_for)
         self.hosts = tuple(fit[:2] if self.spec.kind is Kind.RAIL else fit)
-        self._single = variants_of(settings, group.variants)
+        self._single = settings.variants_or(group.variants)
         rounds = defaultdict(list)
         for item in measurements:
             if item.environment is not None:

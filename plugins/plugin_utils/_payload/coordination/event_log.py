@@ -52,7 +52,9 @@ def follow(request: str) -> None:
             events.seek(orders["offset"])
             new = events.read()
             new = new[: new.rfind(b"\n") + 1]
-            if new or not alive or orders["stop"] or time.monotonic() > deadline:
+            # Each call costs a login and a Python, and a host's start is nothing that anybody waits for.
+            is_news = new.count(b"\n") > new.count(b'{"event": "started"')
+            if is_news or not alive or orders["stop"] or time.monotonic() > deadline:
                 break
             time.sleep(0.05)
     print(MARKER + json.dumps({"alive": alive, "lines": new.decode(), **_new_soak(Path(folder, _SOAK), orders)}))
