@@ -27,7 +27,11 @@
       tags: always
 
 - name: Test them, and resume those that pass
-  hosts: "{{ 'rechecked' if groups.rechecked | default([]) else '!all' }}"
+  # --limit would leave out the play above, or the partners.
+  hosts: >-
+    {{ undef(hint='Name the hosts in preflight_nodes, not with --limit.') if ansible_limit is defined
+       else 'rechecked' if groups.rechecked | default([])
+       else '!all' }}
   gather_facts: false
   strategy: ansible.builtin.linear
   vars:

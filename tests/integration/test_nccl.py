@@ -266,24 +266,24 @@ def test_tuning_prefers_two_rails_and_strikes_out_what_fails(new_lab, assert_not
     assert_nothing_left(lab)
 
 
-def test_a_soak_loads_every_gpu_and_takes_the_load_off_one_that_overheats():
-    with gpu_lab(3) as lab:
-        hardware = {name: Hardware(lab.folder / name / "hardware") for name in lab.names}
+def test_a_soak_loads_every_gpu_and_takes_the_load_off_one_that_overheats(new_lab):
+    lab = new_lab(3)
 
-        def show(name, degrees_left):
-            heat = f"<gpu_temp>{92 - degrees_left} C</gpu_temp><gpu_temp_max_threshold>92 C</gpu_temp_max_threshold>"
-            cool = heat.replace(f">{92 - degrees_left} C<", ">60 C<", 1)
-            inside = {"gpu0": f"<temperature>{cool}</temperature>", "gpu1": f"<temperature>{heat}</temperature>"}
-            show_nvidia(hardware[name], links=(12, 12), **inside)
+    def show(name, *degrees):
+        limit = "<gpu_temp_max_threshold>92 C</gpu_temp_max_threshold>"
+        heat = {
+            f"gpu{n}": f"<temperature><gpu_temp>{c} C</gpu_temp>{limit}</temperature>" for n, c in enumerate(degrees)
+        }
+        show_nvidia(Hardware(lab.folder / name / "hardware"), links=(12, 12), **heat)
 
-        for name, host in lab.hosts.items():
-            show(name, 30)
-            host.run(f"mount --bind {hardware[name].root}/usr/bin /usr/local/sbin")
-        run = start(lab, **ON_STANDIN, preflight_soak="45s", preflight_tests="rail")
-        run.wait_for("soak: 0 s done")
-        show("h3", 2)
-        result = run.finish()
-    assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("soak.throttled", "0000:24:00.0")])
+    for name, host in lab.hosts.items():
+        show(name, 60, 62)
+        host.run(f"mount --bind {lab.folder / name}/hardware/usr/bin /usr/local/sbin")
+    run = begin(lab, preflight_soak="45s", preflight_tests="rail")
+    run.wait_for("soak: 0 s done")
+    show("h3", 60, 90)
+    result = run.finish()
+    assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("soak.throttled", SECOND_GPU)])
     assert "the load was taken off" in result.said("h3")
     (soak,) = result.report["soak"].values()
     gpus = soak["hosts"]["h1"]["gpus"].values()

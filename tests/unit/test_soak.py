@@ -1,6 +1,7 @@
 """The real leader's soak and its judge, on made-up hosts, and the readers of a GPU under load."""
 
 import itertools
+import json
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
@@ -9,11 +10,13 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.values im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.gpus import read_gpus
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.telemetry import Sample, sample_gpus, samples_in
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.tools import Tools
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.rejudge import rejudge
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.anonymous.package import write_package
 
 from lab.hardware import Hardware
 from simulation import Fabric
 from simulation.cluster import simulated_report
-from unit.hosts import findings_of, not_good, nvidia_xml, said
+from unit.hosts import as_stored, findings_of, not_good, nvidia_xml, said
 
 GPU, NIC = "0000:24:00.0", "bnxt_re1"
 
@@ -152,3 +155,14 @@ def test_an_amd_gpu_is_read_from_its_hottest_sensor(tmp_path):
     hardware.write(hardware.pci(0, 1) / "hwmon/hwmon3", **junction, **memory, power1_input=750_000_000)
     samples = sample_gpus(Tools(tmp_path, 5), read_gpus(tmp_path))
     assert samples == {pci: Sample(101, 9, 750, None, ["heat"], 0, 0)}
+
+
+def test_a_stored_soak_is_judged_again_and_shared_without_its_names(tmp_path):
+    names = ["kestrel1", "kestrel2", "h3", "kestrel4"]
+    report = soaked(from_minute(20, nic_at(0.7)), hosts=names, accept=True, level="quick")
+    (tmp_path / "report.json").write_text(json.dumps(report))
+    again = as_stored(rejudge(tmp_path, {"preflight_expect": {"max_temp_c": 95}})[0])
+    assert (findings_of(again), again["criteria"][0]["status"]) == (findings_of(report), "met")
+    copy = write_package(tmp_path).folder
+    assert (copy / "acceptance.html").exists()
+    assert [path.name for path in copy.rglob("*.*") if "kestrel" in path.read_text()] == []

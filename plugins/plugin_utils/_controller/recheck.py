@@ -19,6 +19,7 @@ from ...module_utils._core.text import counted, natural
 from .._schedulers.policy import INSPECT, Standing, node_named
 
 _MOST_RUNS = 100
+_OUR_VENVS = "/gpufleet-preflight/"  # one of those is built again where a repair has lost it
 _LATELY_DAYS = 14
 _PARTNERS = 2  # a NIC is convicted by two that pass with each other
 # These belonged to the earlier run's occasion, and not to its hosts.
@@ -92,7 +93,8 @@ def _seen(report: Report, name: str) -> Seen:
     # A direct launch used the interpreter that it was started with. A host that failed early never named it.
     torches = (each.record.torch for each in (host, *report.hosts.values()))
     if report.run.scheduler and not {"python", "launcher", "venv"} & settings.keys():
-        settings["python"] = next((torch["python"] for torch in torches if torch and "python" in torch), None)
+        python = next((torch["python"] for torch in torches if torch and "python" in torch), "")
+        settings["python"] = python if python and _OUR_VENVS not in python else None
     return Seen(
         name=name,
         hostname=host.record.facts["hostname"] if host.record.facts else name,
