@@ -144,3 +144,11 @@ def test_a_nic_on_the_wrong_leaf_stands_out(leaf_of, changes, expected):
     report = cabled(leaf_of, **changes)
     assert findings_of(report) == {("h2", check, f"bnxt_re{rail}") for check, rail in expected}
     assert ("It is cabled to" in said(report)) == bool(expected)
+
+
+def test_a_pair_does_not_stand_for_all_hosts_when_one_of_them_fails_later():
+    def script(cluster):
+        cluster.fabric.set_nic("h3", "bnxt_re1", 0.5)
+
+    report = simulated_report(5, script=script, soak="5m", level="full", expect={"allreduce_gb_per_s": {"all": 100}})
+    assert (not_good(report), len(report["criteria"][-1]["worst"]["hosts"])) == ({"h3": "bad"}, 5)

@@ -120,7 +120,8 @@ def criteria_table(criteria: list[Criterion]) -> Table:
         failing = {
             host for reading in item.readings if reading.status == item.status != "met" for host in reading.hosts
         }
-        where = listing(failing or item.worst.hosts, most=4)
+        is_same_everywhere = len(item.readings) > 1 and len({reading.text for reading in item.readings}) == 1
+        where = "all" if is_same_everywhere else listing(failing or item.worst.hosts, most=4)
         rows.append((item.name, item.wanted, item.status, item.worst.text, where))
     return Table("Agreed figures", "", ("Criterion", "Wanted", "Result", "Worst measurement", "On"), rows)
 

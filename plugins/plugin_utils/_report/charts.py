@@ -120,7 +120,8 @@ def over_time(timeline: Json) -> tuple[LineChart, str]:
     unit, unit_s = next((each for each in (("hours", 3600), ("minutes", 60)) if end_s >= 3 * each[1]), ("seconds", 1))
     columns = {"median": 2, "lowest": 1, "highest": 3}
     lines = {name: [(point[0], point[column]) for point in points] for name, column in columns.items()}
-    labels = {end_s * part / 4: figure(end_s * part / 4 / unit_s) for part in range(5)}
+    end = math.ceil(round(end_s / unit_s, 1)) or 1
+    labels = {end * unit_s * part / 4: figure(end * part / 4) for part in range(5)}
     return linear_chart(lines, labels, timeline["dips"]), unit
 
 

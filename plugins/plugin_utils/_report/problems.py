@@ -13,7 +13,7 @@ from ...module_utils._core.probes import unchecked
 from ...module_utils._core.records import Finding
 from ...module_utils._core.report import VERDICTS, HostReport, Report
 from ...module_utils._core.soak import SOAK
-from ...module_utils._core.text import MIB, counted, figure, listing
+from ...module_utils._core.text import MIB, counted, duration, figure, listing
 
 SAT_OUT = "the host was out of the run by then"
 _MOST_APART = 5  # more findings of one check than this are one entry
@@ -109,7 +109,7 @@ def verdict_line(report: Report) -> str:
 
 def run_line(report: Report) -> str:
     run = report.run
-    line = f"Level {run.shared.level}, started {run.started.replace('T', ' ')}, took {run.duration_s:.0f} s."
+    line = f"Level {run.shared.level}, started {run.started.replace('T', ' ')}, took {duration(run.duration_s)}."
     ran = {test for host in report.hosts.values() for test in host.tests}
     line += f" Tests: {', '.join(test for test in (*run.chosen_tests, SOAK) if test in ran) or 'none'}."
     line += f" It ended early: {run.stopped}." if run.stopped else ""

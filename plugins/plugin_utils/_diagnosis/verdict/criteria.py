@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ....module_utils._core.checks import finding
-from ....module_utils._core.expectations import EVERY_SIZE, VERSIONS, figures_by_size, is_of_size, meets
+from ....module_utils._core.expectations import EVERY_SIZE, VERSIONS, figures_by_size, meets
 from ....module_utils._core.facts import Facts
 from ....module_utils._core.records import Finding, HostRecord, Measurement
 from ....module_utils._core.report import Criterion, Reading, Run
@@ -204,17 +204,34 @@ class Criteria:
                     speeds = self._speeds_of_sets(group.name, SPECS[test])
                     everyone = tuple(member.name for member in group.members)
                     for size, least in figures_by_size(expected).items():
-                        yield from _set_figure(SPECS[test], size, least, speeds, everyone)
+                        telling = self._sets_that_tell(speeds, size, least, everyone)
+                        yield from _set_figure(SPECS[test], size, least, telling, everyone)
+
+    def _sets_that_tell(
+        self, speeds: Mapping[tuple[str, ...], float], size: str, least: float, everyone: Sequence[str]
+    ) -> dict[tuple[str, ...], float]:
+        """A miss beside a bad host says nothing of the others."""
+        faulty = {host for host, verdict in self._verdicts.items() if verdict in ("bad", "unreachable")}
+        sound = {host for hosts in speeds for host in hosts} - faulty
+        telling = {}
+        for hosts, speed in speeds.items():
+            is_across_hosts = len(hosts) > 1 or len(everyone) == 1
+            if size == "all":
+                fits = is_across_hosts and sound <= set(hosts)
+            else:
+                fits = is_across_hosts if size == EVERY_SIZE else len(hosts) == int(size)
+            if fits and (speed >= least or faulty.isdisjoint(hosts)):
+                telling[hosts] = speed
+        return telling
 
     def _speeds_of_sets(self, group: str, spec: Spec) -> dict[tuple[str, ...], float]:
-        """Each set's best, at the largest message. One that holds a bad host says nothing of the others."""
+        """Each set's best, at the largest message."""
         own = [m for m in self._measurements if (m.group, m.test) == (group, spec.name) and m.environment is None]
         largest = max((item.nominal_bytes for item in own if item.ran), default=0)
         speeds: dict[tuple[str, ...], float] = {}
         for item in own:
             speed = spec.figure.speed(item)
-            has_a_bad_host = any(self._verdicts.get(host) in ("bad", "unreachable") for host in item.hosts)
-            if speed and item.nominal_bytes >= _NEAR_THE_LARGEST * largest and not has_a_bad_host:
+            if speed and item.nominal_bytes >= _NEAR_THE_LARGEST * largest:
                 speeds[item.hosts] = max(speed, speeds.get(item.hosts, 0))
         return speeds
 
@@ -223,14 +240,11 @@ def _set_figure(
     spec: Spec, size: str, least: float, speeds: Mapping[tuple[str, ...], float], everyone: tuple[str, ...]
 ) -> Iterator[_Seen]:
     key, on = spec.expectation or "", "" if size == EVERY_SIZE else f" on {size} hosts"
-    wanted, most_hosts = f"at least {spec.figure.text(least)}{on}", max(map(len, speeds), default=0)
-    if most_hosts == 1 < len(everyone) and not size.isdecimal():
-        most_hosts = len(everyone)  # what one host does alone is not the fabric's figure
-    own = {hosts: speed for hosts, speed in speeds.items() if is_of_size(len(hosts), size, most_hosts)}
-    if not own:
-        advice = "; see preflight_group_sizes" if speeds else ""
-        yield _Seen(key, wanted, Reading(everyone, NOT_RUN, f"{spec.name} did not run{on}{advice}"))
-    for hosts, speed in own.items():
+    wanted = f"at least {spec.figure.text(least)}{on}"
+    if not speeds:
+        advice = "; see preflight_group_sizes" if on else ""
+        yield _Seen(key, wanted, Reading(everyone, NOT_RUN, f"{spec.name} has no figure{on}{advice}"))
+    for hosts, speed in speeds.items():
         message = (
             f"{spec.name} reaches {spec.figure.text(speed)} on {listing(hosts, most=4)}; {key} is {figure(least)}."
         )
