@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ansible import constants
 from ansible.errors import AnsibleError
+from ansible.inventory.manager import InventoryManager
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
@@ -53,21 +54,8 @@ class ActionModule(Action):
             return {"error": str(error)}
 
     def _open(self) -> Json:
-        if not self.task_vars["groups"]["all"]:
-            raise PreflightError(
-                "The inventory is missing or has no hosts. "
-                "Give one with -i, such as -i inventories/local for this machine."
-            )
-        if self._task.get_play().serial and len(self.task_vars["ansible_play_batch"]) < len(
-            self.task_vars["ansible_play_hosts"]
-        ):
-            raise PreflightError(
-                "This play has `serial`, but hosts are tested together and against each other. "
-                "Give the role a play of its own, and use each host's preflight_result in the next."
-            )
         inventory = self._task.get_variable_manager()._inventory
-        _command_line.check_sources(inventory)
-        _command_line.check_limit(inventory)
+        self._check_the_hosts(inventory)
         active, hostvars = set(self.task_vars["ansible_play_batch"]), self.task_vars["hostvars"]
         checked = {
             str(host): plain(hostvars[host]["_preflight_settings"]) if host in active else None
@@ -100,6 +88,22 @@ class ActionModule(Action):
             "builds_venv": builds,
             "has_pods": bool(nodes),
         }
+
+    def _check_the_hosts(self, inventory: InventoryManager) -> None:
+        if not self.task_vars["groups"]["all"]:
+            raise PreflightError(
+                "The inventory is missing or has no hosts. "
+                "Give one with -i, such as -i inventories/local for this machine."
+            )
+        if self._task.get_play().serial and len(self.task_vars["ansible_play_batch"]) < len(
+            self.task_vars["ansible_play_hosts"]
+        ):
+            raise PreflightError(
+                "This play has `serial`, but hosts are tested together and against each other. "
+                "Give the role a play of its own, and use each host's preflight_result in the next."
+            )
+        _command_line.check_sources(inventory)
+        _command_line.check_limit(inventory)
 
     def _declared_group(self, host: str) -> str:
         try:

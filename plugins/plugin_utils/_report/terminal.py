@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 
 from ...module_utils._core.report import Report
@@ -27,16 +28,9 @@ def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, st
         lines.append(("warn", f"{len(found) - _MOST_PROBLEMS} more in the report."))
     lines += [("plain", printable(note)) for note in left_out(report)[:_MOST_PROBLEMS]]
     lines += [("plain", printable(line)) for line in tuning.summary_lines(report)]
-    lines += [("plain", printable(line)) for line in soaks.summary_lines(report)]
-    for name, wanted, status, text, hosts in acceptance.criteria_table(list(report.criteria)).rows:
-        if status != "not run" and name != SOAK:
-            lines.append(("plain", printable(f"{name}, {wanted}: {status}; at worst {text}, on {hosts}.")))
-    if report.run.shared.accept and not report.unwritten:
-        sheet = acceptance.sheet_of(report)
-        lines.append(("bad" if acceptance.objections(sheet) else "good", printable(acceptance.headline(sheet))))
-        lines.append(("plain", f"Sheet: {folder / 'acceptance.html'}"))
     if report.tuning:
         lines.append(("plain", f"To adopt the winners: -e @{folder / 'tuned.yml'}"))
+    lines += _of_an_acceptance(report, folder)
     lines += [("warn", printable(error)) for error in report.output_errors]
     page = "report.json" if any(error.startswith("report.html") for error in report.output_errors) else "report.html"
     ending = [
@@ -44,3 +38,15 @@ def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, st
         ("bad", f"No report: {report.unwritten}") if report.unwritten else ("plain", f"Report: {folder / page}"),
     ]
     return ending if silent else lines + ending
+
+
+def _of_an_acceptance(report: Report, folder: Path) -> Iterator[tuple[str, str]]:
+    for line in soaks.summary_lines(report):
+        yield "plain", printable(line)
+    for name, wanted, status, text, hosts in acceptance.criteria_table(list(report.criteria)).rows:
+        if status != "not run" and name != SOAK:
+            yield "plain", printable(f"{name}, {wanted}: {status}; at worst {text}, on {hosts}.")
+    if report.run.shared.accept and not report.unwritten:
+        sheet = acceptance.sheet_of(report)
+        yield "bad" if acceptance.objections(sheet) else "good", printable(acceptance.headline(sheet))
+        yield "plain", f"Sheet: {folder / 'acceptance.html'}"

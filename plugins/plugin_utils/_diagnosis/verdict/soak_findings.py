@@ -56,8 +56,8 @@ def soak_findings(group: Group, settings: RunSettings, soak: Soak, before: Mappi
             said = replace(item, message=f"{_after(episode['at_s'])}: {item.message}")
             found.setdefault((item.check, item.component, item.hosts), said)
     findings = [*found.values(), *_of_events(soak), *_all_slow_down(soak, settings, before, gpus=group.gpus)]
-    named = {host for item in findings if item.severity == "fail" for host in item.hosts}
-    return findings + list(_of_dips(group, soak, named))
+    findings += _unsteady_nics(group, soak, _failing(findings))
+    return findings + list(_other_dips(soak, _failing(findings)))
 
 
 def why_incomplete(soak: Soak | None, because: str, *, alone: bool) -> str | None:
@@ -123,27 +123,41 @@ def _dips(record: PartRecord) -> int:
     return sum(dip["count"] for dip in record.get("dips", {}).values())
 
 
-def _of_dips(group: Group, soak: Soak, named: Collection[str]) -> Iterator[Finding]:
+def _unsteady_nics(group: Group, soak: Soak, named: Collection[str]) -> Iterator[Finding]:
     """Each dip counts against both ends, so a NIC that is to blame has more of them than any partner."""
-    nics = {(name, label): nic for name, host in soak["hosts"].items() for label, nic in host["nics"].items()}
-    counts = {key: _dips(nic) for key, nic in nics.items()}
-    least = _LEAST_DIPS + _TIMES_THE_USUAL_DIPS * statistics.median_low(counts.values() or [0])
-    most = {label: max((n for key, n in counts.items() if key[1] == label), default=0) for label in group.labels}
+    counts: dict[str, dict[str, int]] = defaultdict(dict)  # by rail and host
+    for name, host in soak["hosts"].items():
+        for label, record in host["nics"].items():
+            counts[label][name] = _dips(record)
+    usual = statistics.median_low([count for own in counts.values() for count in own.values()] or [0])
     members = {member.name: member for member in group.members}
-    for (name, label), count in counts.items():
-        if name not in named and count >= max(least, _SHARE_OF_THE_MOST_DIPS * most[label]):
-            nic, dips = members[name].rail(label).name, nics[name, label]["dips"].values()
+    for label, own in counts.items():
+        least = max(_LEAST_DIPS + _TIMES_THE_USUAL_DIPS * usual, _SHARE_OF_THE_MOST_DIPS * max(own.values()))
+        for name, count in own.items():
+            if count < least or name in named:
+                continue
+            nic, dips = members[name].rail(label).name, soak["hosts"][name]["nics"][label]["dips"].values()
             message = f"{_after(min(dip['at_s'] for dip in dips))}, {nic} began to dip: in {count} of "
             message += f"{soak['cycles']} cycles, down to {min(dip['share'] for dip in dips):.0%} of its peers' speed."
             yield finding("soak.unsteady", name, message, nic)
-    explained = {label for (name, label), count in counts.items() if name in named and count}
-    rest = [(name, nic) for (name, label), nic in nics.items() if label not in explained and counts[name, label]]
-    for name, host in soak["hosts"].items():
-        rest += [(name, gpu) for gpu in host["gpus"].values() if name not in named and _dips(gpu)]
-    if rest:
-        worst = min((dip for __, part in rest for dip in part["dips"].values()), key=lambda dip: dip["share"])
-        message = f"{counted(len(rest), 'part')} dipped in the soak and recovered; at worst to {worst['share']:.0%} "
-        yield finding("soak.dips", (name for name, __ in rest), f"{message}after {duration(worst['at_s'])}.", SOAK)
+
+
+def _other_dips(soak: Soak, named: Collection[str]) -> Iterator[Finding]:
+    """Those that no finding explains. A NIC that has one explains its partners' too."""
+    hosts = soak["hosts"]
+    explained = {label for name in named for label, nic in hosts[name]["nics"].items() if _dips(nic)}
+    dipped = []
+    for name in hosts.keys() - named:
+        nics = [nic for label, nic in hosts[name]["nics"].items() if label not in explained]
+        dipped += [(name, part) for part in (*hosts[name]["gpus"].values(), *nics) if _dips(part)]
+    if dipped:
+        share, at_s = min((dip["share"], dip["at_s"]) for __, part in dipped for dip in part["dips"].values())
+        message = f"{counted(len(dipped), 'part')} dipped in the soak and recovered; at worst to {share:.0%} "
+        yield finding("soak.dips", (name for name, __ in dipped), f"{message}after {duration(at_s)}.", SOAK)
+
+
+def _failing(findings: Sequence[Finding]) -> set[str]:
+    return {host for item in findings if item.severity == "fail" for host in item.hosts}
 
 
 def with_times(findings: Sequence[Finding], soaks: Mapping[str, Soak]) -> list[Finding]:
