@@ -92,3 +92,25 @@ def test_a_broken_profile_is_refused_with_its_cause(tmp_path, text, words):
     (tmp_path / "site.yml").write_text(text)
     with pytest.raises(PreflightError, match=words):
         rendered(Hardware(tmp_path).fill(), str(tmp_path / "site.yml"))
+
+
+@pytest.mark.parametrize(
+    ("vendor", "gpus", "offered"),
+    [
+        ("broadcom", "amd", {"channels64", "channels112", "ring", "tree", "qp2", "qp4", "pxn"}),
+        ("mellanox", "nvidia", {"channels", "ring", "tree", "qp2", "qp4", "pxn"}),
+        ("amazon", "nvidia", {"channels", "ring", "tree", "buffers"}),
+    ],
+)
+def test_the_candidates_for_tuning_fit_the_gpus_and_the_fabric(tmp_path, vendor, gpus, offered):
+    layer = "Unknown" if vendor == "amazon" else "Ethernet"
+    candidates = rendered(Hardware(tmp_path).fill(vendor, rails=2, layer=layer, gpus=gpus)).variants
+    assert candidates.keys() == offered
+    assert all(about.keys() == {"env", "reason"} and about["reason"] for about in candidates.values())
+
+
+def test_a_candidates_condition_is_checked_when_its_profile_is_read(tmp_path):
+    path = tmp_path / "site.yml"
+    path.write_text("extends: rdma\nvariants:\n  fast: {env: {NCCL_ALGO: Ring}, when: gpu_vendor ==}\n")
+    with pytest.raises(PreflightError, match="variant fast: unexpected"):
+        resolve_profile(str(path))

@@ -26,7 +26,16 @@ settings:
 variants:
   channels:
     env: {NCCL_MIN_NCHANNELS: "32"}
+    when: gpu_vendor != 'amd'
     reason: More channels keep more NICs and links busy, and take more of the GPU from the job.
+  channels64:
+    env: {NCCL_MIN_NCHANNELS: "64"}
+    when: gpu_vendor == 'amd'
+    reason: From ROCm 7.14, RCCL takes only 48 channels between MI350X or MI355X hosts. It used to take 64.
+  channels112:
+    env: {NCCL_MIN_NCHANNELS: "112"}
+    when: gpu_vendor == 'amd'
+    reason: The value in AMD's tuning guide for MI300X. RCCL refuses it where it allows fewer channels.
   ring:
     env: {NCCL_ALGO: Ring}
     reason: Rings have the best bandwidth for large messages. NCCL's own model may choose a tree too early.

@@ -43,6 +43,15 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """A variant for tuning."""
+
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    reason: str = ""
+    when: str = "true"
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     transport: str | None = None
@@ -51,7 +60,7 @@ class Profile:
     alltoall: Mapping[str, Any] = field(default_factory=dict)  # the most `hosts` in one, and the `reason`
     match: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Setting] = field(default_factory=dict)
-    variants: Mapping[str, Any] = field(default_factory=dict)  # candidates for tuning, each with `env` and `reason`
+    variants: Mapping[str, Candidate] = field(default_factory=dict)
 
     def matches(self, port: RdmaPort) -> bool:
         return bool(self.match) and all(port.get(key) == value for key, value in self.match.items())
@@ -120,13 +129,15 @@ def _profile(name: str, data: Any) -> Profile:
     )
 
 
-def _variants(entries: Any) -> dict[str, Any]:
+def _variants(entries: Any) -> dict[str, Candidate]:
+    read = values.mapping_of({"env": values.environment, "reason": values.text, "when": values.text})
     variants = {}
     for name, entry in values.mapping(entries).items():
         try:
-            about = values.mapping_of({"env": values.environment, "reason": values.text})(entry)
-            variants[variant_name(name)] = {"env": {}, "reason": "", **about}
-        except PreflightError as error:
+            candidate = Candidate(**read(entry))
+            jinja2.Environment().parse(f"{{{{ {candidate.when} }}}}")
+            variants[variant_name(name)] = candidate
+        except (PreflightError, jinja2.TemplateSyntaxError) as error:
             raise PreflightError(f"variant {name}: {error}") from None
     return variants
 

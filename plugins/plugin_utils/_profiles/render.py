@@ -78,7 +78,7 @@ def render(
         alltoall=dict(profile.alltoall) if facts["gpus"] else {},
         gpu_limits=_gpu_limits(facts),
         reasons={name: reasons[name] for name in final},
-        variants=_candidates(profile, final, overrides),
+        variants=_candidates(profile, context, final, overrides),
     )
 
 
@@ -95,13 +95,17 @@ def _applicable(profile: Profile, context: Mapping[str, Any]) -> dict[str, str]:
     return {name: value for name, value in rendered.items() if value is not None}
 
 
-def _candidates(profile: Profile, env: Mapping[str, str], overrides: Mapping[str, str | None]) -> dict[str, Json]:
-    """Those that change something, and nothing that the user has chosen."""
-    return {
-        name: about
-        for name, about in profile.variants.items()
-        if not about["env"].items() <= env.items() and overrides.keys().isdisjoint(about["env"])
-    }
+def _candidates(
+    profile: Profile, context: Mapping[str, Any], env: Mapping[str, str], overrides: Mapping[str, str | None]
+) -> dict[str, Json]:
+    """Those that fit this host and change something, but nothing that the user has chosen."""
+    offered: dict[str, Json] = {}
+    for name, candidate in profile.variants.items():
+        fits = _value(profile, name, Setting("yes", when=candidate.when), context)
+        changes_something = not candidate.env.items() <= env.items()
+        if fits and changes_something and overrides.keys().isdisjoint(candidate.env):
+            offered[name] = {"env": dict(candidate.env), "reason": candidate.reason}
+    return offered
 
 
 @cache
