@@ -13,7 +13,7 @@ from ....module_utils._core.lossless import priority_of, qos_of
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, listing
 from ..votes import majority
-from .environment import c_integer
+from .nccl_view import c_integer
 from .subject import Inspected, Peers, each_host
 from .wires import rises_of
 
