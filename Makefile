@@ -29,7 +29,12 @@ demo-kubernetes: lab .cache/kubernetes  # The same on four nodes of a real Kuber
 	$(LAB) -m lab demo-kubernetes
 
 test: test-tools $(if $(shell command -v micromamba),.cache/kubernetes)
+ifdef ARGS
 	$(LAB) -m pytest $(ARGS)
+else  # The lab measures speeds, so its tests get the machine to themselves.
+	$(LAB) -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile tests/unit
+	$(LAB) -m pytest --ignore=tests/unit
+endif
 
 test-faults: test-tools  # The rest of the fault matrix, and other slow tests.
 	$(LAB) -m pytest -m matrix $(ARGS)

@@ -50,6 +50,7 @@ def assert_names_the_slow_nic(result, hosts):
     assert len(result.report["hosts"]) == hosts
 
 
+@pytest.mark.matrix
 def test_the_example_trains_on_four_good_nodes_of_six(lab):
     (lab.shared / "train.py").write_text(TRAIN)
     (lab.shared / "preflight-settings.yml").write_text("rails: [rail0, rail1]\n")

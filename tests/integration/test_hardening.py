@@ -26,6 +26,7 @@ def test_strangers_at_the_leaders_port_change_no_verdict(new_lab):
     assert (result.code, result.not_good()) == (0, {})
 
 
+@pytest.mark.matrix
 def test_a_host_that_cannot_hold_the_payload_says_why_and_the_others_pass(new_lab):
     lab = new_lab(8)
     lab.cover("h1", "/tmp", "size=4k")

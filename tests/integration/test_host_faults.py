@@ -90,6 +90,7 @@ def test_a_killed_controller_leaves_no_process_and_no_pass(new_lab, assert_nothi
     assert not json.loads((result.folder / "report.json").read_text())["passed"]
 
 
+@matrix
 def test_a_second_run_finds_the_hosts_busy(new_lab, tmp_path):
     lab = new_lab(2)
     lab.fabric.drop_large("h1", "rail0")  # holds the first run in its first round

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from lab.faults import faulty_torch
 from lab.playbook import preflight
 
@@ -44,6 +46,7 @@ def test_a_nic_at_70_percent_is_convicted_alone(new_lab):
     assert "measured against" in (result.folder / "report.md").read_text()
 
 
+@pytest.mark.matrix
 def test_a_nic_whose_packets_are_dropped_is_convicted_alone(new_lab, assert_nothing_left):
     lab = new_lab(8)
     lab.fabric.drop("h6", "rail0")

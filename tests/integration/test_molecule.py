@@ -8,11 +8,9 @@ from lab.playbook import BIN, DEADLINE_S, user_environment
 
 @pytest.mark.parametrize(
     "scenario",
-    [
-        pytest.param(path.parent.name, marks=() if path.parent.name == "faulty_nic" else pytest.mark.matrix)
-        for path in sorted(ROOT.glob("extensions/molecule/*/molecule.yml"))
-    ],
+    [path.parent.name for path in sorted(ROOT.glob("extensions/molecule/*/molecule.yml"))],
 )
+@pytest.mark.matrix
 def test_scenario(scenario, tmp_path):
     done = subprocess.run(
         [BIN / "molecule", "test", "--scenario-name", scenario],

@@ -116,6 +116,7 @@ def test_a_whole_rail_that_fails_convicts_no_host(new_lab, fault):
     assert result.failures() == [("rail.failed", "rail1")]
 
 
+@matrix
 def test_groups_of_different_speed_are_judged_apart(new_lab):
     lab = new_lab(4)
     for name in ("h3", "h4"):
@@ -140,7 +141,8 @@ def test_a_dip_that_does_not_repeat_is_a_warning(new_lab):
     assert [(item["check"], item["severity"]) for item in result.report["findings"]] == [("trial.transient", "warn")]
 
 
-@pytest.mark.parametrize("host", ["h4", pytest.param("h1", marks=matrix)])
+@pytest.mark.parametrize("host", ["h4", "h1"])
+@matrix
 def test_a_firewall_on_one_management_nic_holds_back_that_host_alone(new_lab, host):
     lab = new_lab(4)
     lab.fabric.firewall(host, open_ports="22, 29400")
@@ -158,6 +160,7 @@ def test_a_firewall_need_only_open_the_ports_that_were_set(new_lab):
     assert (result.code, result.not_good()) == (0, {})
 
 
+@matrix
 def test_a_link_that_drops_for_a_moment_is_bad(new_lab):
     lab = new_lab(3)
     run = start(lab)

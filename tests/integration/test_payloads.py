@@ -54,6 +54,7 @@ def test_each_way_to_fail_names_its_host_and_leaves_nothing(new_lab, assert_noth
     assert_nothing_left(lab)
 
 
+@pytest.mark.matrix
 def test_mpirun_finds_the_slow_host(new_lab, assert_nothing_left):
     lab = new_lab(4)
     lab.fabric.slow("h3", "rail0", 0.4)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings, _whole_settings
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.spec import Figure
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import SPECS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.rejudge import rejudge
@@ -92,7 +92,9 @@ def waits(monkeypatch):
     def report(day, share):
         return simulated_report(3, InMicroseconds(gpus={("h2", GPU): share}), day=day, tests="gemm")
 
-    return report
+    _whole_settings.cache_clear()  # settings remember their tests' specs
+    yield report
+    _whole_settings.cache_clear()
 
 
 def test_a_device_whose_figure_is_higher_is_the_slow_one(waits):
