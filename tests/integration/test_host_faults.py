@@ -102,3 +102,21 @@ def test_a_second_run_finds_the_hosts_busy(new_lab, tmp_path):
     assert second.not_good() == dict.fromkeys(lab.names, "untested")
     assert "another preflight run" in second.said("h1")
     assert first.finish().code == 0
+
+
+BROKEN_PLANNER = """
+import asyncio
+to_thread = asyncio.to_thread
+asyncio.to_thread = lambda call, *rest: 1 / 0 if getattr(call, "__name__", "") == "_plan" else to_thread(call, *rest)
+"""
+
+
+@matrix
+def test_a_fault_of_ours_in_the_leader_is_not_laid_on_its_host(new_lab, assert_nothing_left):
+    lab = new_lab(3)
+    (lab.shared / "sitecustomize.py").write_text(BROKEN_PLANNER)
+    result = preflight(lab, preflight_env={"PYTHONPATH": str(lab.shared)})
+    assert result.code != 0
+    assert result.not_good() == dict.fromkeys(lab.names, "untested")
+    assert "ZeroDivisionError" in result.output
+    assert_nothing_left(lab)

@@ -15,6 +15,11 @@ def test_the_gpu_checks_hold_on_gloo(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_gpu_test_needs_no_package_but_torch():
+    done = python("-S", "-c", "import gpu.checks")
+    assert done.returncode == 0, done.stderr
+
+
 def test_without_a_gpu_the_gpu_test_does_not_pass():
     done = python("-m", "gpu")
     assert (done.returncode, "NOT RUN" in done.stderr) == (1, True)

@@ -137,3 +137,7 @@ def test_the_payload_is_the_same_on_another_day(monkeypatch):
     today, now = build_payload(), time.time()
     monkeypatch.setattr(time, "time", lambda: now + 86400)
     assert build_payload() == today
+
+
+def test_the_payload_fits_in_a_configmap_beside_a_jobs_files():
+    assert len(build_payload(direct=True)) < 2**20 - 64 * 1024

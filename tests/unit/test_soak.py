@@ -166,3 +166,10 @@ def test_a_stored_soak_is_judged_again_and_shared_without_its_names(tmp_path):
     copy = write_package(tmp_path).folder
     assert (copy / "acceptance.html").exists()
     assert [path.name for path in copy.rglob("*.*") if "kestrel" in path.read_text()] == []
+
+
+def test_devices_of_any_speed_are_compared():
+    def script(cluster):
+        cluster.gpu_shares.update({None: 1e-8, ("h3", GPU): 0.5e-8})
+
+    assert findings_of(soaked(script), ["fail"]) == {("h3", "soak.slow", GPU)}

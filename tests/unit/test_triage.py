@@ -41,6 +41,12 @@ def order(*paths, nodes=None, report=None):
     [
         ("".join(map(TIMEOUT.format, (0, 1, 3))), ["n2"]),
         (RETRIES.format(3, 0) * 50 + "".join(RETRIES.format(host, 3) for host in range(3)), ["n3"]),
+        # A host that has lost its NIC may be the only one to send, or be named by only one neighbour.
+        (RETRIES.format(2, 1) + RETRIES.format(2, 3), ["n2"]),
+        (RETRIES.format(1, 2) + RETRIES.format(2, 3), ["n2"]),
+        (RETRIES.format(1, 2) + RETRIES.format(2, 1) + RETRIES.format(2, 3), ["n2"]),
+        (RETRIES.format(1, 2), ["n2"]),
+        (RETRIES.format(1, 2) + RETRIES.format(3, 2) + RETRIES.format(0, 1), ["n2"]),  # n1 gave up, and n0 saw that
         ("[rank1]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n" + TIMEOUT.format(0), ["n1"]),
         ("srun: error: Node failure on n2\n", ["n2"]),
         ("srun: error: n0: task 0: Exited with exit code 1\nsrun: error: n2: tasks 4-5: Out Of Memory\n", ["n2"]),

@@ -32,8 +32,8 @@ from ...module_utils._core.soak import Soak
 from .._diagnosis.cluster.layout import Inspections
 from .._diagnosis.verdict.startup import own_trouble
 from .._schedulers.kubernetes.pods import Pod
+from .pushed_files import Pushed
 from .shelves import Log, Shelf
-from .user_payloads import Pushed
 
 
 @dataclass(frozen=True)

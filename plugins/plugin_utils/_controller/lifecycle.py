@@ -33,7 +33,7 @@ from .._report.stored import load_baseline, report_path
 from .amending import as_in_the_amended_run
 from .cabling_plan import read_plan
 from .journal import Assignment, Journal, OpenRun
-from .user_payloads import files_at
+from .pushed_files import files_at
 from .validation import shared_values
 
 _INTERIM_EVERY_S = 60

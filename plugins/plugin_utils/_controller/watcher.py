@@ -141,6 +141,10 @@ class _Watcher(_Follower):
         for event in map(json.loads, lines):
             if event["event"] in ("done", "cut_off"):
                 return str(event["event"])
+            if event["event"] == "crashed":
+                log = f"{self._runner['folder']}/runner.log on {event['host']}"
+                self._journal.stop(f"preflight itself failed with {event['why']}; see {log}")
+                return "stopped"
             if line := self._journal.record(self._group, event):
                 self._journal.progress.append(values=[line])
         return None

@@ -14,7 +14,7 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.payloads import Payload
 from ...module_utils._core.records import Json, from_json
 from ...module_utils._node.files import write_atomically
-from .user_payloads import files_of
+from .pushed_files import files_of
 
 CARRIED, CARRIED_FILES = "carried.json", "carried/"
 _PLUGINS = Path(__file__).resolve().parents[2]

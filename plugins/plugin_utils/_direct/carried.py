@@ -13,7 +13,7 @@ from pathlib import Path
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import Settings
 from ...module_utils._node.file_store import intact_files, store_file
-from .._controller.user_payloads import files_of
+from .._controller.pushed_files import files_of
 from .._controller.zipapp import CARRIED, CARRIED_FILES
 
 

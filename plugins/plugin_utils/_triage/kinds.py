@@ -18,6 +18,7 @@ class Kind:
 
 TIMEOUT = Kind("a collective that timed out", 0)
 CRASH = Kind("a process that crashed or was killed", 6)
+NO_ANSWER = Kind(nccl_log.NO_ANSWER, 2, 3)
 _NODE_FAILED = Kind("a node that failed", 10)
 _OUT_OF_MEMORY = Kind("a host that ran out of memory", 7)
 _EXITED = Kind("a process that exited with an error", 1)  # as every rank does, once one has
@@ -76,7 +77,8 @@ def of_a_launcher(line: str) -> tuple[Kind, str] | None:
 
 
 def of_nccl(warning: NcclWarning) -> Kind:
-    """Both ends of a dead link report it, but only the bad one is named by many."""
+    if warning["peer"] and warning["meaning"] == nccl_log.NO_ANSWER:
+        return NO_ANSWER
     if warning["peer"]:
         return Kind(warning["meaning"], 1, 3)
     return Kind(warning["meaning"], 1 if warning["meaning"] in _NOT_ITS_OWN else 8)

@@ -13,6 +13,7 @@ from ...module_utils._core.secrecy import without_secrets
 from ...module_utils._core.text import listing, natural
 from .dumps import read_dump
 from .evidence import Evidence
+from .kinds import NO_ANSWER
 from .logs import telling_lines
 from .placement import is_address
 
@@ -57,7 +58,8 @@ def gather(paths: Sequence[Path], evidence: Evidence, ranks_per_host: int | None
 def leads(evidence: Evidence) -> list[Lead]:
     """A reason counts once for each host that gives it, however many ranks and lines repeat it."""
     by_host: dict[str, dict[str, _Reason]] = defaultdict(dict)
-    for reason in sorted((*_logged(evidence), *_accused(evidence), *_behind(evidence)), key=lambda each: -each.weight):
+    found_reasons = (*_logged(evidence), *_unanswered(evidence), *_accused(evidence), *_behind(evidence))
+    for reason in sorted(found_reasons, key=lambda each: -each.weight):
         by_host[reason.host].setdefault(reason.kind, reason)
     found = [
         Lead(host, sum(each.weight for each in reasons.values()), tuple(each.text for each in reasons.values()))
@@ -72,6 +74,19 @@ def _logged(evidence: Evidence) -> Iterator[_Reason]:
         is_about_itself = peer is not None and evidence.placement.name_of(peer) == host
         if host and kind.own_weight and not is_about_itself:
             yield _Reason(host, kind.meaning, kind.own_weight, f"It logged {kind.meaning}: {without_secrets(line)}")
+
+
+def _unanswered(evidence: Evidence) -> Iterator[_Reason]:
+    """Whichever end of a dead link sends first reports it, so the bad end may name its healthy peers."""
+    peers = defaultdict(set)
+    for kind, reporter, peer in evidence.events:
+        host, other = evidence.placement.name_of(reporter), evidence.placement.name_of(peer)
+        if kind is NO_ANSWER and host and other and other != host:
+            peers[host].add(other)
+    for host, names in peers.items():
+        if len(names) > 1:
+            text = f"It got no answer from {listing(names, most=4)}."
+            yield _Reason(host, NO_ANSWER.meaning, NO_ANSWER.peer_weight * len(names), text)
 
 
 def _accused(evidence: Evidence) -> Iterator[_Reason]:

@@ -15,7 +15,7 @@ _GROUP = re.compile(r"\[PG (?:ID \d+ PG )?(?:GUID )?(\w+)")
 _STATUS = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,18}).*last completed (?:NCCL )?work: (-?\d{1,18})")
 _WORK = re.compile(r"WorkNCCL\(SeqNum=(\d{1,18})")
 _MOST_ENTRIES = 1_000_000
-_IDLE_WEIGHT, _WAITING_WEIGHT, _MISMATCH_WEIGHT = 9, 2, 7
+_IDLE_WEIGHT, _WAITING_WEIGHT, _MISMATCH_WEIGHT = 9, 1, 7
 
 
 class Position(NamedTuple):

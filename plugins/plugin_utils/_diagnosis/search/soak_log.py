@@ -172,7 +172,7 @@ class SoakLog:
         for gpu, record in records.items():
             first = record.setdefault("first_tflops", [])
             if len(first) < _FIRST_CYCLES:
-                first.append(round(speeds[gpu], 3))
+                first.append(float(f"{speeds[gpu]:.4g}"))
             starts[gpu] = statistics.median_low(first)
         usual, usual_start = statistics.median_high(speeds.values()), statistics.median_high(starts.values())
         for (name, pci), record in records.items():

@@ -25,7 +25,13 @@ class LeasedLeader(Leader):
         """Returns when all is measured, or when the controller says stop or is gone."""
         tasks = [asyncio.create_task(super().lead()), asyncio.create_task(self._heed_controller())]
         done, __ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        done.pop().result()
+        try:
+            done.pop().result()
+        except (OSError, MemoryError):  # the host's trouble, so another may lead
+            raise
+        except Exception as error:  # ours, which the next leader would meet too
+            self._events.write({"event": "crashed", "host": self._host, "why": repr(error)})
+            raise
 
     def _lease_s(self) -> float:
         return max(SOAK_LEASE_S if self.is_soaking else LEASE_S, 2 * self._settings.host_timeout_s)
