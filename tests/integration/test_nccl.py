@@ -286,6 +286,6 @@ def test_a_soak_loads_every_gpu_and_takes_the_load_off_one_that_overheats(new_la
     assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("soak.throttled", SECOND_GPU)])
     assert "the load was taken off" in result.said("h3")
     (soak,) = result.report["soak"].values()
-    gpus = soak["hosts"]["h1"]["gpus"].values()
+    gpus = [gpu for _, gpu in sorted(soak["hosts"]["h1"]["gpus"].items())]
     assert [(gpu["temp_c"], gpu["memory_bytes"] > 2**29) for gpu in gpus] == [(60, True), (62, True)]
     assert "GPUs were busy for" in result.output
