@@ -25,7 +25,7 @@ def main() -> None:
     tokens = torch.randn(batch, length, width, device=device)
 
     times_s = []
-    for _ in range(WARM_UP_STEPS + TIMED_STEPS):
+    for __ in range(WARM_UP_STEPS + TIMED_STEPS):
         started = time.perf_counter()
         with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
             loss = (model(tokens) - tokens).square().mean()

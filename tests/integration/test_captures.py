@@ -50,7 +50,11 @@ def judged(**hosts):
 def test_eight_rails_beside_a_bond_and_a_saturated_counter(tmp_path):
     report = judged(h1=unpacked("sysfs-infiniband/h100-8x400g-ib-plus-bond.tar.gz", tmp_path))
     assert [rail["name"] for rail in report["hosts"]["h1"]["rails"]] == [f"mlx5_{n}" for n in (0, 1, 4, 5, 6, 7, 8, 9)]
-    assert (report["passed"], findings_of(report)) == (True, {("h1", "rdma.history", "mlx5_1")})
+    # Every port's 4-bit count of buffer overruns is full, and one port's 8-bit count of lost links.
+    warnings = {("h1", "rdma.history", rail["name"]) for rail in report["hosts"]["h1"]["rails"]}
+    assert (report["passed"], findings_of(report)) == (True, warnings)
+    lost_links = [item["component"] for item in report["hosts"]["h1"]["findings"] if "link_downed" in item["message"]]
+    assert lost_links == ["mlx5_1"]
 
 
 def test_odd_ports_are_read(tmp_path):
