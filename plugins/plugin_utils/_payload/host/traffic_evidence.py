@@ -84,7 +84,8 @@ class TrafficEvidence:
         return [name for name in variables if re.search(rf"\b{name}\b", log)]
 
     def after(self, timeout_s: float, *, is_last: bool = True) -> Afterwards:
-        time.sleep(_COUNTER_LAG_S / 2 if is_last and self._job.hardware.counted_ports else 0)
+        if is_last and self._job.hardware.counted_ports:
+            time.sleep(_COUNTER_LAG_S / 2)
         ports, since_s = self._job.hardware.counted_ports, self._job.hardware.kernel_log_since_s
         read = inspect_again(_ROOT, ports=ports, wires=self._job.hardware.wires, since_s=since_s, timeout_s=timeout_s)
         # In a soak, the kernel's log may wrap around.
