@@ -104,19 +104,20 @@ def test_a_second_run_finds_the_hosts_busy(new_lab, tmp_path):
     assert first.finish().code == 0
 
 
-BROKEN_PLANNER = """
+BREAKS_A_STEP = """
 import asyncio
 to_thread = asyncio.to_thread
-asyncio.to_thread = lambda call, *rest: 1 / 0 if getattr(call, "__name__", "") == "_plan" else to_thread(call, *rest)
+asyncio.to_thread = lambda call, *rest, **more: 1 / 0 if call.__name__ == "{}" else to_thread(call, *rest, **more)
 """
 
 
 @matrix
-def test_a_fault_of_ours_in_the_leader_is_not_laid_on_its_host(new_lab, assert_nothing_left):
-    lab = new_lab(3)
-    (lab.shared / "sitecustomize.py").write_text(BROKEN_PLANNER)
+@pytest.mark.parametrize(("step", "verdict"), [("_plan", "untested"), ("after", "unreachable")])
+def test_a_fault_of_ours_in_the_leader_or_a_runner_is_named(new_lab, assert_nothing_left, step, verdict):
+    lab = new_lab(2)
+    (lab.shared / "sitecustomize.py").write_text(BREAKS_A_STEP.format(step))
     result = preflight(lab, preflight_env={"PYTHONPATH": str(lab.shared)})
     assert result.code != 0
-    assert result.not_good() == dict.fromkeys(lab.names, "untested")
+    assert result.not_good() == dict.fromkeys(lab.names, verdict)
     assert "ZeroDivisionError" in result.output
     assert_nothing_left(lab)

@@ -86,5 +86,7 @@ class Roster:
             self.note_startup(host, from_json(Startup, message["startup"]))
             if message.get("listening"):
                 self.listening[host] = tuple(message["listening"])
+        elif message["kind"] == "failed":
+            raise ChannelClosedError(f"it failed with {message['why']}")
         elif message["number"] in self.inboxes:
             self.inboxes[message["number"]].put_nowait((host, message))

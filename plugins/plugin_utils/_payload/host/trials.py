@@ -84,9 +84,9 @@ class HostTrials:
     async def _answer(self, number: int, question: Json) -> None:
         try:
             self._channel.send("answer", number=number, **await self._questions.answer(question))
-        except Exception:  # the leader would wait for ever; now it takes this host for lost
+        except Exception as error:  # the leader would wait for ever; now it takes this host for lost
             traceback.print_exc()
-            self._channel.close()
+            self._channel.send("failed", why=repr(error))
 
     async def _take_part(self, number: int, order: Json) -> None:
         try:
