@@ -107,10 +107,9 @@ def test_a_pod_that_never_starts_is_named(lab):
     lab.kubectl("cordon", "h3", "h4")
     lab.kubectl("apply", f"--filename={JOB}")
     states = lab.gate_states(2)
-    (pending,) = (pod["metadata"]["name"] for pod in lab.get("pods") if "nodeName" not in pod["spec"])
-    assert [(state["exitCode"], f"(pod {pending[:7]})" in state["message"]) for state in states.values()] == [
-        (1, True)
-    ] * 2
+    # By now it may have taken the place of one that has ended.
+    (late,) = {"train-0", "train-1", "train-2"} - {state["pod"][:7] for state in states.values()}
+    assert [(state["exitCode"], f"(pod {late})" in state["message"]) for state in states.values()] == [(1, True)] * 2
 
 
 @slow
