@@ -222,3 +222,16 @@ def test_the_payload_runs_in_the_jobs_sandbox(lab):
     result = in_allocation(lab, "h[5-6]", preflight_launcher=launcher, preflight_python=f"{inside}/python").finish()
     assert (result.code, result.not_good()) == (0, {})
     assert "allreduce" in result.report["hosts"]["h5"]["tests"]
+
+
+@pytest.mark.matrix
+def test_triage_names_a_rank_by_slurms_record_of_the_ended_job(lab):
+    job = lab.shell("sbatch --parsable --wait --nodelist=h[2,4-5] --nodes=3 --wrap=false").stdout.strip()
+    timeout = "[rank{0}]:[E101] [Rank {0}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={1})\n"
+    steps = [9, 9, 9, 8, 9, 9]  # two ranks a host
+    (lab.shared / "job.out").write_text("".join(timeout.format(rank, step) for rank, step in enumerate(steps)))
+    named = act(lab, "triage", preflight_logs="job.out", preflight_job=job)
+    assert re.findall(r"^  1\. (.*)", named.output, re.MULTILINE) == ["h4"]
+    unknown = act(lab, "triage", preflight_logs="job.out", preflight_job="999999")
+    assert unknown.code != 0
+    assert "Name them in preflight_nodes" in unknown.output
