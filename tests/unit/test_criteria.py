@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verd
 from lab.hardware import Hardware
 from simulation import Fabric
 from simulation.cluster import facts_numbered, simulated_report
-from unit.hosts import facts_of, findings_of, not_good, report_of, said
+from unit.hosts import facts_of, findings_of, machines, not_good, report_of, said
 
 GPU = "0000:24:00.0"
 
@@ -43,6 +43,15 @@ def test_what_all_miss_fails_the_run_and_condemns_no_host(expect):
         {"expect.group"},
         {"suspect"},
     )
+
+
+def test_a_port_rate_that_cannot_be_read_is_named_as_such(tmp_path):
+    hosts = machines(tmp_path, 1, rails=2)
+    for file in [*tmp_path.rglob("rate"), *tmp_path.rglob("speed")]:
+        file.unlink(missing_ok=True)
+    report = report_of(hosts, expect={"rail_gbps": 400})
+    assert statuses(report) == {"rail_gbps": "not run"}
+    assert report["criteria"][0]["worst"]["text"] == "no driver shows a port's rate"
 
 
 def test_a_figure_that_was_not_measured_fails_only_an_acceptance():

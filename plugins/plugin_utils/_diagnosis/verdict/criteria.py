@@ -24,7 +24,7 @@ from .bests import best_speeds
 from .cabling import cables, place
 
 MET, MISSED, NOT_RUN = "met", "missed", "not run"
-_OF_THE_INSPECTION = ("gpus", "gpu_model", "rails", "rail_gbps")
+_OF_THE_INSPECTION = {"gpus": "GPUs", "gpu_model": "a GPU's model", "rails": "rails", "rail_gbps": "a port's rate"}
 _NEAR_THE_LARGEST = 0.75
 
 
@@ -116,7 +116,7 @@ class Criteria:
         }[key]
         status = MISSED if (f"expect.{key}", name) in self._failed_in_the_inspection else MET
         if not text or f"expect.{key}" in self._settings[name].skip_checks:
-            status, text = NOT_RUN, "its check is skipped" if text else "no driver shows it"
+            status, text = NOT_RUN, "its check is skipped" if text else f"no driver shows {_OF_THE_INSPECTION[key]}"
         return _Seen(key, figure(wanted) if key == "rail_gbps" else str(wanted), Reading((name,), status, text))
 
     @cached_property
