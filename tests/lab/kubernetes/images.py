@@ -12,7 +12,10 @@ from ..mounts import ROOT
 from .tools import CONDA_BIN, DEBIAN
 
 PAUSE, TRAINING, CONTROLLER = "localhost/pause:1", "registry.example.com/training:1", "registry.example.com/preflight:1"
-BOUND = ["/usr", "/etc/alternatives", sys.base_prefix, str(ROOT), str(Path(sys.prefix).resolve()), str(CONDA_BIN)]
+_VENV = Path(sys.prefix).resolve()
+_VENV_INSIDE = "/opt/lab-venv"  # the clone may lie below /tmp, which a test pod covers with its own
+_IN_PLACE = ["/usr", "/etc/alternatives", sys.base_prefix, str(ROOT), str(_VENV), str(CONDA_BIN)]
+BOUND = {**{path: path for path in _IN_PLACE}, _VENV_INSIDE: str(_VENV)}  # each source, by its place in a container
 
 
 def write_images(folder):
@@ -20,7 +23,7 @@ def write_images(folder):
     files = dict.fromkeys(("tmp", "var", "var/tmp", "root", "etc"))
     files |= {"etc/passwd": b"root:x:0:0::/root:/bin/sh\n", "etc/ld.so.cache": Path("/etc/ld.so.cache").read_bytes()}
     system = _tar(files, {name: f"usr/{name}" for name in ("bin", "sbin", "lib", "lib64")})
-    path = f"PATH={Path(sys.prefix).resolve()}/bin:/usr/sbin:/usr/bin"
+    path = f"PATH={_VENV_INSIDE}/bin:/usr/sbin:/usr/bin"
     with_ansible = [f"{path}:{CONDA_BIN}", f"ANSIBLE_COLLECTIONS_PATH={ROOT}/collections", "LANG=C.UTF-8"]
     images = {
         PAUSE: (_tar({"pause": (DEBIAN / "bin/catatonit").read_bytes()}), {"Entrypoint": ["/pause", "-P"]}),

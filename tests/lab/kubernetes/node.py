@@ -61,9 +61,9 @@ class Node:
         container = json.loads(subprocess.check_output([DEBIAN / "bin/ctr", "oci", "spec"]))
         del container["process"]["rlimits"]
         container["mounts"] = [mount for mount in container["mounts"] if mount["destination"] != "/run"]
-        for path in BOUND:
+        for path, source in BOUND.items():
             container["mounts"].append(
-                {"destination": path, "source": path, "type": "bind", "options": ["rbind", "ro"]}
+                {"destination": path, "source": source, "type": "bind", "options": ["rbind", "ro"]}
             )
         (folder / "container.json").write_text(json.dumps(container))
         addresses = {"type": "host-local", "subnet": pod_network(self._host.name), "routes": [{"dst": "0.0.0.0/0"}]}
