@@ -154,3 +154,5 @@ class Hardware:
             mkdir /run/sys /run/dev; mount --bind /sys /run/sys; mount --bind {self.root}/sys /sys
             mount --rbind /dev /run/dev; mount -t tmpfs none /dev; ln -s /run/dev/* {self.root}/dev/infiniband /dev
         """)
+        # Made-up NICs have no verbs, and `make test-rdma` may have installed perftest on this machine.
+        host.run("if found=$(command -v ib_write_bw); then mount --bind /dev/null $found; fi")
