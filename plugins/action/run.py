@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,11 +57,7 @@ class ActionModule(Action):
     def _open(self) -> Json:
         inventory = self._task.get_variable_manager()._inventory
         self._check_the_hosts(inventory)
-        active, hostvars = set(self.task_vars["ansible_play_batch"]), self.task_vars["hostvars"]
-        checked = {
-            str(host): plain(hostvars[host]["_preflight_settings"]) if host in active else None
-            for host in self.task_vars["ansible_play_hosts_all"]
-        }
+        checked = self._checked_settings()
         connections = {
             host: result["connection"] for host, result in checked.items() if result and "settings" in result
         }
@@ -75,7 +72,7 @@ class ActionModule(Action):
             scratch=constants.DEFAULT_LOCAL_TMP,
             controller_pid=os.getppid(),
             groups_left_out={self._declared_group(host) for host in _command_line.hosts_outside_the_limit(inventory)},
-            scheduler=KUBERNETES if nodes else SLURM if SRUN in connections.values() else None,
+            scheduler=_scheduler_behind(connections.values()),
         )
         journal.nodes.put(value=nodes)
         measures = bool(journal.run.tests)
@@ -87,6 +84,14 @@ class ActionModule(Action):
             "measures": measures,
             "builds_venv": builds,
             "has_pods": bool(nodes),
+        }
+
+    def _checked_settings(self) -> dict[str, Json | None]:
+        """What `validate` gave for each host, or None for one that the play had lost by then."""
+        active, hostvars = set(self.task_vars["ansible_play_batch"]), self.task_vars["hostvars"]
+        return {
+            str(host): plain(hostvars[host]["_preflight_settings"]) if host in active else None
+            for host in self.task_vars["ansible_play_hosts_all"]
         }
 
     def _check_the_hosts(self, inventory: InventoryManager) -> None:
@@ -157,6 +162,12 @@ class ActionModule(Action):
     def _publish(self, journal: Journal) -> Json:
         """Ansible drops the facts of a task that fails, so this is one of its own."""
         return {"ansible_facts": {"preflight_result": journal.result.take(self.host)}}
+
+
+def _scheduler_behind(connections: Collection[str]) -> str | None:
+    if CONNECTION in connections:
+        return KUBERNETES
+    return SLURM if SRUN in connections else None
 
 
 def _check_template(nodes: list[Json]) -> None:

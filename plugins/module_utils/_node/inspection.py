@@ -112,11 +112,7 @@ def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
         probes["verbs"] = lambda: software.verbs_devices(tools)
         probes["libraries"] = lambda: software.read_libraries(tools)
         probes["counters"] = lambda: _counter_growth(root, ports)
-    if neighbours.runs_lldpd(tools):
-        probes["lldp"] = lambda: neighbours.read_lldp(tools)
-    infiniband = [p for p in ports if p["link_layer"] == "InfiniBand" and is_active(p) and not p["manages_switch"]]
-    if infiniband and tools.find("smpquery"):
-        probes["smpquery"] = lambda: neighbours.read_infiniband(tools, infiniband)
+    probes.update(_switch_probes(tools, ports))
     if gpus or ports:
         probes["kernel_log"] = lambda: kernel_log.read_incidents(root)
     if gpus and ports:
@@ -125,23 +121,54 @@ def _probes_for(tools: Tools, gpus: list[Gpu], ports: list[RdmaPort]) -> Probes:
     return probes
 
 
+def _switch_probes(tools: Tools, ports: list[RdmaPort]) -> Probes:
+    """Those that ask which switch and port each NIC is cabled to."""
+    probes: Probes = {}
+    if neighbours.runs_lldpd(tools):
+        probes["lldp"] = lambda: neighbours.read_lldp(tools)
+    infiniband = [port for port in ports if _leads_to_an_infiniband_switch(port)]
+    if infiniband and tools.find("smpquery"):
+        probes["smpquery"] = lambda: neighbours.read_infiniband(tools, infiniband)
+    return probes
+
+
+def _leads_to_an_infiniband_switch(port: RdmaPort) -> bool:
+    return port["link_layer"] == "InfiniBand" and is_active(port) and not port["manages_switch"]
+
+
 def _ethernet_probes(tools: Tools, ports: list[RdmaPort], interfaces: list[Interface], gaps: dict[str, str]) -> Probes:
-    # Of an interface's device, only a PCI function has a class. A virtio NIC has no wire.
-    physical = [item for item in interfaces if (tools.root / "sys/class/net" / item["name"] / "device/class").exists()]
-    names = {item["pci"]: item["name"] for item in reversed(physical)}
-    roce = [port for port in ports if port["link_layer"] == "Ethernet" and port["pci"] in names]
-    of_infiniband = {port["pci"] for port in ports if port["link_layer"] == "InfiniBand"}
-    wired = [item["name"] for item in physical if item["pci"] not in of_infiniband]
+    physical = [item for item in interfaces if _has_a_wire(tools.root, item)]
+    first_interface = {item["pci"]: item["name"] for item in reversed(physical)}
+    roce = [
+        (port, first_interface[port["pci"]])
+        for port in ports
+        if port["link_layer"] == "Ethernet" and port["pci"] in first_interface
+    ]
+    wired = _ethernet_names(physical, ports)
     probes: Probes = {}
     if roce or (wired and tools.find("ethtool")):
         probes["wires"] = lambda: read_wires(tools, wired, partial(gaps.__setitem__, "optics"))
     if roce and not tools.find("ethtool"):
         gaps["wires"] = gaps["optics"] = "ethtool is not installed"
+    return {**probes, **_qos_probes(tools, roce, gaps)}
+
+
+def _has_a_wire(root: Path, interface: Interface) -> bool:
+    """Of an interface's device, only a PCI function has a class. A virtio NIC has none."""
+    return (root / "sys/class/net" / interface["name"] / "device/class").exists()
+
+
+def _ethernet_names(interfaces: list[Interface], ports: list[RdmaPort]) -> list[str]:
+    of_infiniband = {port["pci"] for port in ports if port["link_layer"] == "InfiniBand"}
+    return [item["name"] for item in interfaces if item["pci"] not in of_infiniband]
+
+
+def _qos_probes(tools: Tools, roce: list[tuple[RdmaPort, str]], gaps: dict[str, str]) -> Probes:
+    """Each active port, with its interface, is read in its vendor's way."""
+    probes: Probes = {}
     for probe in _QOS_PROBES:
         own = [
-            (port, names[port["pci"]])
-            for port in roce
-            if is_active(port) and vendor_of(port["vendor_id"]).qos_probe == probe
+            (port, name) for port, name in roce if is_active(port) and vendor_of(port["vendor_id"]).qos_probe == probe
         ]
         if own:
             probes[probe] = partial(read_qos, tools, own, partial(gaps.__setitem__, probe))
@@ -150,7 +177,8 @@ def _ethernet_probes(tools: Tools, ports: list[RdmaPort], interfaces: list[Inter
 
 def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, int]]:
     before = {f"{port['device']}:{port['port']}": port["counters"] for port in ports if port["counters"]}
-    time.sleep(_COUNTER_WINDOW_S if before else 0)
+    if before:
+        time.sleep(_COUNTER_WINDOW_S)
     return {name: rise for name, after in read_counters(root, before).items() if (rise := growth(before[name], after))}
 
 

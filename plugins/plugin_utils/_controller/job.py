@@ -13,19 +13,36 @@ _START_S = 20
 
 def hardware_of(facts: Facts, member: Member) -> Hardware:
     ports = {rail.label: port for rail in member.rails if (port := port_of(facts, rail))}
-    counted = [port for port in ports_of(facts, member.rails) if port["counters"]]
-    links = {port["netdev"] for port in ports_of(facts, member.rails)} | {rail.netdev for rail in member.rails}
-    changes = {item["name"]: item.get("carrier_changes") for item in facts["interfaces"] if item["name"] in links}
     return Hardware(
         address=facts["management"]["address"] if facts["management"] else "127.0.0.1",
         gpus=tuple(facts["gpus"]),
         vendors={label: port["vendor_id"] for label, port in ports.items()},
         gid_indexes={label: routable_gid(port) for label, port in ports.items() if port["link_layer"] == "Ethernet"},
-        counted_ports=tuple(f"{port['device']}:{port['port']}" for port in counted),
+        counted_ports=_ports_with_counters(facts, member),
         kernel_log_since_s=None if facts["kernel_log"] is None else facts["system"]["uptime_s"],
-        carrier_changes={name: count for name, count in changes.items() if count is not None},
-        wires=tuple(name for rail in member.rails if (name := wire_of(facts, rail)) and name in facts.get("wires", {})),
+        carrier_changes=_carrier_changes(facts, member),
+        wires=_readable_wires(facts, member),
     )
+
+
+def _ports_with_counters(facts: Facts, member: Member) -> tuple[str, ...]:
+    return tuple(f"{port['device']}:{port['port']}" for port in ports_of(facts, member.rails) if port["counters"])
+
+
+def _carrier_changes(facts: Facts, member: Member) -> dict[str, int]:
+    """How often each rail's link had gone up or down at the inspection, where the kernel counts that."""
+    links = {port["netdev"] for port in ports_of(facts, member.rails)} | {rail.netdev for rail in member.rails}
+    counts = {}
+    for interface in facts["interfaces"]:
+        count = interface.get("carrier_changes")
+        if interface["name"] in links and count is not None:
+            counts[interface["name"]] = count
+    return counts
+
+
+def _readable_wires(facts: Facts, member: Member) -> tuple[str, ...]:
+    names = (wire_of(facts, rail) for rail in member.rails)
+    return tuple(name for name in names if name and name in facts.get("wires", {}))
 
 
 def launch_of(settings: Settings, *, name: str, payload_digest: str) -> Launch:

@@ -36,6 +36,17 @@ class Arrangement:
 def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -> Arrangement:
     result = Arrangement()
     names = sorted(hosts, key=natural)
+    _add_readable_hosts(result, names, hosts, settings)
+    _add_groups(result, names, settings)
+    for members in result.members.values():
+        _add_rails(result, members, named={name for name in members if settings[name].rails})
+    return result
+
+
+def _add_readable_hosts(
+    result: Arrangement, names: list[str], hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]
+) -> None:
+    """A host is left out if its hardware could not be read, or if it is another host under a second name."""
     second_names = _second_names(names, hosts)
     for name in names:
         facts = hosts[name].facts
@@ -46,21 +57,23 @@ def arrange(hosts: Mapping[str, HostRecord], settings: Mapping[str, Settings]) -
         if facts and not unread:
             result.facts[name] = facts
             result.discovered[name] = host_rails(facts, settings[name].rails)
+
+
+def _add_groups(result: Arrangement, names: list[str], settings: Mapping[str, Settings]) -> None:
+    """A declared group holds. The other hosts go by their hardware, and then by their settings."""
     ungrouped = {name: facts for name, facts in result.facts.items() if not settings[name].group}
     by_hardware = group_by_hardware(ungrouped, result.discovered)
     automatic = _apart_by_plan(by_hardware, settings)
-    result.split_off = {automatic[name] for name in automatic if automatic[name] != by_hardware[name]}
-    result.split_off |= {by_hardware[name] for name in automatic if automatic[name] != by_hardware[name]}
+    for name, group in automatic.items():
+        if group != by_hardware[name]:
+            result.split_off |= {group, by_hardware[name]}
     by_group = defaultdict(list)
     for name in names:
         result.group_of[name] = settings[name].group or automatic.get(name, "")
         by_group[result.group_of[name]].append(name)
     for group, everyone in by_group.items():
-        readable = [name for name in everyone if name in result.facts]
-        if readable:
+        if readable := [name for name in everyone if name in result.facts]:
             result.members[group] = readable
-            _add_rails(result, readable, named={name for name in readable if settings[name].rails})
-    return result
 
 
 def _apart_by_plan(groups: Mapping[str, str], settings: Mapping[str, Settings]) -> dict[str, str]:
