@@ -214,7 +214,7 @@ CHECKS = {
         "Reset an NVIDIA GPU; for AMD, whose counts outlast a reset, reboot. Replace the GPU if they come back."),
     "gpu.wear": _warn(
         "A GPU has had deferred errors, or has a memory bank with no spare row.",
-        "Reboot when the host is next idle. Replace the GPU if more follow."),
+        "After deferred errors, reboot when the host is next idle. Replace the GPU if more follow."),
     "gpu.remap": _bad(
         "A GPU could not retire or repair faulty memory, or is over its threshold of SRAM errors.", "Replace the GPU."),
     "gpu.reset": _bad(
@@ -273,7 +273,7 @@ CHECKS = {
     "kernel.gpu": _bad(
         "A fatal Xid, SXid or amdgpu error, with no sign of a reset since.",
         "Reboot. A reset is enough for amdgpu, and where nvidia-smi then shows the recovery action None, "
-        "but not for Xid 54, 79 or 151. If it recurs, send the log to the vendor."),
+        "but not for an SXid, or for Xid 54, 79 or 151. If it recurs, send the log to the vendor."),
     "kernel.nic": _bad(
         "A rail's firmware stalled or overheated in the last 24 hours.",
         "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs."),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import GpuHealth
@@ -71,8 +72,6 @@ def _errors(gpu: GpuHealth) -> tuple[str, str] | None:
         return "gpu.ecc", f"{name} has had {counted(errors, 'uncorrectable error')} since its last reset."
     if errors := gpu.get("deferred_errors"):
         return "gpu.wear", f"{name} has had {counted(errors, 'deferred error')}: uncorrectable, but not yet read."
-    if banks := gpu.get("banks_without_spares"):
-        return "gpu.wear", f"{name} has {counted(banks, 'memory bank')} with no spare row left."
     return None
 
 
@@ -89,6 +88,16 @@ def _repair(gpu: GpuHealth) -> tuple[str, str] | None:
     if gpu.get("recovery", "None") != "None":
         return "gpu.reset", f"The driver of {name} asks for: {gpu['recovery']}."
     return None
+
+
+@each_host
+def spare_rows(host: Inspected) -> Iterator[Finding]:
+    """Rows stay remapped for the GPU's life, so the check's usual remedy, a reboot, does nothing here."""
+    remedy = "Plan to replace the GPU: spare rows do not come back, and that bank's next fault cannot be repaired."
+    for gpu in host.gpu_health:
+        if banks := gpu.get("banks_without_spares"):
+            message = f"GPU {gpu['pci']} has {counted(banks, 'memory bank')} with no spare row left."
+            yield replace(finding("gpu.wear", host.name, message, gpu["pci"]), remedy=remedy)
 
 
 @each_host
@@ -114,4 +123,4 @@ def partitions(host: Inspected) -> Iterator[Finding]:
         yield finding("gpu.partition", host.name, message, "gpus")
 
 
-INSPECTIONS = (driver, failed_tool, memory, throttling, partitions)
+INSPECTIONS = (driver, failed_tool, memory, spare_rows, throttling, partitions)
