@@ -182,3 +182,17 @@ def test_links_that_drop_together_fail_their_rail(new_lab):
     result = run.finish()
     assert result.not_good() == {"h1": "suspect", "h4": "suspect"}
     assert result.failures() == [("rail.failed", "rail1")]
+
+
+@matrix
+def test_source_based_routes_in_the_kernel_clear_the_warning_of_equal_routes(new_lab):
+    lab = new_lab(2)
+
+    def warned():
+        hosts = preflight(lab, preflight_level="inspect").report["hosts"]
+        return {name for name, host in hosts.items() for item in host["findings"] if item["check"] == "host.routes"}
+
+    lab.hosts["h1"].run("ip address add 10.9.0.1/24 dev rail0; ip address add 10.9.0.2/24 dev rail1")
+    assert warned() == {"h1"}
+    lab.hosts["h1"].run("ip route add 10.9.0.0/24 dev rail1 table 1001; ip rule add from 10.9.0.2 table 1001")
+    assert warned() == set()
