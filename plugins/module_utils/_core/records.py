@@ -219,7 +219,7 @@ class Measurement:
     purpose: str = "survey"
     phase: str | None = None
     error: str | None = None
-    retransmitted: float | None = None  # the share of the sender's TCP segments, on a rail of sockets
+    retransmitted: float | None = None  # the share of the sender's TCP segments that were lost, on a rail of sockets
     component: str | None = None  # the device, in a device test
     variant: str | None = None  # a kind of copy, a ring's direction, a mesh's axis, or a gradient strategy
     latency_s: float | None = None  # of the same collective with the smallest message

@@ -11,19 +11,24 @@ from pathlib import Path
 
 from . import sysfs
 
-_TCP_INFO = struct.Struct("100xI52xI")  # tcpi_total_retrans and tcpi_data_segs_out
+_TCP_INFO = struct.Struct("100xI52xI56xI")  # tcpi_total_retrans, tcpi_data_segs_out and tcpi_dsack_dups
 
 
 def segments() -> tuple[int, int]:
-    """How many this process has sent again, and how many in all."""
-    again = sent = 0
+    """How many of this process's segments were lost, and how many it has sent in all.
+
+    TCP also sends again what was only late or out of order, and the receiver then reports a duplicate.
+    """
+    lost = sent = 0
     for name in os.listdir("/proc/self/fd"):
-        with suppress(OSError, struct.error):
+        with suppress(OSError):
             if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
                 with socket.socket(fileno=os.dup(int(name))) as copy:
-                    counts = _TCP_INFO.unpack(copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size))
-                again, sent = again + counts[0], sent + counts[1]
-    return again, sent
+                    info = copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+                again, out, duplicates = _TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0"))  # an old kernel's is short
+                lost += again - duplicates
+                sent += out
+    return lost, sent
 
 
 def is_listening(port: int) -> bool:

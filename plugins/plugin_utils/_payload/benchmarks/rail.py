@@ -49,7 +49,8 @@ def _one_way(rank: Rank, size_bytes: int, sender: int) -> Json:
 
     sample = rank.sample(replace(operation, verify=check))
     # BBR keeps its speed under a loss that would ruin RDMA, so loss has to be measured by itself.
-    again, sent = (last - first for first, last in zip(counts[0], counts[-1]))
+    lost, sent = (last - first for first, last in zip(counts[0], counts[-1]))
+    lost = max(0, lost)  # the warm-up's duplicates may be reported after it
     counted = rank.options["sockets"] and sending and sent >= _LEAST_SEGMENTS
-    share = rank.agree_on_most(again / sent if counted else -1)
+    share = rank.agree_on_most(lost / sent if counted else -1)
     return {**sample, "hop": (sender, 1 - sender), "retransmitted": share if share >= 0 else None}
