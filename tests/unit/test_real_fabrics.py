@@ -178,6 +178,39 @@ def test_one_timeout_that_never_recurs_leaves_both_ends_good():
     assert [item.check for item in result.findings] == ["trial.transient"]
 
 
+@pytest.mark.parametrize(
+    ("later", "check", "said"),
+    [
+        (Fabric(losses={("h2", "r0"): 0.02}), "rail.lossy", "loses packets: 2.0%"),
+        (with_nics({"h2": 0.5}), "rail.slow", "r0 sends at"),
+    ],
+)
+def test_a_nic_that_fails_in_two_ways_is_described_by_both(later, check, said):
+    class DeadAtFirst(Fabric):
+        def measure(self, trial, number, *rest):
+            return (with_nics({"h2": 0}) if number == 1 else later).measure(trial, number, *rest)
+
+    result = simulate(make_group(6), DeadAtFirst(), tests=("rail",))
+    (first,) = {host for item in result.measurements if item.failed for host in item.hosts} - {"h2"}
+    assert result.failures == [(check, "r0", "h2")]
+    measured, _, failed = result.findings[0].message.partition(" Transfers with ")
+    assert (said in measured, first in measured, failed) == (True, False, f"{first} timed out in phase 'init'.")
+
+
+@pytest.mark.parametrize("upset", [Fabric(losses={("h1", "r0"): 0.02}), Fabric(sends={("h1", "r0"): 0.3})])
+@pytest.mark.parametrize("hosts", [3, 4, 6])
+def test_one_poor_trial_of_the_only_healthy_pair_does_not_fail_the_rail(hosts, upset):
+    slow, upsets = names(hosts)[2:], [upset]
+
+    class UpsetOnce(Fabric):
+        def measure(self, trial, *rest):
+            is_due = upsets and (trial.rail, set(trial.hosts)) == ("r0", {"h1", "h2"})
+            return (upsets.pop() if is_due else with_nics(dict.fromkeys(slow, 0.5))).measure(trial, *rest)
+
+    result = simulate(make_group(hosts), UpsetOnce(), tests=("rail",))
+    assert (upsets, result.not_good) == ([], dict.fromkeys(slow, "bad"))
+
+
 # Both directions at once
 
 

@@ -113,6 +113,18 @@ class PairSearch:
         for hosts in (*by_switch.values(), rest):
             self._explore(round_, hosts, self._partners_to_try)
         self._repeat(round_, rest)
+        if not self.evidence.cleared and not round_.has(self.lane):
+            self._repeat_the_fastest_pair(round_)
+
+    def _repeat_the_fastest_pair(self, round_: Round) -> None:
+        """It may be the only healthy one, and then one poor trial of it would fail the whole lane."""
+        evidence = self.evidence
+        failures = [item for own in evidence.failing.values() for item in own]
+        fast = [item for item in failures if item.speeds and item.reaches(evidence.yardstick.threshold)]
+        if fast:
+            pair = max(fast, key=lambda item: min(item.speeds)).hosts
+            if evidence.needs_repeating(evidence.failing[pair]):
+                round_.add(self.lane, pair, "recheck")
 
     def confirm(self, round_: Round, waiting: Collection[str]) -> None:
         """The trials that need a host to themselves. Hosts in `waiting` have such a trial due on some lane."""

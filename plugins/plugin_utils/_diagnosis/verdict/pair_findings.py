@@ -23,10 +23,11 @@ def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: 
     lane, evidence = search.lane, search.evidence
     for host, proof in evidence.convicted.items():
         nic = members[host].rail(lane.rail) if lane.rail else None
-        if nic and _is_lossy_although_fast(proof, evidence):
-            item = _lossy_nic(host, nic, proof)
+        check = _kind_of_fault(proof, on_a_rail=nic is not None)
+        if nic and check == "rail.slow" and not all(item.failure for item in proof):
+            item = _poor_nic(host, nic, proof, evidence, reference)
         else:
-            item = _conviction(host, nic, lane.name, proof, reference)
+            item = _conviction(check, host, nic, lane.name, proof, reference)
         if host in evidence.intermittence.convicted:
             failed, trials = len(evidence.intermittence.failures[host]), len(evidence.trials[host])
             item = replace(item, message=f"{item.message} It comes and goes: {failed} of its {trials} trials failed.")
@@ -44,6 +45,22 @@ def passed_when_repeated(lane: str, dips: Sequence[Outcome], reference: float | 
         if len(dips) > 1:
             message += f" So did {counted(len(dips) - 1, 'other')}."
         yield finding("trial.transient", (host for item in dips for host in item.hosts), message, lane)
+
+
+def _poor_nic(
+    host: str, nic: Rail, proof: Sequence[Outcome], evidence: PairEvidence, reference: float | None
+) -> Finding:
+    """Each statement rests on the trials that show it, as a NIC may fail in several ways."""
+    timed = [item for item in proof if not item.failure]
+    if _is_lossy_although_fast(timed, evidence):
+        found = _lossy_nic(host, nic, timed)
+    else:
+        slow = list(filter(evidence.yardstick.is_slow, timed))
+        found = finding("rail.slow", host, _slow_nic(host, nic, slow, reference), nic.name)
+    if hard := [item for item in proof if item.failure]:
+        partners = listing(item.partner(host) for item in hard)
+        return replace(found, message=f"{found.message} Transfers with {partners} {symptom(hard, reference)}.")
+    return found
 
 
 def _is_lossy_although_fast(proof: Sequence[Outcome], evidence: PairEvidence) -> bool:
@@ -74,18 +91,16 @@ def _broken_paths(search: PairSearch, reference: float | None) -> Iterator[Findi
         yield finding(check, frozenset().union(*pairs), f"{message} Each end passes with others.", lane.name)
 
 
-def _conviction(host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome], reference: float | None) -> Finding:
-    check = _kind_of_fault(proof, on_a_rail=nic is not None)
+def _conviction(
+    check: str, host: str, nic: Rail | None, lane: str, proof: Sequence[Outcome], reference: float | None
+) -> Finding:
     partners = listing(item.partner(host) for item in proof)
     subject = f"Transfers on {nic.name}" if nic else lane
     message = f"{subject} with {partners} {symptom(proof, reference)}; they pass with others."
-    timed = [item for item in proof if not item.failure]
     if check == "rail.misrouted":
         message = f"{host}: {message}"
     elif check == "rail.mtu":
         message += " Small messages get through, which points to the MTU."
-    elif check == "rail.slow" and nic and timed:
-        message = _slow_nic(host, nic, timed, reference, partners)
     return finding(check, host, message, nic.name if nic else lane)
 
 
@@ -117,14 +132,14 @@ def _failed_before_the_wire(item: Outcome) -> bool:
     return cause.local if cause else item.failure.phase == "init" and nccl_errors.SAYS in item.failure.error
 
 
-def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float | None, partners: str) -> str:
+def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float | None) -> str:
     sends, receives = (
         statistics.median(
             record.busbw_gb_per_s or 0 for item in proof for record in item.timed if record.hosts[end] == host
         )
         for end in (0, 1)
     )
-    peers = reference or 0
+    peers, partners = reference or 0, listing(item.partner(host) for item in proof)
     against = f"its peers reach {bit_rate(peers)} (measured against {partners})"
     loss = statistics.median(item.loss for item in proof)
     against += f", and {loss:.1%} of the packets were sent again" if loss >= LOSS_WORTH_NAMING else ""
