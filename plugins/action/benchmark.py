@@ -8,9 +8,9 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..modules.benchmark import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, show_progress
-from ..plugin_utils._controller.collecting import collect
-from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._controller.launching import Transport, launch_runner
+from ..plugin_utils._controller.run.collecting import collect
+from ..plugin_utils._controller.run.journal import Journal
+from ..plugin_utils._controller.run.launching import Transport, launch_runner
 from ..plugin_utils._profiles.render import env_files
 
 

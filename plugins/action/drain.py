@@ -3,7 +3,7 @@ from __future__ import annotations
 from ..module_utils._core.records import Json
 from ..modules.drain import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
-from ..plugin_utils._report.stored import load_report
+from ..plugin_utils._report.storage.stored import load_report
 from ..plugin_utils._schedulers.policy import plan_drain, plan_resume
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..module_utils._core.records import Json
 from ..modules.history import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, plain
-from ..plugin_utils._report.history import read_history, write_history
+from ..plugin_utils._report.history.summary import read_history, write_history
 
 
 class ActionModule(Tool):

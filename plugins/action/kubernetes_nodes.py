@@ -4,7 +4,7 @@ from ..module_utils._core.errors import PreflightError, nearest
 from ..module_utils._core.records import Json
 from ..modules.kubernetes_nodes import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
-from ..plugin_utils._controller.node_lists import read_nodes
+from ..plugin_utils._controller.inputs.node_lists import read_nodes
 from ..plugin_utils._schedulers.kubernetes.nodes import host_variables, select
 from ..plugin_utils._schedulers.kubernetes.template import NEEDED, read_template
 

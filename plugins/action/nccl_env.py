@@ -7,7 +7,7 @@ from ..module_utils._core.secrecy import without_secrets
 from ..module_utils._core.settings import Settings
 from ..modules.nccl_env import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
-from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._controller.run.journal import Journal
 from ..plugin_utils._profiles.render import render
 
 

@@ -6,7 +6,7 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..modules.node_facts import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
-from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._controller.run.journal import Journal
 
 
 class ActionModule(HostStep):

@@ -5,8 +5,8 @@ from pathlib import Path
 from ..module_utils._core.records import Json
 from ..modules.payload import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
-from ..plugin_utils._controller.validation import checked_values
-from ..plugin_utils._controller.zipapp import write_payload
+from ..plugin_utils._controller.inputs.validation import checked_values
+from ..plugin_utils._controller.run.zipapp import write_payload
 
 
 class ActionModule(Tool):

@@ -10,11 +10,11 @@ from ..module_utils._core.retest import Retest
 from ..module_utils._core.text import listing
 from ..modules.recheck import DOCUMENTATION
 from ..plugin_utils._adapter import Tool
-from ..plugin_utils._controller.node_lists import read_nodes
-from ..plugin_utils._controller.recheck import Records
-from ..plugin_utils._controller.rechecking import Recheck, give_back
-from ..plugin_utils._report.runs import run_folders
-from ..plugin_utils._report.stored import load_report
+from ..plugin_utils._controller.afterwards.recheck import Records
+from ..plugin_utils._controller.afterwards.rechecking import Recheck, give_back
+from ..plugin_utils._controller.inputs.node_lists import read_nodes
+from ..plugin_utils._report.storage.runs import run_folders
+from ..plugin_utils._report.storage.stored import load_report
 from ..plugin_utils._schedulers.choice import scheduler_named
 from ..plugin_utils._schedulers.policy import Scheduler, plan_after_recheck
 from ..plugin_utils._schedulers.slurm.states import Slurm

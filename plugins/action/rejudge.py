@@ -3,9 +3,9 @@ from __future__ import annotations
 from ..module_utils._core.records import Json
 from ..modules.rejudge import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, show_summary
-from ..plugin_utils._controller.rejudge import rejudge
-from ..plugin_utils._report.acceptance import still_open
-from ..plugin_utils._report.problems import verdict_line
+from ..plugin_utils._controller.afterwards.rejudge import rejudge
+from ..plugin_utils._report.content.acceptance import still_open
+from ..plugin_utils._report.content.problems import verdict_line
 from ..plugin_utils._report.terminal import summary
 
 

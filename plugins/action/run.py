@@ -17,14 +17,14 @@ from ..module_utils._core.text import counted, printable
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import _command_line
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary, warn
-from ..plugin_utils._controller import lifecycle
-from ..plugin_utils._controller.fleet import IMAGES_PYTHON, end_fleet, start_fleet
-from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._controller.rechecking import SRUN
-from ..plugin_utils._controller.validation import checked_values
-from ..plugin_utils._controller.zipapp import build_payload
-from ..plugin_utils._report.acceptance import still_open
-from ..plugin_utils._report.problems import verdict_line
+from ..plugin_utils._controller.afterwards.rechecking import SRUN
+from ..plugin_utils._controller.inputs.validation import checked_values
+from ..plugin_utils._controller.run import lifecycle
+from ..plugin_utils._controller.run.fleet import IMAGES_PYTHON, end_fleet, start_fleet
+from ..plugin_utils._controller.run.journal import Journal
+from ..plugin_utils._controller.run.zipapp import build_payload
+from ..plugin_utils._report.content.acceptance import still_open
+from ..plugin_utils._report.content.problems import verdict_line
 from ..plugin_utils._report.results import result_of, summary_of
 from ..plugin_utils._report.terminal import summary
 from ..plugin_utils._schedulers import KUBERNETES, SLURM

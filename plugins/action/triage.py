@@ -9,8 +9,8 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.settings import read_settings
 from ..modules.triage import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, plain
-from ..plugin_utils._controller.node_lists import NodeList, read_nodes
-from ..plugin_utils._report.stored import load_report
+from ..plugin_utils._controller.inputs.node_lists import NodeList, read_nodes
+from ..plugin_utils._report.storage.stored import load_report
 from ..plugin_utils._schedulers.slurm.commands import nodes_of_any_job
 from ..plugin_utils._triage.advice import advice, command_for, write_leads
 from ..plugin_utils._triage.evidence import Evidence

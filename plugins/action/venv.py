@@ -8,8 +8,8 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..modules.venv import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
-from ..plugin_utils._controller.journal import Journal
-from ..plugin_utils._controller.lifecycle import profile_for_torch
+from ..plugin_utils._controller.run.journal import Journal
+from ..plugin_utils._controller.run.lifecycle import profile_for_torch
 
 
 class ActionModule(HostStep):

@@ -23,9 +23,9 @@ from ansible.plugins.callback import CallbackBase
 
 from ..module_utils._core.text import counted, last_lines
 from ..plugin_utils._adapter import show_progress, show_summary
-from ..plugin_utils._controller import lifecycle
-from ..plugin_utils._controller.fleet import end_fleet
-from ..plugin_utils._controller.journal import Journal
+from ..plugin_utils._controller.run import lifecycle
+from ..plugin_utils._controller.run.fleet import end_fleet
+from ..plugin_utils._controller.run.journal import Journal
 from ..plugin_utils._report.terminal import summary
 
 _STAGES = {

@@ -34,10 +34,10 @@ from ..module_utils._core.settings import (
     whole_settings,
 )
 from ..module_utils._core.text import last_lines, printable
-from ._controller.deadline import Stalled, deadline
-from ._controller.fleet import IMAGES_PYTHON
-from ._controller.journal import Journal
-from ._controller.validation import checked_values
+from ._controller.inputs.validation import checked_values
+from ._controller.run.deadline import Stalled, deadline
+from ._controller.run.fleet import IMAGES_PYTHON
+from ._controller.run.journal import Journal
 from ._profiles.render import env_files
 from ._schedulers.choice import scheduler_named
 from ._schedulers.kubernetes.nodes import CONNECTION

@@ -21,7 +21,7 @@ from pathlib import Path
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.job import Brief
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import without_nones
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller import lifecycle
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run import lifecycle
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.leader import Leader
 

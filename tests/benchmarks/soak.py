@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.folder import write_report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.folder import write_report
 
 from lab import Lab
 from lab.playbook import start

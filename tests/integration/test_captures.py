@@ -1,6 +1,6 @@
 """Real output of hardware and tools, from the folder that `make test-captures CAPTURES=FOLDER` names.
 
-The files are other projects', and not a part of this one. tests/unit/test_readers.py has their oddities in small.
+The files are other projects', and not a part of this one. tests/unit/node/test_readers.py has their oddities in small.
 """
 
 import gzip

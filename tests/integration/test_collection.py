@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.validation import checked_values
 
 from lab.cluster import ROOT
 from lab.playbook import ANSIBLE, Run, user_environment

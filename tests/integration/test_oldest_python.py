@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.zipapp import build_payload
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.zipapp import build_payload
 
 
 @pytest.mark.matrix

@@ -11,9 +11,9 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Run
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import split_settings, whole_settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.validation import checked_values
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import render
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 
 from lab.hardware import Hardware
 from lab.schema import validated

@@ -17,8 +17,8 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records i
     to_text,
 )
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import whole_settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.job import launch_of
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.zipapp import build_payload
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.job import launch_of
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.zipapp import build_payload
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.leader import Leader
 
 _MOST_S = 240

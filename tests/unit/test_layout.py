@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.gpu_vendo
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import TESTS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.vendors.known import VENDORS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._node.gpus import READERS
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.zipapp import build_payload
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.zipapp import build_payload
 
 from generate import ROOT, generated
 
@@ -36,6 +36,8 @@ ALLOWED = {  # beyond the standard library and the package itself
 ROOMS = {  # each imports only those before it, and the files that lie beside the rooms
     "_diagnosis": ("inspection", "cluster", "search", "verdict"),
     "_payload": ("benchmarks", "coordination", "host"),
+    "_report": ("content", "formats", "storage", "history", "anonymous"),
+    "_controller": ("inputs", "run", "afterwards"),
 }
 
 

@@ -15,7 +15,7 @@ from ...module_utils._core.text import printable
 from ...module_utils._node.env_files import write_env_files
 from ...module_utils._node.inspection import inspect_this_host
 from ...module_utils._node.launch import digest_of, failed_step, stage, start_runner
-from .._controller.job import environments_of, hardware_of, launch_of
+from .._controller.run.job import environments_of, hardware_of, launch_of
 from .._payload.coordination.channel import Channel, connect
 from .._profiles.render import env_files, render
 from .._schedulers import KUBERNETES

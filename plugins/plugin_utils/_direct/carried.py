@@ -15,8 +15,8 @@ from ...module_utils._core.job import Job
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import Settings
 from ...module_utils._node.file_store import intact_files, store_file
-from .._controller.pushed_files import files_of, small_files, small_files_at
-from .._controller.zipapp import CARRIED, CARRIED_FILES
+from .._controller.inputs.pushed_files import files_of, small_files, small_files_at
+from .._controller.run.zipapp import CARRIED, CARRIED_FILES
 
 
 @cache

@@ -15,12 +15,12 @@ from typing import Callable, TypeVar
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import run_settings, split_settings
 from ...module_utils._core.text import counted, printable
-from .._controller import lifecycle
-from .._controller.journal import Journal
-from .._controller.journal_folders import JournalFolder
+from .._controller.run import lifecycle
+from .._controller.run.journal import Journal
+from .._controller.run.journal_folders import JournalFolder
 from .._payload.coordination.leader import Leader
-from .._report.acceptance import still_open
-from .._report.problems import verdict_line
+from .._report.content.acceptance import still_open
+from .._report.content.problems import verdict_line
 from .._report.terminal import summary
 from .agent_connections import AgentConnections
 from .placement import Placement

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._core.errors import PreflightError, nearest
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import FIELDS, PREFIX
-from .._controller.validation import checked_values
+from .._controller.inputs.validation import checked_values
 from .._profiles.yaml_file import read_yaml
 from .carried import carried
 

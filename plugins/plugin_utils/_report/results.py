@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...module_utils._core.records import Json
 from ...module_utils._core.report import Report
-from .other_disks import where_written
-from .problems import verdict_line
+from .content.problems import verdict_line
+from .storage.other_disks import where_written
 
 
 def result_of(report: Report, name: str, folder: Path) -> Json:

@@ -9,9 +9,9 @@ from pathlib import Path
 from ...module_utils._core.report import Report
 from ...module_utils._core.soak import SOAK
 from ...module_utils._core.text import printable
-from . import acceptance, soaks, tuning
-from .other_disks import how_to_put_back, where_written
-from .problems import left_out, problems, verdict_line
+from .content import acceptance, soaks, tuning
+from .content.problems import left_out, problems, verdict_line
+from .storage.other_disks import how_to_put_back, where_written
 
 _MOST_PROBLEMS = 12
 _WRAPPER = textwrap.TextWrapper(100, "  ", "  ", break_long_words=False, break_on_hyphens=False)

@@ -11,7 +11,7 @@ from ...module_utils._core import nccl_warnings
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.host_patterns import expand_hosts
 from ...module_utils._core.report import Report
-from .._controller.node_lists import NodeList
+from .._controller.inputs.node_lists import NodeList
 from . import kinds
 from .kinds import Kind
 from .lines import Hints, hints_from, nccls_host, task_of, warning_in, writer_of

@@ -11,7 +11,7 @@ from typing import Union
 from ...module_utils._core.rails import gid_address
 from ...module_utils._core.report import HostReport, Report
 from ...module_utils._core.text import counted
-from .._controller.node_lists import NodeList
+from .._controller.inputs.node_lists import NodeList
 
 Who = Union[str, int, None]  # a host's name or address, a task of srun's, or a rank
 _MOST_ENTRIES = 200_000

@@ -6,11 +6,11 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord, Startup
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Run
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import split_settings, whole_settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.validation import checked_values
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.validation import checked_values
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.cluster.arrangement import arrange
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.cluster.layout import lay_out
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import render
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.document import build_report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 
 from ..fabric import measure_all
 from .cluster import CURRENT

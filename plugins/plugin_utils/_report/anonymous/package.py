@@ -12,9 +12,9 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json, without_collecting
 from ....module_utils._core.report import Report
 from ....module_utils._node.files import atomic_file, write_atomically
-from ..evidence_files import file_name
-from ..folder import new_folder, write_report
-from ..stored import checked_report, load_json, reading, report_path
+from ..formats.evidence_files import file_name
+from ..storage.folder import new_folder, write_report
+from ..storage.stored import checked_report, load_json, reading, report_path
 from .rewrite import anonymized
 
 

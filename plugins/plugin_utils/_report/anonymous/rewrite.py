@@ -10,7 +10,7 @@ from ....module_utils._core.host_patterns import matches_host
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import Report
 from ....module_utils._core.text import natural
-from ..document import build_report
+from ..content.document import build_report
 from .addresses import IPV4, Addresses
 from .names import Names, names_for
 from .survey import HOST_FIELD, SERIAL_FIELD, SWITCH_FIELD, VERSION_FIELD, meaning_of, survey_of

@@ -1,0 +1,127 @@
+"""The pages. Each is one file that loads nothing."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import json
+import pkgutil
+from collections import defaultdict
+from functools import cache
+from urllib.parse import quote
+
+import jinja2
+
+from ....module_utils._core import text
+from ....module_utils._core.records import Json
+from ....module_utils._core.report import VERDICTS, HostReport, Report
+from ..._diagnosis.verdict.bests import WAYS
+from ..content import acceptance, charts, soaks, tables, tuning
+from ..content.convictions import convictions
+from ..content.figures import Figures
+from ..content.problems import left_out, notes_by_host, problems, run_line, verdict_line
+from .evidence_files import ticket
+
+HOSTS_PER_BUNDLE = 64
+
+
+def _part(name: str) -> str:
+    return (pkgutil.get_data(__package__, f"page/{name}") or b"").decode()
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_part),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(acceptance=acceptance, charts=charts, soaks=soaks, tables=tables, tuning=tuning)
+    environment.globals.update(anchor=_anchor, text=text, WAYS=WAYS, VERDICTS=VERDICTS, style=_part("report.css"))
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    """No control character of a host or a user stays in a page, by whichever way it came."""
+    page = _environment().get_template(template).render(values)
+    return "\n".join(map(text.printable, page.split("\n")))
+
+
+def acceptance_html(sheet: Json) -> str:
+    return render("acceptance.html.j2", title=acceptance.headline(sheet), sheet=sheet)
+
+
+def html(figures: Figures) -> str:
+    report, script = figures.report, _part("report.js")
+    names = sorted(report.hosts, key=lambda name: VERDICTS.index(report.hosts[name].verdict))
+    parts = {name: _addresses(host) for name, host in report.hosts.items()}
+    return render(
+        "report.html.j2",
+        report=report,
+        figures=figures,
+        settings=report.run.shared,
+        title=verdict_line(report),
+        run_line=run_line(report),
+        problems=problems(report),
+        left_out=left_out(report),
+        convictions=convictions(figures),
+        names=names,
+        good=[name for name, host in report.hosts.items() if host.verdict == "good"],
+        files=_files_beside(report),
+        parts=parts,
+        addresses={own: number for number, own in enumerate(dict.fromkeys(parts.values()))},  # most hosts have the same
+        bundles=_bundles(figures, names),
+        hosts_per_bundle=HOSTS_PER_BUNDLE,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _anchor(name: str) -> str:
+    """By name, so that a link still leads to its host in the next run's page."""
+    return f"host-{quote(name, safe='', errors='replace')}"
+
+
+def _addresses(host: HostReport) -> str:
+    gpus = host.record.facts["gpus"] if host.record.facts else []
+    return " ".join([*(gpu["pci"] for gpu in gpus), *(rail.pci for rail in host.rails if rail.pci)])
+
+
+def _files_beside(report: Report) -> list[str]:
+    names = ["nodelist.txt", "exclude.txt", "hostfile", "report.json", "report.md", "measurements.csv"]
+    only_some = {
+        "selected_hosts.txt": report.selected_hosts is not None,
+        "acceptance.html": report.run.shared.accept,
+        "tuned.yml": report.run.shared.tune,
+    }
+    return [name for name, is_there in only_some.items() if is_there] + names
+
+
+def _bundles(figures: Figures, names: list[str]) -> list[str]:
+    """The hosts' details, compressed. The page unpacks a bundle when one of its hosts is opened."""
+    report, texts = figures.report, figures.host_texts
+    speeds: dict[str, dict[str, str]] = defaultdict(dict)
+    for part, speed in figures.bests.items():
+        speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = part.spec.figure.text(speed)
+    notes = notes_by_host(report)
+
+    def details(name: str) -> str:
+        host = report.hosts[name]
+        has_a_fault = host.verdict != "good" or any(item.severity != "info" for item in host.findings)
+        more = {
+            "speeds": speeds[name],
+            "notes": notes[name],
+            "soak": soaks.lines_of_host(report, name),
+            "ticket": list(ticket(report, name, host, host.record.facts)) if has_a_fault and host.record.facts else [],
+        }
+        return f"{texts[name].removesuffix('}')}, {json.dumps(more).removeprefix('{')}"
+
+    def bundle(start: int) -> str:
+        hosts = ", ".join(map(details, names[start : start + HOSTS_PER_BUNDLE]))
+        return base64.b64encode(gzip.compress(f"[{hosts}]".encode(), 4, mtime=0)).decode()
+
+    # Not in threads: after Ctrl-C this runs while Python shuts down, and none can be started then.
+    return [bundle(start) for start in range(0, len(names), HOSTS_PER_BUNDLE)]

@@ -1,0 +1,103 @@
+"""The journal's folder, and the last report."""
+
+import errno
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run import lifecycle
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.janitor import start_janitor
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.journal_folders import JournalFolder
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import folder as outputs
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import other_disks
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.terminal import summary
+
+from simulation.cluster import TORCH, facts_numbered, simulated_report, simulated_run
+
+
+def opened(tmp_path, **settings):
+    scratch = tmp_path / "ansible-local-2"
+    scratch.mkdir()
+    checked = {"h1": {"settings": {"report_dir": str(tmp_path / "reports"), "group": "g", **settings}}}
+    return lifecycle.open_run(checked, scratch=str(scratch), controller_pid=os.getpid())
+
+
+def test_a_run_erases_the_journals_of_dead_controllers_of_this_machine_and_no_other(tmp_path):
+    earlier = tmp_path / "ansible-local-1"
+    earlier.mkdir()
+    with subprocess.Popen(["true"]) as ended:
+        pass
+    dead, living = JournalFolder.make(earlier, ended.pid), JournalFolder.make(earlier, os.getpid())
+    (dead.path / "settings").write_text("hunter2")
+    of_another_machine = earlier / f"preflight-00000000-{ended.pid}-abc"
+    of_another_machine.mkdir()
+    journal = opened(tmp_path)
+    JournalFolder(journal.folder).erase()
+    assert set(earlier.iterdir()) == {living.path, of_another_machine}
+
+
+def test_a_baseline_that_is_damaged_deep_inside_does_not_lose_the_run(tmp_path):
+    earlier = simulated_report(1, tests="gemm")
+    earlier["hosts"]["h1"]["torch"]["version"] = ["2"]
+    (tmp_path / "report.json").write_text(json.dumps(earlier))
+    journal = opened(tmp_path, baseline=str(tmp_path), level="inspect")
+    facts = facts_numbered(1)
+    journal.put_facts("h1", facts, heard_s=facts["system"]["time_s"])
+    journal.torch.put("h1", value=TORCH)
+    lifecycle.plan(journal)
+    report = lifecycle.report(journal)
+    folder = Path(journal.run.folder)
+    JournalFolder(journal.folder).erase()
+    assert [error.partition(": ")[0] for error in report.output_errors] == [
+        f"the baseline {tmp_path}/report.json is damaged"
+    ]
+    assert (report.hosts["h1"].verdict, (folder / "report.html").exists()) == ("good", True)
+
+
+def test_a_janitor_cleans_up_after_a_killed_controller_unless_it_was_dismissed(tmp_path):
+    with subprocess.Popen(["sleep", "60"]) as controller:
+        os.unlink(start_janitor(controller.pid, (tmp_path / "dismissed").touch))
+        start_janitor(controller.pid, (tmp_path / "cleaned").touch)
+        controller.kill()
+    deadline = time.monotonic() + 20
+    while not (tmp_path / "cleaned").exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert [path.name for path in tmp_path.iterdir()] == ["cleaned"]
+
+
+@pytest.mark.parametrize(
+    ("room", "kept_in", "page"),
+    [
+        ({"run": "some", "home": "all", "tmp": "all"}, "home", "report.html"),
+        ({"run": "none", "home": "some", "tmp": "all"}, "tmp", "report.html"),
+        ({"run": "none", "home": "some", "tmp": "none"}, "home", "report.json"),
+        ({"run": "none", "home": "none", "tmp": "none"}, None, None),
+    ],
+)
+def test_the_report_is_kept_once_on_the_disk_with_the_most_room(tmp_path, monkeypatch, room, kept_in, page):
+    def where_it_fits(write):
+        def checked(path, *rest):
+            left = room[path.relative_to(tmp_path).parts[0]]
+            if left == "none" or (left == "some" and path.suffix == ".html"):
+                raise OSError(errno.EDQUOT, "Disk quota exceeded")
+            return write(path, *rest)
+
+        return checked
+
+    for name in room:
+        (tmp_path / name).mkdir()
+    for name in ("atomic_file", "write_atomically"):
+        monkeypatch.setattr(outputs, name, where_it_fits(getattr(outputs, name)))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(other_disks, "TEMPORARY_PLACES", (str(tmp_path / "absent"), str(tmp_path / "tmp")))
+    report = other_disks.write_or_keep(tmp_path / "run", simulated_run(2, tests="gemm"), ())
+    kept, last_line = list(tmp_path.glob("*/run-kept-*")), summary(report, tmp_path / "run", silent=True)[-1][1]
+    assert report.lets_jobs_start == (room["run"] == "some")
+    if kept_in:
+        assert [path.parent.name for path in kept] == [kept_in]
+        assert last_line == f"Report: {kept[0] / page}"
+    else:
+        assert (kept, last_line[:10]) == ([], "No report:")
