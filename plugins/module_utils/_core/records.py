@@ -7,10 +7,11 @@ import json
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .facts import Afterwards, Facts, Torch
+from .topology import Place, Topology
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -79,7 +80,14 @@ def without_nones(record: Any) -> Json:
 
 def to_text(value: Any) -> str:
     """JSON, from records at any depth."""
-    return json.dumps(value, default=vars, check_circular=False)
+    return json.dumps(value, default=_own_fields, check_circular=False)
+
+
+def _own_fields(record: Any) -> Json:
+    """A group's topology is made again from its members."""
+    if isinstance(record, Group):
+        return {item.name: getattr(record, item.name) for item in fields(record)}
+    return vars(record)
 
 
 @dataclass(frozen=True)
@@ -135,6 +143,8 @@ class Member:
     switch: str | None = None
     perftest: bool = False  # whether it has ib_write_bw
     rdma_write: bool = True  # whether its NICs can do what ib_write_bw measures
+    nvlink_domain: str | None = None  # only one that spans hosts, and that NCCL will use
+    block: str | None = None  # what the scheduler declares above the leaf
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Member:
@@ -145,6 +155,11 @@ class Member:
             if rail.label == label:
                 return rail
         raise KeyError(label)
+
+    @property
+    def place(self) -> Place:
+        heard = {rail.label: rail.switch for rail in self.rails if rail.switch}
+        return Place(heard, self.switch, self.nvlink_domain, self.block)
 
 
 @dataclass(frozen=True)
@@ -173,12 +188,11 @@ class Group:
         return self.switches_on(self.labels[0] if self.labels else None)
 
     def switches_on(self, label: str | None) -> dict[str, str]:
-        """Those that were declared, or else those that this rail's NICs have heard from."""
-        declared = {member.name: member.switch for member in self.members if member.switch}
-        if declared or label is None:
-            return declared
-        index = self.labels.index(label)
-        return {member.name: switch for member in self.members if (switch := member.rails[index].switch)}
+        return dict(self.topology.leaves(label))
+
+    @cached_property
+    def topology(self) -> Topology:
+        return Topology({member.name: member.place for member in self.members}, self.labels)
 
     @property
     def labels(self) -> tuple[str, ...]:
