@@ -13,8 +13,8 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings 
     PER_GROUP,
     PER_HOST,
     PREFIX,
-    TOOL_VARIABLES,
 )
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.variables import TOOL_VARIABLES
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Made from the code by `make generate`."

@@ -12,8 +12,8 @@ from ansible.inventory.manager import InventoryManager
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.report import Report
-from ..module_utils._core.settings import near_misses
 from ..module_utils._core.text import counted, printable
+from ..module_utils._core.variables import near_misses
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import _command_line
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary, warn

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..module_utils._core import values
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
-from ..module_utils._core.settings import read_settings
+from ..module_utils._core.variables import read_settings
 from ..modules.triage import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, plain
 from ..plugin_utils._controller.inputs.node_lists import NodeList, read_nodes

@@ -22,18 +22,9 @@ from ..doc_fragments.step import ModuleDocFragment as StepFragment
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json, RenderedProfile, to_text
 from ..module_utils._core.secrecy import secret_values, without_secrets
-from ..module_utils._core.settings import (
-    PREFIX,
-    TOOL_VARIABLES,
-    RunSettings,
-    Settings,
-    near_misses,
-    read_settings,
-    run_settings,
-    split_settings,
-    whole_settings,
-)
+from ..module_utils._core.settings import PREFIX, RunSettings, Settings, run_settings, split_settings, whole_settings
 from ..module_utils._core.text import last_lines, printable
+from ..module_utils._core.variables import TOOL_VARIABLES, near_misses, read_settings
 from ._controller.inputs.validation import checked_values
 from ._controller.run.deadline import Stalled, deadline
 from ._controller.run.fleet import IMAGES_PYTHON

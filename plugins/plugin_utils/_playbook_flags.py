@@ -13,8 +13,9 @@ from ansible.utils.display import Display
 from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._core.errors import PreflightError
-from ..module_utils._core.settings import FIELDS, PREFIX, TOOL_VARIABLES
+from ..module_utils._core.settings import FIELDS, PREFIX
 from ..module_utils._core.text import listing
+from ..module_utils._core.variables import TOOL_VARIABLES
 
 _COLLECTION = Path(__file__).resolve().parents[2]
 _CONTROLLER, _NODES = "localhost", "kubernetes_nodes"

@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import graphlib
 import importlib
 import re
 import sys
@@ -84,6 +85,18 @@ def test_a_room_imports_only_those_before_it(package):
         for path in PLUGINS.glob(f"*/{package}/{room}/*.py"):
             used = {parts[1] for parts in imported(path) if parts[0] == package}
             assert used.isdisjoint(rooms[position + 1 :]), path
+
+
+def test_the_files_of_the_core_import_each_other_in_no_circle():
+    """Imports for type checking and imports inside functions count."""
+    utils, uses = PLUGINS / "module_utils", {}
+    for path in utils.glob("_core/**/*.py"):
+        files = [
+            utils.joinpath(*each).with_suffix(".py") for parts in imported(path) for each in (parts, parts[:-1]) if each
+        ]
+        uses[path] = [file for file in files if file.is_file()]
+    assert utils / "_core/spec.py" in uses[utils / "_core/settings.py"]
+    graphlib.TopologicalSorter(uses).prepare()
 
 
 def test_only_the_benchmarks_import_torch():

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -15,7 +14,7 @@ from . import communicator, parallelism
 from . import strictness as strict
 from . import values as read
 from .checks import CHECKS
-from .errors import PreflightError, nearest
+from .errors import PreflightError
 from .expectations import EXPECT
 from .payloads import Payload
 from .records import Json, from_json
@@ -27,7 +26,6 @@ from .text import MIB
 PREFIX = "preflight_"
 CURRENT = "current"  # the variant that changes nothing
 MAX_SIZE_MB = 16384
-_NEARLY = 0.8  # of a name's letters, for it to count as misspelt
 _FEWEST_PORTS = 10  # one for each of eight rails, the runner's and the leader's
 _TO_PROVE_ROUTES = Sizes(gpus_mb=(8,), cpus_mb=(0.125,))
 PHASES = ("device", "init", "small message", "large message", "groups", "first operation", "measure")
@@ -442,7 +440,11 @@ class Settings(RunSettings):
         read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer, and apart "
         "where another NIC model links at another rate, or another model of server has fewer GPUs or rails.")
     switch: str | None = _setting(
-        read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts.")
+        read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts. What a NIC finds "
+        "out by itself goes first.")
+    block: str | None = _setting(
+        read.text, "str", "The part of the fabric that holds the host, other than its leaf: a Slurm block, or the "
+        "leaves below one spine. Rings and `preflight_min_good` keep the hosts of a block together.")
     rails: tuple[str, ...] = _setting(
         read.list_of(read.text), "list", "RDMA devices (`mlx5_0`, `mlx5_0:2`) or interfaces to test, in rail order. "
         "Unset: discovered.", ())
@@ -491,17 +493,6 @@ class Settings(RunSettings):
 
 
 FIELDS = {item.name: item for item in fields(Settings)}
-# Those of the other playbooks, which may stand beside the settings in a group's variables.
-TOOL_VARIABLES = {
-    "report": "The stored run to work on: its `report.json` or its folder. Unset: `latest` in `preflight_report_dir`.",
-    "payload": "Where `payload` writes the file for a direct launch. Unset: `preflight.pyz`.",
-    "logs": "For `triage`: a job's logs, flight-recorder dumps and RAS output, as files, folders or patterns.",
-    "job": "For `triage`: the Slurm job, whose nodes are asked of Slurm.",
-    "nodes": "For `triage`, the job's hosts in rank order, and for `recheck` and `kubernetes`, those to test: a list "
-    "such as `gpu[01-16]`, or a host file.",
-    "scheduler": "For `drain`, `resume` and `recheck`: `slurm` or `kubernetes`. Unset: the report's, or else Slurm.",
-}
-OUTPUTS = ("result", "summary")  # what an earlier run of the role has left
 PER_GROUP = tuple(name for name, item in FIELDS.items() if item.metadata["by_group"])
 PER_HOST = FIELDS.keys() - {item.name for item in fields(RunSettings)}
 
@@ -525,67 +516,3 @@ def split_settings(values: Mapping[str, Any]) -> tuple[Json, Json]:
     shared = {name: value for name, value in values.items() if name not in PER_HOST}
     own = {name: value for name, value in values.items() if name in PER_HOST}
     return shared, own
-
-
-def read_settings(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """Check `preflight_*` variables, and return those that are set under their field names."""
-    result, errors = {}, []
-    for variable, value in sorted(variables.items()):
-        name = variable[len(PREFIX) :]
-        if variable.startswith(PREFIX) and _is_for_a_tool(name, value):
-            continue
-        if not variable.startswith(PREFIX) or name not in FIELDS:
-            errors.append(f"{variable} is not a setting. {_nearest_setting(name)}")
-        elif value is not None and value != "":
-            try:
-                result[name] = FIELDS[name].metadata["reader"](value)
-            except PreflightError as error:
-                errors.append(f"{variable}: {error}")
-    if errors:
-        raise PreflightError(" ".join(errors))
-    return result if "payloads" in result else with_known_tests(result)
-
-
-def near_misses(variables: Iterable[str]) -> list[str]:
-    """A warning for each variable that would be one of ours, if its prefix were spelt rightly."""
-    warnings, ours = [], [PREFIX + name for name in (*FIELDS, *TOOL_VARIABLES)]
-    for variable in map(str, variables):
-        spelt = variable.lower()
-        if spelt.startswith((PREFIX, "_")) or not _is_nearly(spelt[: len(PREFIX)], PREFIX):
-            continue
-        for meant in difflib.get_close_matches(spelt, ours, n=1):
-            name = meant.removeprefix(PREFIX)
-            if _is_nearly(spelt[-len(name) :], name):
-                warnings.append(f"The variable {variable} is ignored. Did you mean {meant}?")
-    return warnings
-
-
-def _is_nearly(typed: str, meant: str) -> bool:
-    return bool(difflib.get_close_matches(typed, [meant], cutoff=_NEARLY))
-
-
-def with_known_tests(values: Json) -> Json:
-    """Once the payloads have been read. Returns the values with each test spelt as it is defined."""
-    spellings = {name.lower(): name for name in (*TESTS, *(entry["name"] for entry in values.get("payloads", ())))}
-    known = dict(values)
-    for name in values.keys() & {"tests", "tune_for"}:
-        try:
-            spelt = tuple(spellings[test] for test in read.list_of(read.choice(spellings))(values[name]))
-            (known[name],) = (spelt,) if name == "tests" else spelt
-        except PreflightError as error:
-            raise PreflightError(f"{PREFIX}{name}: {error}") from None
-        except ValueError:
-            raise PreflightError(f"{PREFIX}{name}: name one test.") from None
-    return known
-
-
-def _is_for_a_tool(name: str, value: Any) -> bool:
-    """preflight_payloads without its last letter must not pass for the name of a file to write."""
-    if name == "payload":
-        return isinstance(value, str) and not re.search(r"\.ya?ml$|^\s*[\[{]", value)
-    return name in TOOL_VARIABLES or name in OUTPUTS
-
-
-def _nearest_setting(name: str) -> str:
-    # The shared prefix would make every name look close to every other.
-    return nearest(name, FIELDS).replace("'", f"'{PREFIX}", 1)

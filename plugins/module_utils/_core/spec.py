@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable, Protocol
 
 from .records import Finding, Measurement
 from .text import figure
-
-if TYPE_CHECKING:
-    from .settings import RunSettings
 
 _LEAST_DIVISOR = 1e-30
 
@@ -104,8 +101,18 @@ class Metric:
     variant_label: str | None = None
 
 
-Misfits = Callable[["RunSettings", int], Iterator[str]]  # why the user's settings do not fit so many ranks
-Warnings = Callable[["RunSettings", Sequence[int]], Iterator[Finding]]  # given each host's ranks
+class JobShape(Protocol):
+    """The settings that describe the user's job, for the tests that imitate it."""
+
+    @property
+    def mesh(self) -> tuple[tuple[str, int], ...]: ...
+
+    @property
+    def gradsync(self) -> dict[str, Any]: ...
+
+
+Misfits = Callable[[JobShape, int], Iterator[str]]  # why the user's settings do not fit so many ranks
+Warnings = Callable[[JobShape, Sequence[int]], Iterator[Finding]]  # given each host's ranks
 MESSAGES = Sizes(gpus_mb=(256,), cpus_mb=(2,))  # large enough to be bound by bandwidth
 
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from . import parallelism
 from .checks import finding
 from .records import Finding
-from .spec import Figure, Kind, Metric, Rails, Sets, Sizes, Spec, Variant
+from .spec import Figure, JobShape, Kind, Metric, Rails, Sets, Sizes, Spec, Variant
 from .text import bit_rate
-
-if TYPE_CHECKING:
-    from .settings import RunSettings
 
 BANDWIDTH = Figure("busbw_gb_per_s", "GB/s")
 LINK_SPEED = Figure("busbw_gb_per_s", "Gb/s", factor=8, in_words=bit_rate)
@@ -21,7 +17,7 @@ MOST_IN_AN_ALLTOALL = 16  # hosts; every rank connects to every other, which can
 _SWEEP = Sizes(gpus_mb=(2, 4, 8, 16, 32, 64, 128, 256, 512, 1024), cpus_mb=(1, 2, 4))
 
 
-def _tensor_parallel_across_hosts(settings: RunSettings, ranks_by_host: Sequence[int]) -> Iterator[Finding]:
+def _tensor_parallel_across_hosts(settings: JobShape, ranks_by_host: Sequence[int]) -> Iterator[Finding]:
     mesh = parallelism.mesh_for(settings.mesh, ranks_by_host)
     if "tp" in mesh and parallelism.crosses_hosts(mesh, "tp", ranks_by_host):
         message = f"Groups of tp={mesh['tp']} span several hosts, so every layer's all-reduce crosses the network."

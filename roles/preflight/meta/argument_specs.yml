@@ -206,7 +206,12 @@ argument_specs:
           NIC model links at another rate, or another model of server has fewer GPUs or rails.'
       preflight_switch:
         type: str
-        description: The host's leaf switch, so that a slow switch is told from slow hosts.
+        description: The host's leaf switch, so that a slow switch is told from slow hosts. What a NIC finds out
+          by itself goes first.
+      preflight_block:
+        type: str
+        description: 'The part of the fabric that holds the host, other than its leaf: a Slurm block, or the leaves
+          below one spine. Rings and C(preflight_min_good) keep the hosts of a block together.'
       preflight_rails:
         type: raw
         description: 'RDMA devices (C(mlx5_0), C(mlx5_0:2)) or interfaces to test, in rail order. Unset: discovered.'

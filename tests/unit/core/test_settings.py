@@ -1,7 +1,7 @@
 import pytest
 import yaml
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import near_misses
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.variables import near_misses
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.validation import (
     checked_values,
     shared_values,

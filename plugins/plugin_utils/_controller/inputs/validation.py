@@ -12,17 +12,9 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.inheritance import with_inherited
 from ....module_utils._core.parallelism import axis_names
 from ....module_utils._core.records import Json
-from ....module_utils._core.settings import (
-    PER_GROUP,
-    PREFIX,
-    Settings,
-    read_settings,
-    run_settings,
-    split_settings,
-    whole_settings,
-    with_known_tests,
-)
+from ....module_utils._core.settings import PER_GROUP, PREFIX, Settings, run_settings, split_settings, whole_settings
 from ....module_utils._core.text import listing
+from ....module_utils._core.variables import read_settings, with_known_tests
 from ..._profiles.catalogue import resolve_profile
 from .policy import read_rules, read_waivers
 from .user_payloads import read_payloads

@@ -38,6 +38,7 @@ _PATHS = {
         *_under("run", "id started rejudged_from"),
         *_under("baseline", "id started changes.what changes.hosts"),
         *_under(_SETTINGS, "rails switch management_interface skip_checks mesh mesh_axes variants.* payloads.unit"),
+        *_under(_SETTINGS, "block"),
         *_under(_SETTINGS, "expect.gpu_model expect.versions.* communicator.net_name"),
         *_under(_SETTINGS, "waivers.check waivers.component waivers.expires"),
         *_under(_MEASUREMENTS, "rail component variant detail environment settings_read unit figures.*"),

@@ -11,7 +11,7 @@ from .addresses import IPV4, hex_digits
 
 # Fields are known by their names, wherever they are, so that those of a later release are covered too.
 HOST_FIELD = re.compile(r"(\w+_)?host(s|name)?")
-SWITCH_FIELD = re.compile(r"(\w+_)?switch(es)?")
+SWITCH_FIELD = re.compile(r"(\w+_)?switch(es)?|block")
 SERIAL_FIELD = re.compile(r"(\w+_)?(serial(_number)?|uuid)s?")
 VERSION_FIELD = re.compile(r"(\w+_)?(version|firmware|driver)|kernel|rocm|cuda|hip|nccl")
 _ADDRESS_FIELD = re.compile(r"(\w+_)?address(es)?|peer")
