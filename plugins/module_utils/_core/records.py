@@ -99,6 +99,9 @@ class Finding:
     message: str
     remedy: str
     waived: str | None = None  # the waiver's reason; a waived finding changes no verdict
+    # Only of a finding for the network's owner:
+    leaf: str | None = None
+    pairs: tuple[tuple[str, str], ...] = ()  # those that show it, each a sender and a receiver
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ SCHEMA = 1
 VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
 # By test, what its figures are held against: for each rail, for each variant, or between `hosts`.
 References = dict[str, dict[str, Optional[float]]]
+Thresholds = dict[str, dict[str, float]]  # by collective and number of hosts, in the test's unit
 ONLY_WHERE_SET = ("planned_bytes", "environment", "figures", "settings_read", "launch", "unit", "better", "output")
 _IMPLICATED = "host.implicated"
 _STORED_OF_A_PROFILE = ("name", "transport", "plugin", "alltoall", "unset", "prepend", "library", "gpu_limits")
@@ -106,6 +107,7 @@ class Criterion:
     name: str
     wanted: str
     readings: tuple[Reading, ...]
+    of_all_hosts: bool = False  # only one measurement on all hosts of a group meets it
 
     @property
     def worst(self) -> Reading:
@@ -117,7 +119,8 @@ class Criterion:
 
     @classmethod
     def load(cls, data: Json) -> Criterion:
-        return cls(data["name"], data["wanted"], tuple(from_json(Reading, item) for item in data["readings"]))
+        readings = tuple(from_json(Reading, item) for item in data["readings"])
+        return cls(data["name"], data["wanted"], readings, data.get("of_all_hosts", False))
 
     def to_json(self) -> Json:
         readings = [vars(item) for item in self.readings]
@@ -245,6 +248,7 @@ class Report:
     kept_in: str | None = None  # the folder that has the report, where its own could not take all of it
     tuning: Mapping[str, Json] = field(default_factory=dict)  # by group
     criteria: tuple[Criterion, ...] = ()
+    thresholds: Mapping[str, Thresholds] = field(default_factory=dict)  # by group
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -303,6 +307,7 @@ class Report:
             output_errors=list(data["output_errors"]),
             tuning=data.get("tuning", {}),
             criteria=tuple(map(Criterion.load, data.get("criteria", ()))),
+            thresholds=data.get("thresholds", {}),
         )
 
     def head_json(self) -> Json:
@@ -316,6 +321,7 @@ class Report:
             "findings": [vars(item) for item in self.findings],
             "baseline": self.baseline and self.baseline.to_json(),
             "references": self.references,
+            "thresholds": self.thresholds,
             "output_errors": self.output_errors,
             **({"tuning": self.tuning} if self.run.shared.tune else {}),
         }

@@ -42,6 +42,7 @@ class PartRecord(TypedDict, total=False):
     hot_cycles: int
     temp_c: float  # the highest
     temp_at_s: float
+    temp_rises: list[list[float]]  # the time and the temperature of each new highest; since 0.4.0
     power_w: float  # the highest
     clock_mhz: float  # the lowest
 

@@ -149,6 +149,7 @@ class Spec:
 
     # How it is shown
     title: str = ""
+    meaning: str = ""  # what it measures, in a sentence for a reader who has no manual
     ranks_its_variants: bool = False  # in a table of steps, in place of a curve
     metric: Metric | None = None
 

@@ -14,6 +14,7 @@ class Check:
     shared: bool = False  # about a link, switch, rail or setting rather than one host
     skippable: bool = False
     on_all_hosts: str | None = None  # the remedy where every host has it, and the usual one would mislead
+    for_network_owner: bool = False  # about switches or paths; it is shared, and never makes a host bad
 
 
 def bad(meaning: str, remedy: str, on_all_hosts: str | None = None) -> Check:
@@ -26,6 +27,10 @@ def warn(meaning: str, remedy: str) -> Check:
 
 def shared(severity: str, verdict: str | None, meaning: str, remedy: str) -> Check:
     return Check(severity, verdict, meaning, remedy, shared=True, skippable=True)
+
+
+def network(severity: str, verdict: str | None, meaning: str, remedy: str) -> Check:
+    return Check(severity, verdict, meaning, remedy, shared=True, for_network_owner=True)
 
 
 def setting(severity: str, meaning: str) -> Check:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .check import Check, shared, warn
+from .check import Check, network, shared, warn
 
 # fmt: off
 CHECKS = {
@@ -40,32 +40,31 @@ CHECKS = {
     "rail.misrouted": Check(
         "fail", "suspect", "Traffic meant for a NIC left by another one, so the NIC is unproven.",
         "Give each rail its own subnet, or add source-based routes.", shared=True),
-    "rail.failed": Check(
+    "rail.failed": network(
         "fail", "suspect",
         "A whole rail is down, dead, slower than the others or far below its rate, or its links drop together.",
-        "Check this rail's switches and their configuration before any host.", shared=True),
-    "rail.below_rate": Check(
+        "Check this rail's switches and their configuration before any host."),
+    "rail.below_rate": network(
         "warn", None, "A whole rail is somewhat below its rate, or only a send between two GPUs is.",
-        "Check this rail's switches, MTU and congestion settings.", shared=True),
-    "rail.oversubscribed": Check(
+        "Check this rail's switches, MTU and congestion settings."),
+    "rail.oversubscribed": network(
         "info", None, "Pairs side by side slow each other on the uplinks. Such trials count against nobody.",
-        "Nothing, if the fabric is built so. Otherwise look for uplinks that are down.", shared=True),
+        "Nothing, if the fabric is built so. Otherwise look for uplinks that are down."),
     "rail.noisy": Check(
         "warn", None, "Healthy figures scatter by more than 5%, so that only a clearly slow NIC can be named.",
         "Look for other jobs' traffic on the switches, and for load on the hosts.", shared=True),
-    "rail.retransmits": Check(
+    "rail.retransmits": network(
         "warn", None, "Even the best pairs of every rail lose packets.",
-        "Check the switches' buffers and rate limits. Where some loss is normal, raise preflight_loss_ratio.",
-        shared=True),
+        "Check the switches' buffers and rate limits. Where some loss is normal, raise preflight_loss_ratio."),
     "rail.unresolved": Check(
         "fail", "suspect", "Transfers fail, and too few healthy partners remain to say whose fault it is.",
         "Test these hosts again together with two hosts that are known to be good.", shared=True),
-    "rail.path": Check(
+    "rail.path": network(
         "fail", "suspect", "The path between healthy NICs is broken or slow.",
-        "Check the switches, uplinks and routes between these hosts.", shared=True),
-    "switch.failed": Check(
+        "Check the switches, uplinks and routes between these hosts."),
+    "switch.failed": network(
         "fail", "suspect", "Traffic through one switch is slow or lost, or its links drop together.",
-        "Check this switch's uplinks and error counters before any host.", shared=True),
+        "Check this switch's uplinks and error counters before any host."),
     "worker.failed": Check(
         "fail", "bad", "Workers crash, or cannot open their device, whenever this host takes part.",
         "Read the worker logs in this host's work folder, and its kernel log for GPU errors and out-of-memory kills."),
@@ -83,9 +82,9 @@ CHECKS = {
         "warn", None, "An all-reduce of more than 8 hosts reaches under 45% of its rails, and smaller sets do not.",
         "Compare it with the vendor's figure for so many hosts, and check the spines and the NCCL settings. To make "
         "a figure binding, set allreduce_gb_per_s in preflight_expect.", shared=True),
-    "collective.uplinks": Check(
+    "collective.uplinks": network(
         "warn", None, "Oversubscribed uplinks hold the all-reduce of many hosts back.",
-        "Order the job's ranks by leaf switch, or keep a job within one leaf.", shared=True),
+        "Order the job's ranks by leaf switch, or keep a job within one leaf."),
     "tuning.failed": Check(
         "fail", None, "Tuning has no figure for the current settings to compare the variants with.",
         "Mend the cause above, and tune again.", shared=True),
@@ -140,6 +139,6 @@ CHECKS = {
         "See the top-level finding."),
     "run.incomplete": Check(
         "warn", "untested", "A requested test has no result for the host.",
-        "Mend what stopped the run, and test again."),
+        "Test the host again. If the message names a cause, correct that first."),
 }
 # fmt: on

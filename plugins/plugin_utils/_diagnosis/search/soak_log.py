@@ -146,6 +146,7 @@ class SoakLog:
             record["memory_bytes"] = gpu["memory_bytes"]
         if gpu.get("temp_c", 0) > record.get("temp_c", 0):
             record["temp_c"], record["temp_at_s"] = gpu["temp_c"], self._now_s
+            record.setdefault("temp_rises", []).append([self._now_s, gpu["temp_c"]])
         if gpu.get("power_w", 0) > record.get("power_w", 0):
             record["power_w"] = gpu["power_w"]
         if "clock_mhz" in gpu:

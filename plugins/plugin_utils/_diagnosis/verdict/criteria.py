@@ -13,7 +13,7 @@ from ....module_utils._core.facts import Facts
 from ....module_utils._core.records import Finding, HostRecord, Measurement
 from ....module_utils._core.report import Criterion, Reading, Run
 from ....module_utils._core.settings import Settings
-from ....module_utils._core.soak import SOAK, SoakedHost
+from ....module_utils._core.soak import SOAK, PartRecord, SoakedHost
 from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import counted, duration, figure, listing, natural
@@ -38,6 +38,7 @@ class _Seen(NamedTuple):
     misses: tuple[Finding, ...] = ()
     is_partial: bool = False  # it was measured, but not on these hosts
     has_a_sound_part: bool = False  # although the host as a whole does not meet it
+    of_all_hosts: bool = False
 
 
 def _wanted(key: str, value: Any) -> str:
@@ -54,6 +55,15 @@ def _not_run(name: str, wanted: str, host: str, why: str) -> _Seen:
 
 def _judged(name: str, wanted: str, host: str, text: str, margin: float, misses: Sequence[Finding]) -> _Seen:
     return _Seen(name, wanted, Reading((host,), MISSED if misses else MET, text, margin), tuple(misses))
+
+
+def _too_hot(pci: str, gpu: PartRecord, most_c: float) -> str:
+    limit = f"the limit of {figure(most_c)} °C (max_temp_c)"
+    peak = f"{gpu['temp_c']:.0f} °C after {duration(gpu['temp_at_s'])}"
+    for at_s, temp_c in gpu.get("temp_rises", ()):
+        if temp_c > most_c:
+            return f"After {duration(at_s)} of the soak, GPU {pci} first exceeded {limit}. Its peak was {peak}."
+    return f"GPU {pci} exceeded {limit}. Its peak was {peak} of the soak."
 
 
 class Criteria:
@@ -81,7 +91,10 @@ class Criteria:
         return found
 
     def results(self) -> tuple[Criterion, ...]:
-        return tuple(Criterion(*key, tuple(item.reading for item in seen)) for key, seen in self._seen.items())
+        return tuple(
+            Criterion(*key, tuple(item.reading for item in seen), of_all_hosts=seen[0].of_all_hosts)
+            for key, seen in self._seen.items()
+        )
 
     def findings(self) -> Iterator[Finding]:
         for (name, wanted), seen in self._seen.items():
@@ -187,8 +200,7 @@ class Criteria:
         misses = []
         for pci, gpu in soaked["gpus"].items():
             if gpu.get("temp_c", 0) > most_c:
-                message = f"After {duration(gpu['temp_at_s'])} of the soak, GPU {pci} reached {gpu['temp_c']:.0f} °C; "
-                misses.append(finding("expect.max_temp_c", name, f"{message}max_temp_c is {figure(most_c)}.", pci))
+                misses.append(finding("expect.max_temp_c", name, _too_hot(pci, gpu, most_c), pci))
         if not misses and not all("temp_c" in gpu for gpu in soaked["gpus"].values()):
             return _not_run("max_temp_c", wanted, name, "no driver showed the temperature")
         temp_c, pci = max((gpu.get("temp_c", 0), pci) for pci, gpu in soaked["gpus"].items())
@@ -252,7 +264,7 @@ class Criteria:
                     for size, least in figures_by_size(expected).items():
                         telling = self._sets_that_tell(speeds, size, least, everyone)
                         seen = list(_set_figure(SPECS[test], size, least, telling, everyone))
-                        yield from seen
+                        yield from (item._replace(of_all_hosts=size == "all") for item in seen)
                         yield from self._left_out_of(seen, group.name, size)
 
     def _left_out_of(self, seen: Sequence[_Seen], group: str, size: str) -> Iterator[_Seen]:
@@ -308,7 +320,7 @@ def _set_figure(
     wanted = f"at least {spec.figure.text(least)}{on}"
     if not speeds:
         advice = "; see preflight_group_sizes" if on else ""
-        yield _Seen(key, wanted, Reading(everyone, NOT_RUN, f"{spec.name} has no figure{on}{advice}"))
+        yield _Seen(key, wanted, Reading(everyone, NOT_RUN, f"{spec.name} has no measurement{on}{advice}"))
     for hosts, speed in speeds.items():
         message = (
             f"{spec.name} reaches {spec.figure.text(speed)} on {listing(hosts, most=4)}; {key} is {figure(least)}."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ....module_utils._core.checks import finding, verdict_of
 from ....module_utils._core.records import Finding, Group, HostRecord, Json, Measurement, Startup
-from ....module_utils._core.report import VERDICTS, Baseline, Criterion, References, Run
+from ....module_utils._core.report import VERDICTS, Baseline, Criterion, References, Run, Thresholds
 from ....module_utils._core.settings import RunSettings, Settings
 from ....module_utils._core.soak import SOAK, Soak
 from ....module_utils._core.text import natural
@@ -27,6 +27,7 @@ from .remedies import by_causes_in_the_log, by_the_setups_cause
 from .snapshot import Snapshot, take_snapshot
 from .soak_findings import soak_findings, why_incomplete, with_times
 from .startup import startup_findings
+from .thresholds import thresholds_of
 from .traffic_findings import traffic_findings
 from .tuning_result import tuning_findings, tuning_result
 
@@ -36,6 +37,7 @@ class GroupResult:
     findings: list[Finding]
     tests: dict[str, list[str]]  # by host, those that covered it
     references: References
+    thresholds: Thresholds
     not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and test, the reason
     not_run: dict[str, dict[str, str]] = field(default_factory=dict)
     tuning: Json | None = None
@@ -136,7 +138,7 @@ def judge_group(
 
     named, coverage = verdicts_from(findings), Coverage(investigation, settings, own)
     is_unfinished = not is_final and bool(investigation.next_round())
-    result = GroupResult(findings, coverage.tests, investigation.references())
+    result = GroupResult(findings, coverage.tests, investigation.references(), thresholds_of(investigation))
     for host in investigation.hosts:
         if host in named:
             continue

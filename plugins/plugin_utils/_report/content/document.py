@@ -43,6 +43,7 @@ def build_report(
         measurements=[mask.record(item) if item.error or item.output else item for item in measurements],
         tuning={name: mask.json(result.tuning) for name, result in judged.groups.items() if result.tuning},
         criteria=judged.criteria,
+        thresholds={name: result.thresholds for name, result in judged.groups.items()},
     )
 
 
