@@ -87,7 +87,7 @@ def _own_fields(record: Any) -> Json:
     """A group's topology is made again from its members."""
     if isinstance(record, Group):
         return {item.name: getattr(record, item.name) for item in fields(record)}
-    return vars(record)
+    return cast(Json, vars(record))
 
 
 @dataclass(frozen=True)

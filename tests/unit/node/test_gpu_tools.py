@@ -187,6 +187,15 @@ def test_a_tray_outside_its_racks_domain_or_clique_is_named(tray):
     }
 
 
+def test_a_job_gets_the_trays_of_one_clique_unless_nccl_is_told_not_to_use_it(tray):
+    split, whole = RACK, RACK.replace("5", "6")
+    hosts = rack(tray(split, 1), tray(split, 2), tray(whole), tray(split, 3), tray(whole))
+    assert report_of(hosts, min_good=2)["selected_hosts"] == ["h3", "h5"]
+    for env in ({"NCCL_MNNVL_ENABLE": 0}, {"NCCL_CUMEM_ENABLE": 0}, {"NCCL_P2P_DISABLE": 1}):
+        assert report_of(hosts, min_good=2, env=env)["selected_hosts"] == ["h1", "h2"]
+    assert report_of(hosts, min_good=3, env={"NCCL_MNNVL_CLIQUE_ID": 9})["selected_hosts"] == ["h1", "h2", "h4"]
+
+
 def test_what_a_whole_rack_says_of_its_fabric_condemns_none_of_its_trays(tray):
     other, degraded = RACK.replace("5", "6"), "<health><bandwidth>Degraded</bandwidth></health>"
     hosts = rack(tray(), tray(), tray(other, health=degraded), tray(other, health=degraded))

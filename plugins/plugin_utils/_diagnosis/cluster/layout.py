@@ -13,6 +13,7 @@ from ....module_utils._core.settings import Settings
 from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import listing
 from ..inspection import Inspected, inspect_afterwards, inspect_group
+from ..inspection.nvlink_domains import domains_in_use
 from ..inspection.waivers import excused
 from ..votes import most_common
 from .arrangement import Arrangement, arrange
@@ -72,6 +73,7 @@ def _extra_ports(hosts: list[Inspected], own: Mapping[str, list[Rail]]) -> list[
 
 
 def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *, alone: bool) -> Group:
+    domains = domains_in_use(hosts)
     members = tuple(
         Member(
             name=host.name,
@@ -80,6 +82,8 @@ def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *
             switch=host.settings.switch,
             perftest=bool(host.facts["libraries"].get("perftest")),
             rdma_write=all(has_rdma_write(port) for __, port in host.ports),
+            nvlink_domain=domains.get(host.name),
+            block=host.settings.block,
         )
         for host in hosts
     )

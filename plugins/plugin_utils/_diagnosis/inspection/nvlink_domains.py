@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ....module_utils._core.checks import finding
 from ....module_utils._core.facts import Facts
@@ -26,6 +26,39 @@ def _is_a_domain(uuid: str) -> bool:
 
 def _wants_nvlink_between_hosts(host: Inspected) -> bool:
     return c_integer(host.nccl_setting("NCCL_MNNVL_ENABLE", "2")) != 0
+
+
+def _lets_nccl_use_nvlink_between_hosts(host: Inspected) -> bool:
+    """NCCL also needs its cuMem allocator and its P2P transport for that."""
+    has_cumem = c_integer(host.nccl_setting("NCCL_CUMEM_ENABLE", "1")) != 0
+    level = host.nccl_setting("NCCL_P2P_LEVEL", "")
+    has_p2p = level not in ("LOC", "0") and c_integer(host.nccl_setting("NCCL_P2P_DISABLE", "0")) != 1
+    return _wants_nvlink_between_hosts(host) and has_cumem and has_p2p
+
+
+def _clique_of(host: Inspected) -> str | None:
+    """GPUs reach each other by NVLink where they have the same cluster UUID and clique, which a variable may set."""
+    cluster = domain_of(host.facts)
+    cliques = {gpu["fabric_clique"] for gpu in host.gpu_health if "fabric_clique" in gpu}
+    if not cluster or len(cliques) > 1:
+        return None
+    if c_integer(host.nccl_setting("NCCL_MNNVL_CROSS_CLIQUE", "0")):
+        return cluster
+    given = c_integer(host.nccl_setting("NCCL_MNNVL_CLIQUE_ID", "-1"))
+    if given is not None and given >= 0:
+        cliques = {str(given)}
+    return ".".join([cluster, *cliques])
+
+
+def _shared_cliques(hosts: Iterable[Inspected]) -> dict[str, str]:
+    cliques = {host.name: clique for host in hosts if (clique := _clique_of(host))}
+    sizes = Counter(cliques.values())
+    return {name: clique for name, clique in cliques.items() if sizes[clique] > 1}
+
+
+def domains_in_use(hosts: Peers) -> dict[str, str]:
+    """By host, the NVLink domain over which NCCL will reach some of the other hosts."""
+    return _shared_cliques(filter(_lets_nccl_use_nvlink_between_hosts, hosts))
 
 
 def outside_the_domain(hosts: Peers) -> Iterator[Finding]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ....module_utils._core.records import Finding
-from ....module_utils._core.text import natural
+from ....module_utils._core.host_choice import closest_together, spread_of
+from ....module_utils._core.records import Finding, Group
 
 
 class Gate(NamedTuple):
@@ -16,21 +15,21 @@ class Gate(NamedTuple):
 
 
 def decide(
-    verdicts: Mapping[str, str],
-    findings: Sequence[Finding],
-    group_of: Mapping[str, str],
-    switches: Mapping[str, str | None],
-    min_good: int | None,
+    verdicts: Mapping[str, str], findings: Sequence[Finding], groups: Iterable[Group], min_good: int | None
 ) -> Gate:
-    usable = _usable(verdicts, findings)
+    usable = set(_usable(verdicts, findings))
     if min_good is None:
         return Gate(passed=0 < len(usable) == len(verdicts))
-    by_group = defaultdict(list)
-    for name in usable:
-        by_group[group_of[name]].append(name)
-    choices = [on_fewest_switches(names, switches, min_good) for names in by_group.values() if len(names) >= min_good]
-    selected = min(choices, key=lambda names: len({switches[name] for name in names}), default=[])
-    return Gate(bool(choices), selected)
+    choices = []
+    for group in groups:
+        hosts = [member.name for member in group.members if member.name in usable]
+        if len(hosts) >= min_good:
+            chosen = closest_together(group.topology, hosts, min_good)
+            choices.append((spread_of(group.topology, chosen), chosen))
+    if not choices:
+        return Gate(passed=False, selected=[])
+    __, selected = min(choices, key=lambda choice: choice[0])
+    return Gate(passed=True, selected=selected)
 
 
 def _usable(verdicts: Mapping[str, str], findings: Sequence[Finding]) -> list[str]:
@@ -40,16 +39,3 @@ def _usable(verdicts: Mapping[str, str], findings: Sequence[Finding]) -> list[st
         if item.severity == "fail":
             failing.update(item.hosts or verdicts)
     return [name for name, verdict in verdicts.items() if verdict == "good" and name not in failing]
-
-
-def on_fewest_switches(hosts: Sequence[str], switches: Mapping[str, str | None], count: int) -> list[str]:
-    """The fullest switches first, and for the rest the smallest that holds it, which leaves the spares together."""
-    behind = defaultdict(list)
-    for host in hosts:
-        behind[switches[host]].append(host)
-    leaves = sorted(behind.values(), key=len, reverse=True)
-    chosen: list[str] = []
-    while len(leaves[0]) < count - len(chosen):
-        chosen += leaves.pop(0)
-    last = min((leaf for leaf in leaves if len(leaf) >= count - len(chosen)), key=len)
-    return sorted((chosen + last)[:count], key=natural)

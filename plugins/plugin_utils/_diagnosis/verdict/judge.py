@@ -102,10 +102,7 @@ def judge(
 
     named = verdicts_from(findings)
     verdicts = {name: named.get(name, "good") for name in sorted(hosts, key=natural)}
-    switches = {name: own.switch for name, own in settings.items()}
-    for group in layout.groups.values():
-        switches.update(group.switches)
-    gate = decide(verdicts, findings, layout.group_of, switches, run.shared.min_good)
+    gate = decide(verdicts, findings, layout.groups.values(), run.shared.min_good)
     return Judgement(layout, groups, findings, verdicts, compared, gate, criteria.results())
 
 
