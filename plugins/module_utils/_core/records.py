@@ -213,6 +213,9 @@ class Trial:
     purpose: str = "survey"  # or retest, confirm, recheck, alone, load, control, soak
     environment: str | None = None  # the name of one of the job's; None is the host's own
     hold_s: float = 0  # in a soak, for how long it keeps its rail loaded
+    # What earlier rounds showed that healthy parts reach, or 0. Without it, no slow transfer gets another turn.
+    expected: float | None = None
+    expected_duplex: float = 0
 
     @property
     def is_retry(self) -> bool:
@@ -248,6 +251,10 @@ class Measurement:
     environment: str | None = None  # that of its trial
     figures: Mapping[str, float] | None = None  # what its benchmark gave beyond the fields above
     settings_read: tuple[str, ...] | None = None  # those of its environment's variables that NCCL logged
+    # Only of a trial that took turns. Its speed is then that of its best turns.
+    load: int | None = None  # the fewest transfers that shared its network or one of its hosts in a turn, itself too
+    turns: int | None = None
+    loaded_gb_per_s: float | None = None  # on a rail: each way, while all pairs of the round sent both ways
     # Only of a payload:
     launch: str | None = None
     unit: str | None = None

@@ -17,7 +17,10 @@ VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first th
 # By test, what its figures are held against: for each rail, for each variant, or between `hosts`.
 References = dict[str, dict[str, Optional[float]]]
 Thresholds = dict[str, dict[str, float]]  # by collective and number of hosts, in the test's unit
-ONLY_WHERE_SET = ("planned_bytes", "environment", "figures", "settings_read", "launch", "unit", "better", "output")
+ONLY_WHERE_SET = (
+    *("planned_bytes", "environment", "figures", "settings_read", "launch", "unit", "better", "output"),
+    *("load", "turns", "loaded_gb_per_s"),
+)
 _IMPLICATED = "host.implicated"
 _STORED_OF_A_PROFILE = ("name", "transport", "plugin", "alltoall", "unset", "prepend", "library", "gpu_limits")
 

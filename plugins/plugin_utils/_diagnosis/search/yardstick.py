@@ -10,6 +10,14 @@ from functools import cached_property
 from .outcomes import Outcome
 from .references import Peak, find_peak, steady_reference
 
+ALIKE = 0.85  # two speeds are alike if the lower is at least this share of the higher
+WEAK_RATIO = 0.94  # a NIC that passes, but stays under this share of its peers' speed, is warned of
+DUPLEX_RATIO = 0.75  # the least share of what peers reach while both directions run
+
+
+def upper_quartile(speeds: Sequence[float]) -> float:
+    return sorted(speeds)[3 * len(speeds) // 4] if speeds else 0.0
+
 
 @dataclass(frozen=True)
 class Yardstick:

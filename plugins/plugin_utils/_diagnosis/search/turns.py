@@ -1,0 +1,212 @@
+"""The turns of one round. Its trials connect once and all send at once; the slow ones then send again, fewer at a time.
+
+Other traffic can only slow a transfer. So its fast turns show what its NICs can do, and the turn in which all sent
+shows what the network can do.
+"""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ....module_utils._core.records import Measurement, Trial
+from ....module_utils._core.spec import Kind, Spec
+from ....module_utils._core.suite import DUPLEX
+from .yardstick import ALIKE, DUPLEX_RATIO, WEAK_RATIO, upper_quartile
+
+TURNS_THAT_SETTLE = 3
+_PASSES = (8, 32, 32)  # the most turns over which each pass spreads the transfers that are still slow
+
+
+class Transfer(NamedTuple):
+    trial: Trial
+    senders: tuple[str, ...] = ()  # one end of a rail's pair, or both; empty where a test has no directions
+
+
+class _Turn(NamedTuple):
+    speed: float
+    load: int
+    records: Sequence[Measurement]
+
+
+@dataclass(eq=False)
+class _Stream:
+    """One transfer, and all the turns that it has had."""
+
+    transfer: Transfer
+    turns: list[_Turn] = field(default_factory=list)
+    loaded: list[float] = field(default_factory=list)  # its speeds while all pairs sent both ways
+
+    @property
+    def best_turns(self) -> list[_Turn]:
+        """Slowest first. The last two turns had the least load, so they say what it can reach."""
+        best = max(turn.speed for turn in self.turns[-2:])
+        return sorted((turn for turn in self.turns if turn.speed >= ALIKE * best), key=lambda turn: turn.speed)
+
+    @property
+    def result(self) -> _Turn:
+        """The middle one of the best turns, so that a repeated transfer gains nothing from the noise."""
+        turns = self.best_turns if len(self.turns) > 1 else self.turns
+        return turns[(len(turns) - 1) // 2]
+
+
+def takes_turns(trial: Trial) -> bool:
+    return len(trial.hosts) > 1 and not trial.hold_s and trial.environment is None
+
+
+class Turns:
+    def __init__(self, trials: Sequence[Trial], specs: Mapping[str, Spec]) -> None:
+        self._specs = specs
+        self._streams: dict[Trial, list[_Stream]] = {}
+        for trial in trials:
+            ways = (trial.hosts[:1], trial.hosts[1:], trial.hosts) if specs[trial.test].duplex else ((),)
+            self._streams[trial] = [_Stream(Transfer(trial, senders)) for senders in ways]
+        self._failures: list[Measurement] = []
+        self._running: dict[Transfer, tuple[_Stream, int]] = {}  # each with its load
+        self._only_loads_the_network = False
+        self._schedule = filter(None, map(self._start, self._plan()))
+
+    def next_turn(self) -> list[Transfer]:
+        """The transfers to run at once. It is empty when the round is over."""
+        return next(self._schedule, [])
+
+    def take(self, transfer: Transfer, measured: Sequence[Measurement]) -> None:
+        if any(item.failed for item in measured):
+            self._failures += measured
+            del self._streams[transfer.trial]
+            return
+        stream, load = self._running[transfer]
+        speed = self._speed_of(transfer, measured)
+        if self._only_loads_the_network or not stream.turns:
+            stream.loaded.append(speed)
+        if not self._only_loads_the_network:
+            stream.turns.append(_Turn(speed, load, measured))
+
+    def measurements(self) -> list[Measurement]:
+        found = list(self._failures)
+        for streams in self._streams.values():
+            if all(stream.turns for stream in streams):
+                found += _of_a_rail(*streams) if len(streams) > 1 else _of_one_stream(*streams)
+        return found
+
+    def _speed_of(self, transfer: Transfer, measured: Sequence[Measurement]) -> float:
+        spec = self._specs[transfer.trial.test]
+        largest_bytes = max((item.nominal_bytes for item in measured), default=0)
+        judged = [item for item in measured if item.nominal_bytes == largest_bytes and spec.judges(item.variant)]
+        speeds = [spec.figure.speed(item) or 0.0 for item in judged] or [0.0]
+        return statistics.fmean(speeds) if len(transfer.senders) > 1 else min(speeds)
+
+    def _start(self, streams: Sequence[_Stream]) -> list[Transfer]:
+        streams = [stream for stream in streams if stream.transfer.trial in self._streams]
+        users = Counter(part for stream in streams for part in _parts(stream))
+        self._running = {stream.transfer: (stream, max(map(users.__getitem__, _parts(stream)))) for stream in streams}
+        return list(self._running)
+
+    def _plan(self) -> Iterator[list[_Stream]]:
+        for way in range(max(map(len, self._streams.values()), default=0)):
+            yield [streams[way] for streams in self._streams.values() if way < len(streams)]
+        for most_turns in _PASSES:
+            yield from _spread(list(self._unproven_leaders()), most_turns)
+            yield from _spread(list(self._still_slow()), most_turns)
+        # Other users' traffic comes and goes, so the network too is judged by the best of several turns.
+        both_ways = [streams[-1] for streams in self._streams.values() if len(streams) > 1]
+        if any(stream.loaded[0] < ALIKE * stream.result.speed for stream in both_ways if stream.turns):
+            self._only_loads_the_network = True
+            yield from [both_ways] * (TURNS_THAT_SETTLE - 1)
+
+    def _comparable(self) -> Iterator[tuple[list[_Stream], float]]:
+        """The streams that should be equally fast, with the highest speed that two turns or earlier rounds proved."""
+        alike = defaultdict(list)
+        for trial, streams in self._streams.items():
+            for stream in streams:
+                if trial.expected is not None and stream.turns and stream.result.speed:
+                    expected = trial.expected_duplex if len(stream.transfer.senders) > 1 else trial.expected
+                    alike[trial.test, trial.rail, len(trial.hosts), len(stream.transfer.senders), expected].append(
+                        stream
+                    )
+        for (*__, expected), streams in alike.items():
+            repeated = [stream.result.speed for stream in streams if len(stream.turns) > 1 < len(stream.best_turns)]
+            yield streams, max([expected, *repeated])
+
+    def _unproven_leaders(self) -> Iterator[_Stream]:
+        """Where all are equally slow, none looks it; and one high reading must not set the speed for all."""
+        for streams, proven in self._comparable():
+            fastest = max(streams, key=lambda stream: stream.result.speed)
+            is_costly = self._specs[fastest.transfer.trial.test].launch
+            if ALIKE * fastest.result.speed > proven and (proven or len(streams) > 1) and not is_costly:
+                yield fastest
+
+    def _still_slow(self) -> Iterator[_Stream]:
+        for streams, proven in self._comparable():
+            speeds = [stream.result.speed for stream in streams]
+            first = streams[0].transfer
+            top = proven or upper_quartile(speeds)
+            expected = first.trial.expected_duplex if len(first.senders) > 1 else first.trial.expected
+            level = max(expected or 0.0, upper_quartile([speed for speed in speeds if speed >= ALIKE * top]))
+            for stream in streams:
+                if stream.result.speed < self._enough(stream, level) and not self._is_settled(stream):
+                    yield stream
+
+    def _enough(self, stream: _Stream, level: float) -> float:
+        trial, senders = stream.transfer
+        if len(senders) > 1:  # a pair is no faster both ways than one way
+            one_way = min(other.result.speed for other in self._streams[trial][:2])
+            return DUPLEX_RATIO * min(level, one_way)
+        return level * (WEAK_RATIO if self._specs[trial.test].kind is Kind.RAIL else ALIKE)
+
+    def _is_settled(self, stream: _Stream) -> bool:
+        has_been_alone = stream.turns[-1].load == 1
+        if self._specs[stream.transfer.trial.test].launch:  # a user's program may take minutes
+            return has_been_alone or len(stream.turns) > 1
+        return has_been_alone and len(stream.turns) >= TURNS_THAT_SETTLE
+
+
+def _parts(stream: _Stream) -> tuple[object, ...]:
+    """What it shares with other transfers: its network, and its hosts."""
+    trial = stream.transfer.trial
+    return ((trial.rail,), *trial.hosts)
+
+
+def _spread(streams: Sequence[_Stream], most_turns: int) -> list[list[_Stream]]:
+    """Each alone on its network and its hosts, as far as so many turns allow."""
+    turns: list[list[_Stream]] = [[] for __ in range(most_turns)]
+    users: dict[object, list[int]] = defaultdict(lambda: [0] * most_turns)
+    for stream in streams:
+        same_trial, others = users[stream.transfer.trial], [users[part] for part in _parts(stream)]
+        crowding = list(zip(same_trial, map(sum, zip(*others))))
+        emptiest = crowding.index(min(crowding))
+        turns[emptiest].append(stream)
+        for counts in (same_trial, *others):
+            counts[emptiest] += 1
+    return turns
+
+
+def _of_one_stream(stream: _Stream) -> list[Measurement]:
+    """A later turn measures only the largest size."""
+    records = {}
+    for item in (*stream.turns[0].records, *stream.result.records):
+        records[item.hosts, item.component, item.variant, item.nominal_bytes] = item
+    load, hosts = min(turn.load for turn in stream.turns), len(stream.transfer.trial.hosts)
+    # The hops of a ring load the network for each other.
+    loads = [load if len(item.hosts) == hosts else load * hosts for item in records.values()]
+    return [replace(item, load=own, turns=len(stream.turns)) for item, own in zip(records.values(), loads)]
+
+
+def _of_a_rail(out: _Stream, back: _Stream, both: _Stream) -> list[Measurement]:
+    """One record for each direction. Load and turns are those of the pair, whose slow transfers were all repeated."""
+    load = min(turn.load for stream in (out, back, both) for turn in stream.turns)
+    turns = max(len(stream.turns) for stream in (out, back, both))
+    both_ways = {item.hosts: item.busbw_gb_per_s or 0.0 for item in both.result.records}
+    found = []
+    for stream in (out, back):
+        item = stream.result.records[0]
+        losses = [turn.records[0].retransmitted for turn in stream.turns]
+        loss = min((share for share in losses if share is not None), default=None)
+        figures = {**(item.figures or {}), DUPLEX.name: both_ways[item.hosts]}
+        found.append(
+            replace(item, figures=figures, retransmitted=loss, load=load, turns=turns, loaded_gb_per_s=max(both.loaded))
+        )
+    return found
