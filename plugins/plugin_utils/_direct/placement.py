@@ -13,16 +13,13 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.text import counted, listing
 from .._schedulers import KUBERNETES, SLURM
 from .._schedulers.slurm.commands import expand
+from .pod_variables import PodOfAJob, is_a_pod, pod_of_a_job
 
 PODS = "kubernetes"
 _LAST_ORDINARY_STEP = 0xFFFFFFF0  # those beyond are a batch script, or salloc's shell
 # How launchers tell a task how many there are, and which one it is.
 _COUNT = re.compile(r"\w*(WORLD_SIZE|NNODES|NUM_NODES|NRANKS|NHOSTS|HOST_COUNT)|(PMIX?|\w+_JOB|\w+_NAMESPACE)_SIZE")
 _INDEX = re.compile(r"RANK|\w*(NODE|GROUP|LOCAL|TASK|WORLD|PMIX?)_RANK|\w*RANKID|JOB_COMPLETION_INDEX")
-
-# Kubeflow's own come first: beside them, WORLD_SIZE counts the GPUs.
-_POD_COUNTS = ("PET_NNODES", "NNODES", "WORLD_SIZE")
-_POD_INDEXES = ("PET_NODE_RANK", "NODE_RANK", "RANK", "JOB_COMPLETION_INDEX")
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,10 @@ class Placement:
     leader_address: str | None = None
     hostlist: str | None = None  # only Slurm names the hosts
     switch: str | None = None
+    block: str | None = None
     scheduler: str | None = None  # the one that knows the host by this name
     job_name: str | None = None  # on Kubernetes, where its pods are named after it
+    gates_its_pod: bool = False  # whether this task's exit code decides if its own pod goes on
 
     def hosts(self) -> list[str]:
         """Empty where they are not known, as in a container without scontrol."""
@@ -58,11 +57,14 @@ class Placement:
 def find_placement(env: Mapping[str, str]) -> Placement:
     """The innermost starter counts: torchrun and mpirun may themselves run under Slurm."""
     host = env.get("SLURMD_NODENAME") if "OMPI_COMM_WORLD_RANK" not in env else None  # mpirun copies its own to all
-    here = Placement("none", os.urandom(8).hex(), host or socket.gethostname(), switch=host and _leaf(env))
+    here = Placement("none", os.urandom(8).hex(), host or socket.gethostname())
+    if host:
+        switch, block = _leaf_and_block(env)
+        here = replace(here, switch=switch, block=block)
     if "SLURM_JOB_ID" in env:
         here = replace(here, scheduler=SLURM)
     elif env.get("NODE_NAME"):
-        here = replace(here, host=env["NODE_NAME"], scheduler=KUBERNETES if _is_a_pod(env) else None)
+        here = replace(here, host=env["NODE_NAME"], scheduler=KUBERNETES if is_a_pod(env) else None)
     try:
         if "TORCHELASTIC_RUN_ID" in env:
             return _torchrun(env, here)
@@ -70,8 +72,8 @@ def find_placement(env: Mapping[str, str]) -> Placement:
             return _mpirun(env, here)
         if "SLURM_JOB_ID" in env:
             return _srun(env, here)
-        if _is_a_pod(env) and (_first_of(env, _POD_INDEXES) or _first_of(env, _POD_COUNTS)):
-            return _pods(env, here)
+        if is_a_pod(env) and (pod := pod_of_a_job(env)):
+            return _pods(env, here, pod)
     except (KeyError, ValueError) as error:
         raise PreflightError(f"the launcher's environment is incomplete or garbled: {error}.") from None
     if signs := _signs_of_other_tasks(env):
@@ -102,9 +104,9 @@ def _torchrun(env: Mapping[str, str], here: Placement) -> Placement:
     if place.tasks == place.local_tasks and step_hosts > 1:
         raise PreflightError(
             f"srun started {step_hosts} hosts, but torchrun spans only this one: each host would pass on its own. "
-            "Give torchrun --nnodes, or let srun start the payload itself."
+            "Give torchrun --nnodes, or let srun start the bundle itself."
         )
-    return place
+    return replace(place, gates_its_pod=is_a_pod(env) and here.scheduler != SLURM)
 
 
 def _mpirun(env: Mapping[str, str], here: Placement) -> Placement:
@@ -125,29 +127,10 @@ def _srun(env: Mapping[str, str], here: Placement) -> Placement:
     )
 
 
-def _is_a_pod(env: Mapping[str, str]) -> bool:
-    return "KUBERNETES_SERVICE_HOST" in env
-
-
-def _first_of(env: Mapping[str, str], names: Sequence[str]) -> str | None:
-    return next((env[name] for name in names if env.get(name)), None)
-
-
-def _pods(env: Mapping[str, str], here: Placement) -> Placement:
-    """One task in each pod. Kubernetes tells a pod its index, and neither how many there are nor where."""
-    count, index = _first_of(env, _POD_COUNTS), _first_of(env, _POD_INDEXES)
-    if not count:
-        raise PreflightError("this pod is one of a job, and would pass on its own. Set NNODES to the number of pods.")
-    tasks, leader = int(count.rpartition(":")[2]), _first_of(env, ("PET_MASTER_ADDR", "MASTER_ADDR"))
-    if tasks > 1 and not index:
-        raise PreflightError(f"this pod is one of {tasks}, and has no index. Use an Indexed Job, or set NODE_RANK.")
-    if tasks > 1 and not leader and not env.get("JOB_UID"):
-        raise PreflightError("the pods cannot tell their job from another. Set MASTER_ADDR or JOB_UID.")
-    rank = int(index or 0)
-    if not _first_of(env, _POD_INDEXES[:-1]):  # each Job of a JobSet counts its pods from 0
-        rank += tasks * int(_first_of(env, ("JOB_GLOBAL_INDEX", "JOB_INDEX")) or 0)
-    key = _key({**env, "leader": leader or ""}, "leader", "JOB_UID")
-    return replace(_ranked(here, PODS, key, rank, tasks, 0, 1), leader_address=leader, job_name=env.get("JOB_NAME"))
+def _pods(env: Mapping[str, str], here: Placement, pod: PodOfAJob) -> Placement:
+    """One task in each pod."""
+    place = _ranked(here, PODS, _digest(pod.job), pod.rank, pod.pods, 0, 1)
+    return replace(place, leader_address=pod.leader_address, job_name=env.get("JOB_NAME"), gates_its_pod=True)
 
 
 def _ranked(
@@ -166,10 +149,22 @@ def _check_tasks(tasks: int, hosts: int, advice: str) -> None:
         )
 
 
-def _leaf(env: Mapping[str, str]) -> str | None:
-    path = zip(env.get("SLURM_TOPOLOGY_ADDR", "").split("."), env.get("SLURM_TOPOLOGY_ADDR_PATTERN", "").split("."))
-    return next((name for name, kind in reversed(list(path)) if name and kind in ("switch", "block")), None)
+def _leaf_and_block(env: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """Slurm gives the path from the top of its topology down to this node."""
+    names, kinds = (env.get(name, "").split(".") for name in ("SLURM_TOPOLOGY_ADDR", "SLURM_TOPOLOGY_ADDR_PATTERN"))
+    switches = [name for name, kind in zip(names, kinds) if name and kind == "switch"]
+    blocks = [name for name, kind in zip(names, kinds) if name and kind == "block"]
+    below_the_root_and_above_the_leaf = switches[1:-1]
+    return _last(switches), _last(blocks or below_the_root_and_above_the_leaf)
+
+
+def _last(names: Sequence[str]) -> str | None:
+    return names[-1] if names else None
 
 
 def _key(env: Mapping[str, str], *names: str) -> str:
-    return hashlib.sha256(repr([env.get(name) for name in names]).encode()).hexdigest()[:16]
+    return _digest([env.get(name) for name in names])
+
+
+def _digest(values: Sequence[str | None]) -> str:
+    return hashlib.sha256(repr(list(values)).encode()).hexdigest()[:16]

@@ -11,6 +11,7 @@ from lab.hardware import Hardware
 from unit.hosts import facts_of, findings_of, not_good, report_of, show_nvidia
 
 POD = {"KUBERNETES_SERVICE_HOST": "10.0.0.1", "NODE_NAME": "n7"}
+MASTER_AND_WORKERS = {"VC_TASK_INDEX": "0", "VC_MASTER_NUM": "1", "VC_WORKER_NUM": "3", "VC_WORKER_HOSTS": "a,b,c"}
 PYTORCH_JOB = """
 kind: Service
 spec: {clusterIP: None}
@@ -57,6 +58,9 @@ def test_a_file_without_a_pod_is_refused(tmp_path, text):
         ({"JOB_COMPLETION_INDEX": "0", "JOB_INDEX": "1", "NNODES": "4", "MASTER_ADDR": "a"}, 4, 4),
         ({"RANK": "1", "WORLD_SIZE": "3", "MASTER_ADDR": "a"}, 1, 3),
         ({"PET_NODE_RANK": "1", "PET_NNODES": "2", "WORLD_SIZE": "16", "PET_MASTER_ADDR": "a"}, 1, 2),
+        ({"LWS_GROUP_SIZE": "4", "LWS_WORKER_INDEX": "2", "LWS_LEADER_ADDRESS": "serve-0.serve.team"}, 2, 4),
+        ({"VC_TASK_INDEX": "1", "VC_WORKER_NUM": "2", "VC_WORKER_HOSTS": "a-worker-0.a,a-worker-1.a"}, 1, 2),
+        ({**MASTER_AND_WORKERS, "WORLD_SIZE": "4", "RANK": "1", "MASTER_ADDR": "a"}, 1, 4),
     ],
 )
 def test_a_pod_is_placed_by_its_jobs_variables_and_named_by_node(env, rank, tasks):
@@ -64,10 +68,34 @@ def test_a_pod_is_placed_by_its_jobs_variables_and_named_by_node(env, rank, task
     assert (place.host, place.rank, place.tasks, place.scheduler) == ("n7", rank, tasks, "kubernetes")
 
 
-@pytest.mark.parametrize("env", [{"JOB_COMPLETION_INDEX": "0"}, {"NNODES": "2"}, {"NNODES": "2", "RANK": "0"}])
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"JOB_COMPLETION_INDEX": "0"},
+        {"NNODES": "2"},
+        {"NNODES": "2", "RANK": "0"},
+        {"VC_TASK_INDEX": "0"},
+        {"VC_WORKER_NUM": "4", "VC_WORKER_HOSTS": "a,b,c,d"},
+        MASTER_AND_WORKERS,
+        {**MASTER_AND_WORKERS, "NNODES": "4"},
+    ],
+)
 def test_a_pod_that_cannot_find_the_others_does_not_pass_alone(env):
     with pytest.raises(PreflightError):
         find_placement({**POD, **env})
+
+
+@pytest.mark.parametrize(
+    ("path", "kinds", "switch", "block"),
+    [
+        ("root.leaf1.n7", "switch.switch.node", "leaf1", None),
+        ("root.spine2.leaf1.n7", "switch.switch.switch.node", "leaf1", "spine2"),
+        ("rack3.n7", "block.node", None, "rack3"),
+    ],
+)
+def test_a_block_of_slurms_topology_is_no_leaf(path, kinds, switch, block):
+    place = find_placement({"SLURMD_NODENAME": "n7", "SLURM_TOPOLOGY_ADDR": path, "SLURM_TOPOLOGY_ADDR_PATTERN": kinds})
+    assert (place.switch, place.block) == (switch, block)
 
 
 def in_a_pod(folder, *, gpus):

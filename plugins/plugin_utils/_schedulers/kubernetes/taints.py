@@ -9,7 +9,8 @@ from datetime import datetime, timezone
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json
 from ..policy import Mark, Standing
-from .kubectl import items, kubectl
+from .kubectl import items
+from .node_api import NodeApi, ThroughKubectl
 from .nodes import why_unavailable
 from .template import gpus_of
 
@@ -20,11 +21,12 @@ _ANNOTATION_PATH = f"/metadata/annotations/{TAINT.replace('/', '~1')}"
 class Kubernetes:
     name = "Kubernetes"
 
-    def __init__(self) -> None:
+    def __init__(self, api: NodeApi | None = None) -> None:
+        self._api = api or ThroughKubectl()
         self._nodes: dict[str, Json] = {}
 
     def standings(self) -> dict[str, Standing]:
-        self._nodes = {node["metadata"]["name"]: node for node in items("nodes")}
+        self._nodes = {node["metadata"]["name"]: node for node in self._api.nodes()}
         return {name: _standing(node) for name, node in self._nodes.items()}
 
     def drain(self, node: str, mark: Mark) -> None:
@@ -44,7 +46,7 @@ class Kubernetes:
         others = [taint for taint in before or () if taint["key"] != TAINT]
         unchanged = {"op": "test", "path": "/spec/taints", "value": before}
         patch = [unchanged, {"op": "add", "path": "/spec/taints", "value": others + own_taints}, *changes]
-        kubectl("patch", "node", node, "--type=json", f"--patch={json.dumps(patch)}")
+        self._api.patch(node, patch)
 
 
 def _standing(node: Json) -> Standing:

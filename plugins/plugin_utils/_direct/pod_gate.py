@@ -1,0 +1,66 @@
+"""What a gate does only in the pods of a job, which Kubernetes starts again according to their exit code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.report import Report
+from ...module_utils._core.settings import RunSettings
+from .._schedulers import KUBERNETES
+from .._schedulers.kubernetes.node_api import ACCOUNT_FOLDER, FromThisPod
+from .._schedulers.kubernetes.taints import Kubernetes
+from .._schedulers.policy import plan_drain
+from .placement import Placement
+
+# The exit code of a failed gate that has tainted a node. A failure policy may start the job again each time that it
+# sees this code: each time takes one more node out, and preflight_drain_share limits their number.
+TRY_OTHER_NODES = 4
+
+
+@dataclass
+class Draining:
+    nodes: list[str] = field(default_factory=list)  # those that this run has tainted
+    lines: list[str] = field(default_factory=list)  # for the pods' logs
+
+
+def check_gate(place: Placement, settings: RunSettings, *, drains: bool) -> None:
+    """Refuse what cannot work in this place, before anything is tested."""
+    pods = place.tasks // place.local_tasks
+    if place.gates_its_pod and settings.min_good and settings.min_good < pods:
+        raise PreflightError(
+            f"--min-good {settings.min_good} cannot choose among {pods} pods: Kubernetes would start the job in all "
+            "of them, also on a bad node. Leave it out, and ask for as many pods as the job needs. To have a bad "
+            "node replaced, use --drain with a failure policy, as in examples/kubernetes/draining-job.yml."
+        )
+    if drains and place.scheduler != KUBERNETES:
+        raise PreflightError(
+            "--drain is for a Kubernetes pod whose NODE_NAME is set from spec.nodeName. "
+            "Anywhere else, run the playbook gpufleet.preflight.drain afterwards."
+        )
+    if drains and not (ACCOUNT_FOLDER / "token").exists():
+        raise PreflightError(
+            f"--drain needs a service account's token in {ACCOUNT_FOLDER}. "
+            "See examples/kubernetes/draining-job.yml for how to mount one."
+        )
+
+
+def drain_bad_nodes(report: Report, settings: RunSettings) -> Draining:
+    """If this fails, the verdict still stands, so the failure is only reported."""
+    draining, cluster = Draining(), Kubernetes(FromThisPod())
+    if not report.counts["bad"]:
+        return draining
+    try:
+        plan = plan_drain(report, cluster, most_share=settings.drain_share)
+        for node, mark in plan.marks.items():
+            assert mark
+            cluster.drain(node, mark)
+            draining.nodes.append(node)
+            draining.lines.append(f"{node} is drained.")
+    except PreflightError as error:
+        draining.lines.append(f"A bad node stays in service. {error}")
+        return draining
+    for name, why in plan.left.items():
+        if report.hosts[name].verdict == "bad":
+            draining.lines.append(f"{name} is left as it is: {why}.")
+    return draining
