@@ -1,21 +1,19 @@
-"""The lab from a shell: the demos show a slow NIC being caught, and `up` and `down` keep a lab for molecule."""
+"""The lab from a shell: the demos show a slow NIC being caught, and `up` keeps a lab for use by hand or by molecule."""
 
 import argparse
 import json
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+from . import kept
 from .cluster import ROOT, Lab
+from .fabric import RAILS
 from .kubernetes import KubernetesLab
 from .kubernetes.cluster import EXAMPLES
 from .namespaces import LabError
 from .playbook import BIN, USUAL
 from .standin.hosts import ON_STANDIN, gpu_lab
-
-_LONGEST_LIFE_S = 3600
 
 
 def _names_h3(lab, variables):
@@ -51,42 +49,36 @@ def demo_kubernetes(_):
         return [node["metadata"]["name"] for node in lab.get("nodes") if node["spec"].get("taints")] != ["h3"]
 
 
-def up(options):
-    """Returns once the lab is ready. It lasts while its inventory does, and an hour at most."""
-    ready, tell = os.pipe()
-    if os.fork():
-        os.close(tell)
-        return not os.read(ready, 1)
-    os.setsid()
-    with Lab(options.hosts) as lab:
-        for fault in options.slow:
-            lab.fabric.slow(*fault.split(":"), 0.7)
-        inventory = json.loads(lab.inventory.read_text())
-        inventory["all"]["vars"] |= {"lab_python": sys.executable, "lab_shared": str(lab.shared)}
-        options.inventory.write_text(json.dumps(inventory))
-        for descriptor in (0, 1, 2):
-            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-        os.write(tell, b"!")
-        end = time.monotonic() + _LONGEST_LIFE_S
-        while options.inventory.exists() and time.monotonic() < end:
-            time.sleep(0.2)
-    return 0
+def _parser():
+    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
+    commands = parser.add_subparsers(required=True)
 
+    def add(action):
+        command = commands.add_parser(action.__name__.replace("_", "-"), help=action.__doc__)
+        command.add_argument("--inventory", type=Path, default=Path("lab.yml"), help="the file that names the lab")
+        command.set_defaults(action=action)
+        return command
 
-def down(options):
-    options.inventory.unlink(missing_ok=True)
+    for action in (demo, demo_kubernetes, demo_nccl, kept.down):
+        add(action)
+    up = add(kept.up)
+    up.add_argument("--hosts", type=int, default=4)
+    up.add_argument("--slow", nargs="*", default=[], metavar="HOST:RAIL", help="these rails run at 70%%")
+    up.add_argument("--slurm", action="store_true", help="also start Slurm")
+    up.add_argument("--gpus", action="store_true", help="with --slurm: show made-up GPUs, which can only be inspected")
+    up.add_argument("--topology", choices=("tree", "block"), default="tree", help="with --slurm")
+    fault = add(kept.fault)
+    fault.add_argument("kind", choices=kept.FAULTS)
+    fault.add_argument("host")
+    fault.add_argument("rail", nargs="?", choices=RAILS, default=RAILS[-1])
+    add(kept.shell).add_argument("script", nargs="?")
+    return parser
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
-    commands = {"demo": demo, "demo-kubernetes": demo_kubernetes, "demo-nccl": demo_nccl, "up": up, "down": down}
-    parser.add_argument("command", choices=commands)
-    parser.add_argument("--inventory", type=Path, default=Path("lab.yml"))
-    parser.add_argument("--hosts", type=int, default=4)
-    parser.add_argument("--slow", nargs="*", default=[], metavar="HOST:RAIL")
-    options = parser.parse_args()
+    options = _parser().parse_args()
     try:
-        return commands[options.command](options)
+        return options.action(options)
     except LabError as error:
         return str(error)
 
