@@ -2,12 +2,13 @@
 
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-LAB := $(SUDO) env $(VERSIONS) PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
+LAB = $(SUDO) env $(VERSIONS) PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
 TEST_PACKAGES := bubblewrap chromium ethtool fio fonts-dejavu-core gcc libc6-dev libfaketime libopenmpi-dev munge openmpi-bin slurm-client slurmctld slurmd sudo
 NCCL_PACKAGES := debian-archive-keyring g++ python3-venv
 RCCL_PACKAGES := $(NCCL_PACKAGES) patchelf
+SLURM_SUITE := trixie
 KUBERNETES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 coredns=1.8.4
 KUBERNETES_PACKAGES := libseccomp2 libyajl2 openssl
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
@@ -15,7 +16,7 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma lint sanity accuracy rounds bench bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
+.PHONY: run demo demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -42,6 +43,11 @@ test-faults: test-tools  # The rest of the fault matrix, and other slow tests.
 
 test-kubernetes: test-tools .cache/kubernetes
 	$(LAB) -m pytest -m '' tests/integration/test_kubernetes.py $(ARGS)
+
+test-slurm: override VERSIONS += LAB_SLURM=$(CURDIR)/.cache/slurm-$(SLURM_SUITE)
+test-slurm: test-tools .cache/slurm-$(SLURM_SUITE)/version  # Every Slurm test, on the Slurm of a newer Debian.
+	$(LAB) -m pytest -m 'not kubernetes and not nccl' \
+		$$(grep -l SlurmLab tests/integration/*.py) $(ARGS)
 
 test-rdma: lab .venv/test .cache/kernel  # Real verbs, in QEMU guests.
 	@$(call apt,$(GUEST_PACKAGES))
@@ -163,3 +169,8 @@ $(BIN)/pip:
 	cd $@.new/debian && apt-get download -qq catatonit containerd containernetworking-plugins crun etcd-server && \
 		for package in *.deb; do dpkg -x $$package . && rm $$package; done
 	mv $@.new $@
+
+# Unpacked, not installed: the packages would replace this machine's Slurm and C library.
+.cache/slurm-%/version:
+	@$(call apt,debian-archive-keyring patchelf)
+	tests/lab/slurm/fetch.sh $(CURDIR)/$(@D) $*
