@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.check_tables.check import Check
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import (
     FIELDS,
@@ -63,6 +64,7 @@ CHECKS_PAGE = f"""# Checks
 
 Every finding has one of these ids. "Verdict" is what it makes of the hosts that it names. A top-level finding is about
 a link, switch, rail or setting rather than one host. `preflight_skip_checks` takes the ids marked "may be skipped".
+The [repair playbook](repair.md) reboots a host if all its faults are marked "reboot".
 
 | Id | Severity | Verdict | Notes | Meaning | Remedy |
 |---|---|---|---|---|---|
@@ -72,6 +74,11 @@ a link, switch, rail or setting rather than one host. `preflight_skip_checks` ta
 def _default(name: str) -> Any:
     default = FIELDS[name].default
     return None if default in (MISSING, ()) else default
+
+
+def _notes_on(check: Check) -> str:
+    notes = {"top-level": check.shared, "may be skipped": check.skippable, "reboot": check.reboot}
+    return ", ".join(note for note, applies in notes.items() if applies)
 
 
 def _argument_specs(short: str, description: str, names: tuple[str, ...]) -> str:
@@ -105,8 +112,7 @@ def generated() -> dict[Path, str]:
     )
     files[ROOT / "docs/checks.md"] = CHECKS_PAGE + "".join(
         f"| `{name}` | {check.severity} | {check.verdict or ''} "
-        f"| {', '.join(['top-level'] * check.shared + ['may be skipped'] * check.skippable)} "
-        f"| {check.meaning} | {check.remedy} |\n"
+        f"| {_notes_on(check)} | {check.meaning} | {check.remedy} |\n"
         for name, check in CHECKS.items()
     )
     return files

@@ -237,7 +237,10 @@ class RunSettings:
         read.ratio, "float", "A NIC, GPU or group has slowed below this share of its speed in the baseline.", 0.85,
         strictness=strict.higher_for("baseline."), rejudges=True)
     drain_share: float = _setting(
-        read.share, "float", "The `drain` playbook refuses to hold more than this share of the cluster's nodes.", 0.25,
+        read.share, "float", "`drain` and `recheck` refuse to hold more than this share of the cluster's nodes.", 0.25,
+        inherited=_NEVER, ansible_only=True)
+    reboot_timeout_s: float = _setting(
+        read.number, "float", "How long `repair` waits for a host to come back from its reboot.", 1800,
         inherited=_NEVER, ansible_only=True)
     loss_ratio: float = _group_setting(
         read.ratio, "float", "A NIC is lossy when TCP must send more than this share again, and four times the share "

@@ -20,9 +20,11 @@ TOOL_VARIABLES = {
     "payload": "Where `payload` writes the file for a direct launch. Unset: `preflight.pyz`.",
     "logs": "For `triage`: a job's logs, flight-recorder dumps and RAS output, as files, folders or patterns.",
     "job": "For `triage`: the Slurm job, whose nodes are asked of Slurm.",
-    "nodes": "For `triage`, the job's hosts in rank order, and for `recheck` and `kubernetes`, those to test: a list "
-    "such as `gpu[01-16]`, or a host file.",
-    "scheduler": "For `drain`, `resume` and `recheck`: `slurm` or `kubernetes`. Unset: the report's, or else Slurm.",
+    "nodes": "A list such as `gpu[01-16]`, or a host file. For `triage`, the job's hosts in rank order. For "
+    "`kubernetes`, `drain`, `recheck` and `repair`, the hosts to work on.",
+    "reason": "For `drain`: why the hosts of `preflight_nodes` are taken out of service.",
+    "scheduler": "For `drain`, `resume`, `recheck`, `repair` and `status`: `slurm` or `kubernetes`. "
+    "Unset: the report's, or else Slurm.",
 }
 OUTPUTS = ("result", "summary")  # what an earlier run of the role has left
 

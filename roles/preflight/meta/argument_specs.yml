@@ -132,7 +132,11 @@ argument_specs:
       preflight_drain_share:
         type: float
         default: 0.25
-        description: The C(drain) playbook refuses to hold more than this share of the cluster's nodes.
+        description: C(drain) and C(recheck) refuse to hold more than this share of the cluster's nodes.
+      preflight_reboot_timeout_s:
+        type: float
+        default: 1800
+        description: How long C(repair) waits for a host to come back from its reboot.
       preflight_loss_ratio:
         type: float
         default: 0.005

@@ -15,10 +15,11 @@ class Check:
     skippable: bool = False
     on_all_hosts: str | None = None  # the remedy where every host has it, and the usual one would mislead
     for_network_owner: bool = False  # about switches or paths; it is shared, and never makes a host bad
+    reboot: bool = False  # its remedy is a reset or a reboot, so the repair playbook may reboot the host
 
 
-def bad(meaning: str, remedy: str, on_all_hosts: str | None = None) -> Check:
-    return Check("fail", "bad", meaning, remedy, skippable=True, on_all_hosts=on_all_hosts)
+def bad(meaning: str, remedy: str, on_all_hosts: str | None = None, *, reboot: bool = False) -> Check:
+    return Check("fail", "bad", meaning, remedy, skippable=True, on_all_hosts=on_all_hosts, reboot=reboot)
 
 
 def warn(meaning: str, remedy: str) -> Check:

@@ -8,22 +8,24 @@ from .check import Check, bad, shared, warn
 CHECKS = {
     "probe.hung": Check(
         "fail", "suspect", "Reading the GPUs or NICs never returned.",
-        "Look for driver errors in the kernel log; a reboot usually clears a stuck driver."),
+        "Look for driver errors in the kernel log; a reboot usually clears a stuck driver.", reboot=True),
     "gpu.unreadable": Check(
         "fail", "suspect", "The vendor's GPU tool fails, or gives an error in place of a reading.",
         "Run the tool on the host. In a container, start the container again; otherwise reset the GPU or reboot.",
-        skippable=True, on_all_hosts="Run the tool on a host in the same way, and check its version and its access."),
+        skippable=True, on_all_hosts="Run the tool on a host in the same way, and check its version and its access.",
+        reboot=True),
     "gpu.driver": bad(
         "A GPU on the PCI bus has no driver, or its driver does not list it.",
         "Look for the cause in the kernel log. Reload the driver or reboot; reseat the GPU if it stays away.",
         "Give the job or the container all of the host's GPUs, for example with --gpus-per-node in Slurm. If it has "
-        "them, load a GPU driver that matches the vendor's libraries."),
+        "them, load a GPU driver that matches the vendor's libraries.", reboot=True),
     "gpu.lost": bad(
         "The driver has lost a GPU, or answers that it requires a reset.",
-        "Look for the cause in the kernel log. Reboot; reseat the GPU if it stays away."),
+        "Look for the cause in the kernel log. Reboot; reseat the GPU if it stays away.", reboot=True),
     "gpu.ecc": bad(
         "A GPU has had uncorrectable errors since its last reset.",
-        "Reset an NVIDIA GPU; for AMD, whose counts outlast a reset, reboot. Replace the GPU if they come back."),
+        "Reset an NVIDIA GPU; for AMD, whose counts outlast a reset, reboot. Replace the GPU if they come back.",
+        reboot=True),
     "gpu.wear": warn(
         "A GPU has had deferred errors, or has a memory bank with no spare row.",
         "After deferred errors, reboot when the host is next idle. Replace the GPU if more follow."),
@@ -31,7 +33,7 @@ CHECKS = {
         "A GPU could not retire or repair faulty memory, or is over its threshold of SRAM errors.", "Replace the GPU."),
     "gpu.reset": bad(
         "A GPU waits for a reset, as for a row remapping or a repair.",
-        "Reset the GPU, or reboot the host. Where the driver asks for a reboot, a reset is not enough."),
+        "Reset the GPU, or reboot the host. Where the driver asks for a reboot, a reset is not enough.", reboot=True),
     "gpu.throttled": bad(
         "A GPU is slowed by the power brake, or by heat while idle.",
         "For the power brake, check the power supplies and their cables. For heat, check the fans and the heat sink."),
@@ -44,24 +46,26 @@ CHECKS = {
         "A GPU's PCIe link is narrower than it could be, as its peers' are.", "Nothing, if the slots are built so."),
     "gpu.links": bad(
         "A GPU has fewer NVLinks or xGMI links up than its peers.", "Reboot. If the link stays down, reseat the GPU.",
-        "Check that the fabric manager runs, and that the driver's settings do not turn the links off."),
+        "Check that the fabric manager runs, and that the driver's settings do not turn the links off.", reboot=True),
     "gpu.few_links": warn(
         "A GPU has fewer NVLinks or xGMI links up than some others, as most of its peers have.",
         "Nothing, if the hosts are built so. Otherwise check the bridges and the driver's settings, and reboot."),
     "gpu.peer_access": bad(
         "A GPU's NVLinks are up, but it reaches fewer GPUs over them than its peers do.",
-        "See `nvidia-smi topo -p2p n`. Stop nvidia-fabricmanager, reset the GPUs and start it again, or reboot."),
+        "See `nvidia-smi topo -p2p n`. Stop nvidia-fabricmanager, reset the GPUs and start it again, or reboot.",
+        reboot=True),
     "gpu.no_peer_access": warn(
         "A GPU's NVLinks are up, but it reaches no GPU over them, and no peer does better.",
         "See `nvidia-smi topo -p2p n`. Check the fabric manager, and that no setting of the driver turns P2P off."),
     "gpu.held": bad(
         "A GPU is still held by a process that is dead or whose Slurm job has ended, or by no process.",
         "End the process if it still runs. Otherwise reset the GPU, or reboot.",
-        "End what the last job has left on these hosts, and have the scheduler's epilog do so after every job."),
+        "End what the last job has left on these hosts, and have the scheduler's epilog do so after every job.",
+        reboot=True),
     "gpu.fabric": bad(
         "A GPU has not joined its NVLink fabric or calls it unhealthy, or no fabric manager runs.",
         "Stop nvidia-fabricmanager, reset the GPUs, and start it again; enable it at boot. "
-        "In an NVL72 rack, check the switch trays and their NMX controller."),
+        "In an NVL72 rack, check the switch trays and their NMX controller.", reboot=True),
     "gpu.domain_unused": shared(
         "fail", "suspect", "Hosts share an NVLink domain, but NCCL sent their collectives over the NICs.",
         "Check that NCCL_CUMEM_ENABLE is not 0, and that every GPU has joined the fabric. If the NICs are meant to "

@@ -34,7 +34,8 @@ CHECKS = {
     "mount.dead": bad(
         "A network mount hangs, is stale or is disconnected, while its server answers most other hosts.",
         "Check this host's path to the file server. Then unmount with `umount -f -l` and mount again, or reboot.",
-        "Check the file server and the network to it before you touch a host. Mount again where it stays stale."),
+        "Check the file server and the network to it before you touch a host. Mount again where it stays stale.",
+        reboot=True),
     "mount.missing": bad(
         "A network mount or an automounter is missing that works on most peers, or on a peer and is in fstab.",
         "Mount it, or start the automounter, and see in the journal why that failed at the boot."),
@@ -48,14 +49,15 @@ CHECKS = {
         "If the image is meant to be read-only, add ro to its line in /etc/fstab, or waive disk.read_only."),
     "disk.hung": Check(
         "fail", "suspect", "A local file system does not answer.",
-        "Look for I/O errors and timeouts in the kernel log, and reboot.", skippable=True),
+        "Look for I/O errors and timeouts in the kernel log, and reboot.", skippable=True, reboot=True),
     "disk.hot": warn("An NVMe drive is beyond its temperature limit.", "Check the fans and the air flow."),
     "process.stuck": Check(
         "fail", "suspect", "A process has been in state D for all of `preflight_probe_timeout_s`, and never woke.",
-        "See what it waits for in /proc/PID/stack and the kernel log. Reboot if it stays.", skippable=True),
+        "See what it waits for in /proc/PID/stack and the kernel log. Reboot if it stays.", skippable=True,
+        reboot=True),
     "process.unkillable": bad(
         "A process has been killed, but is stuck in the kernel and cannot exit.",
-        "Note what it waits for in /proc/PID/stack and the kernel log, then reboot."),
+        "Note what it waits for in /proc/PID/stack and the kernel log, then reboot.", reboot=True),
     "memory.errors": bad(
         "The main memory has had uncorrectable errors since the boot.",
         "Replace the DIMM. The BMC's event log names its slot."),
@@ -74,10 +76,10 @@ CHECKS = {
     "kernel.gpu": bad(
         "A fatal Xid, SXid or amdgpu error, with no sign of a reset since.",
         "Reboot. A reset is enough for amdgpu, and where nvidia-smi then shows the recovery action None, "
-        "but not for an SXid, or for Xid 54, 79 or 151. If it recurs, send the log to the vendor."),
+        "but not for an SXid, or for Xid 54, 79 or 151. If it recurs, send the log to the vendor.", reboot=True),
     "kernel.nic": bad(
         "A rail's firmware stalled or overheated in the last 24 hours.",
-        "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs."),
+        "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs.", reboot=True),
     "kernel.pcie": bad(
         "A fatal PCIe error on the way to a GPU or rail in the last 24 hours.", "Reseat the device and its riser."),
     "kernel.ram": bad(

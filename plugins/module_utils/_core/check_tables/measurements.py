@@ -8,7 +8,7 @@ from .check import Check, network, shared, warn
 CHECKS = {
     "gpu.unusable": Check(
         "fail", "bad", "A fitting torch cannot use a GPU that is on the PCI bus.",
-        "Check the driver with nvidia-smi or amd-smi, and the kernel log. Reset the GPU or reboot."),
+        "Check the driver with nvidia-smi or amd-smi, and the kernel log. Reset the GPU or reboot.", reboot=True),
     "gpu.slow": Check(
         "fail", "bad", "A GPU computes or copies more slowly than its peers, three times over.",
         "Check its clocks, power limit and temperature under load, and for copies from the host its PCIe link.",
