@@ -1,21 +1,22 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from ..module_utils._core import values
-from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.variables import read_settings
 from ..modules.triage import DOCUMENTATION
 from ..plugin_utils._adapter import Tool, plain
-from ..plugin_utils._controller.inputs.node_lists import NodeList, read_nodes
-from ..plugin_utils._report.storage.stored import load_report
-from ..plugin_utils._schedulers.slurm.commands import nodes_of_any_job
-from ..plugin_utils._triage.advice import advice, command_for, write_leads
+from ..plugin_utils._controller.inputs.node_lists import read_nodes
+from ..plugin_utils._triage import next_command
+from ..plugin_utils._triage.advice import MOST_SHOWN, advice, write_leads, write_slurm_inventory
 from ..plugin_utils._triage.evidence import Evidence
-from ..plugin_utils._triage.leads import gather
+from ..plugin_utils._triage.failed_job import FailedJob, find_job, latest_run_of
+from ..plugin_utils._triage.gathering import gather
 from ..plugin_utils._triage.logs import find_logs
+from ..plugin_utils._triage.outcome import conclude
 
 
 class ActionModule(Tool):
@@ -23,30 +24,43 @@ class ActionModule(Tool):
 
     def perform(self, arguments: Json) -> Json:
         reports = Path(self.settings().report_dir).expanduser().absolute()
-        if not arguments["logs"]:
-            raise PreflightError("Name the job's log files, as in -e preflight_logs=slurm-4711.out.")
-        report = load_report(Path(arguments["report"])) if arguments["report"] else None
-        evidence = Evidence(report, _job_hosts(arguments))
-        paths = find_logs(values.list_of(values.text, separator=",")(arguments["logs"]))
+        job = find_job(
+            reports,
+            find_logs(values.list_of(values.text, separator=",")(arguments["logs"] or [])),
+            values.text(arguments["job"]) if arguments["job"] else None,
+            read_nodes(arguments["nodes"]) if arguments["nodes"] else None,
+            Path(arguments["report"]) if arguments["report"] else None,
+        )
+        self.show(job.notes)
+        evidence = Evidence(job.report, job.nodes)
         ranks_per_host = read_settings(self.variables()).get("ranks_per_host")
-        found = gather(paths, evidence, ranks_per_host, show_progress=lambda line: self.show([line]))
-        has_hosts = any(lead.is_placed for lead in found)
-        written = write_leads(reports, found) if has_hosts and not self._task.check_mode else None
-        inventory = [str(name) for name in self.task_vars["groups"]["all"]]
-        sources = plain(self.task_vars["ansible_inventory_sources"]) if inventory else []
-        good = [name for name, host in report.hosts.items() if host.verdict == "good"] if report else []
-        command = command_for(found, [*good, *evidence.placement.hosts, *inventory], sources)
-        self.show(advice(evidence, found, written, command))
+        gather(job.files, evidence, ranks_per_host, show_progress=lambda line: self.show([line]))
+        outcome = conclude(evidence)
+        leads = [lead.host for lead in outcome.leads if lead.is_placed]
+        written = write_leads(reports, leads) if leads and not self._task.check_mode else None
+        suspects = leads[:MOST_SHOWN]
+        if outcome.may_be_any_host:
+            suspects = evidence.placement.likely_hosts
+        command = self._command(suspects, job, evidence, reports) if suspects else None
+        self.show(advice(evidence, outcome, written, command))
         return {
             "changed": bool(written),
-            "test_first": list(map(asdict, found)),
+            "blame": outcome.blame,
+            "traceback": outcome.traceback,
+            "test_first": list(map(asdict, outcome.leads)),
             "errors": dict(evidence.counts),
             "remedies": list(map(asdict, evidence.reasons.found(evidence.placement.name_of))),
             "command": command,
         }
 
-
-def _job_hosts(arguments: Json) -> NodeList | None:
-    if arguments["nodes"]:
-        return read_nodes(arguments["nodes"])
-    return NodeList(nodes_of_any_job(values.text(arguments["job"]))) if arguments["job"] else None
+    def _command(self, suspects: Sequence[str], job: FailedJob, evidence: Evidence, reports: Path) -> str:
+        inventory = [str(name) for name in self.task_vars["groups"]["all"]]
+        sources = plain(self.task_vars["ansible_inventory_sources"]) if inventory else []
+        run, report = (job.run, job.report) if job.run else latest_run_of(suspects, reports)
+        tested = [name for name in suspects if report and name in report.hosts]
+        if run and report and tested:
+            return next_command.recheck_command(tested, report, run, reports, sources)
+        hosts = next_command.with_partners(suspects, [*evidence.placement.hosts, *inventory])
+        if job.is_of_slurm and not inventory and not self._task.check_mode:
+            return next_command.slurm_command(hosts, write_slurm_inventory(reports), reports)
+        return next_command.ssh_command(hosts, sources, reports)

@@ -8,8 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.evidence import Evidence
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.leads import gather
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.outcome import triage_job
 
 HOSTS = 512
 LEAST_MB_PER_S = 10
@@ -134,7 +133,7 @@ def write_log(path, kind, size_mb):
 def mb_per_s(path, kind, size_mb):
     size_bytes = write_log(path, kind, size_mb)
     started_s = time.process_time()
-    leads = gather([path], Evidence(None))
+    leads = triage_job([path], []).leads
     used_s = time.process_time() - started_s
     path.unlink()
     assert "last" in [lead.host for lead in leads]

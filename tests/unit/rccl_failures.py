@@ -11,7 +11,7 @@ from pathlib import Path
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core import nccl_errors
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import LogDigest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.evidence import Evidence
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.leads import gather
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.gathering import gather
 
 from unit.hosts import report_of
 

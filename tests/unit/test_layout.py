@@ -26,7 +26,7 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_profiles": {"_core", "jinja2", "yaml"},
     "_report": {"_core", "_node", "_diagnosis", "_profiles", "jinja2", "matplotlib", "reportlab"},
     "_schedulers": {"_core", "yaml"},
-    "_triage": {"_core", "_node", "_diagnosis", "_controller"},
+    "_triage": {"_core", "_node", "_diagnosis", "_report", "_schedulers", "_controller"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
     "_entry": {"_node", "_payload", "_direct"},
     "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_schedulers"},

@@ -15,10 +15,12 @@ NO_ANSWER = "a peer that did not answer"
 FLUSHED = "a transfer flushed after an error"
 SOCKET_FAILED = "a socket that failed"
 LIBFABRIC_FAILED = "a transfer that libfabric could not complete"
+LINK_DOWN = "a link that went down"
 _PROTECTION = "a protection error, often from ACS"
 _LOCAL_ERROR = "a transfer that failed in its own NIC"
 _FATAL_EVENT = "a fatal NIC event"
 _NOT_REGISTERED = "memory that could not be registered (memlock or peer memory)"
+OF_THE_OWN_NIC = (LINK_DOWN, _PROTECTION, _LOCAL_ERROR, _FATAL_EVENT)
 _NOT_THE_PEERS_DOING = (_PROTECTION, _LOCAL_ERROR, FLUSHED)
 
 _STATUS = re.compile(r"with (?:error |status=(?:\w+\()?)([0-9]+)\b")
@@ -39,7 +41,7 @@ _OTHERS = {  # by a word that each holds
     "async ": (
         (re.compile(r"async (?:error )?event ?:.{0,200}(?:catastrophic|fatal error)"), _FATAL_EVENT),
         (re.compile(r"async fatal event"), _FATAL_EVENT),
-        (re.compile(r"async (?:error )?event ?: port error"), "a link that went down"),
+        (re.compile(r"async (?:error )?event ?: port error"), LINK_DOWN),
         (re.compile(r"async (?:error )?event ?: GID table change"), "a change of the GID table"),
     ),
     "ibv_": (

@@ -7,6 +7,7 @@ NEED_A_RESET = frozenset({46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 
 OF_NVLINK_5 = frozenset(range(144, 151))  # their line says whether they are fatal
 RECOVERY_ACTION = 154  # its line says what the driver now asks for
 UNCORRECTABLE = frozenset({48, 95})  # the GPU counts them until it is reset
+CONTAINED_ECC_ERROR = 94  # it ends the process that met it, and no other
 OF_PROGRAMS = frozenset(
     {8, 11, 13, 25, 31, 32, 39, 40, 41, 43, 45, 60, *range(68, 73), 75, 76, 77, 80, *range(82, 87), 88, 89}
     | {*range(96, 106), *range(126, 136), 137, 139}

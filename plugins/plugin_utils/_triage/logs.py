@@ -20,6 +20,7 @@ _OVERLAP_BYTES = 256  # where a long line is cut
 _DIGITS = b"0123456789"
 _LAST_ERROR = "Last error:"  # torch puts NCCL's words on the next line, whatever they are
 AFTER_LAST_ERROR = "(after the last error)"  # stands among the words of that next line
+_NO_WORDS: frozenset[str] = frozenset()
 
 Line = tuple[str, frozenset[str]]  # its text, and the words that it holds
 
@@ -39,18 +40,20 @@ def open_log(path: Path) -> BufferedIOBase:
     return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
 
 
-def telling_lines(path: Path, words: Collection[str], on_read: Callable[[int], None]) -> Iterator[Line]:
-    """The lines that hold any of the words, and each that follows torch's `Last error:`.
+def telling_lines(
+    path: Path, words: Collection[str], on_read: Callable[[int], None], wants_all: Callable[[], bool]
+) -> Iterator[Line]:
+    """The lines that hold any of the words, and each that follows torch's `Last error:`, and all while `wants_all`.
 
     `on_read` is told how far into the file, as it is stored, the reading has come.
     """
     wanted = {word.encode(): word for word in (*words, _LAST_ERROR)}
-    follows_last_error = False
+    follows_last_error = is_watching = False
     for block in _blocks(path, on_read):
         # Most lines differ only in their numbers. Without those, far less text is left to search.
         shapes = block.translate(None, _DIGITS).split(b"\n")
         words_by_shape = _words_by_line(set(shapes), wanted)
-        if not words_by_shape and not follows_last_error:
+        if not words_by_shape and not follows_last_error and not is_watching:
             continue
         for line, shape in zip(block.split(b"\n"), shapes):
             held = words_by_shape.get(shape)
@@ -60,7 +63,12 @@ def telling_lines(path: Path, words: Collection[str], on_read: Callable[[int], N
                 yield from _telling_parts(line, held)
             elif held:
                 yield line.decode(errors="replace"), held
+            elif is_watching:
+                yield line[-_LINE_BYTES:].decode(errors="replace"), _NO_WORDS
+            else:
+                continue
             follows_last_error = held is not None and _LAST_ERROR in held
+            is_watching = wants_all()
 
 
 def _blocks(path: Path, on_read: Callable[[int], None]) -> Iterator[bytes]:

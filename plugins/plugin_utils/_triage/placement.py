@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Union
 
 from ...module_utils._core.rails import gid_address
@@ -14,6 +16,7 @@ from ...module_utils._core.text import counted
 from .._controller.inputs.node_lists import NodeList
 
 Who = Union[str, int, None]  # a host's name or address, a task of srun's, or a rank
+UNNAMED = "the writer of "  # before a log's path, it stands for whoever wrote its lines without a prefix
 _MOST_ENTRIES = 200_000
 _USUAL_RANKS_PER_HOST = (1, 2, 4, 8, 16)
 _MOST_STEPS = 6
@@ -26,6 +29,8 @@ class Placement:
         self.world_size = 0
         self.assumed: str | None = None
         self.hosts: dict[str, None] = dict.fromkeys(nodes.hosts if nodes else ())  # all that are known by name
+        self.job_hosts = frozenset(nodes.hosts if nodes else ())  # empty where they are not known for sure
+        self._tasks: set[Who] = set()
         self._same: dict[Who, Who] = {}
         self._guesses: dict[Who, Who] = {}
         of_the_report = list(_lists_in(report)) if report else []
@@ -33,11 +38,47 @@ class Placement:
         for name, host in report.hosts.items() if report else ():
             self._same.update({alias: name for alias in _known_as(host) if alias != name})
             self.hosts[name] = None
+        self._spares = self.hosts.keys() - {self._known_name(name) for name in self.job_hosts}
         self._gpus = of_the_report[0].ranks_per_host if of_the_report else None
 
+    @property
+    def likely_hosts(self) -> list[str]:
+        """Of the job, as the user or a report gives them."""
+        return self._lists[0].hosts if self._lists else []
+
     def place(self, who: Who, at: Who) -> None:
-        if who != at and at is not None and len(self._same) < _MOST_ENTRIES:
+        if who != at and None not in (who, at) and len(self._same) < _MOST_ENTRIES:
             self._same.setdefault(who, at)
+
+    def place_rank(self, rank: int, place: str) -> None:
+        """By the launcher's label on one of its lines. A task with the rank's own number may be that rank alone."""
+        if rank in self._same or place.startswith(UNNAMED):
+            return
+        if place == f"task {rank}":
+            self.guess(rank, place)
+        else:
+            self.place(rank, place)
+        if place.startswith("task "):
+            self._tasks.add(place)
+
+    def writers_of(self, paths: Iterable[Path]) -> dict[Path, str]:
+        """Logs may be named after the hosts that wrote them, as in h1.log or train-h1.err."""
+        writers = {}
+        for path in paths:
+            words = re.split(r"[._]", path.name)
+            endings = {word.split("-", cut)[-1] for word in words for cut in range(word.count("-") + 1)}
+            if named := self.job_hosts & {path.stem, *endings}:
+                writers[path] = max(named, key=len)
+        if len(set(writers.values())) > 1:
+            return writers
+        # Slurm's %N names the one log of all hosts after the first.
+        return {path: host for path, host in writers.items() if path.stem == host}
+
+    def is_outside_the_job(self, who: Who) -> bool:
+        """A spare is in the job's allocation, and in the run that tested it."""
+        if not self.job_hosts or not isinstance(who, str) or who in self.job_hosts:
+            return False
+        return self.name_of(who) in self._spares
 
     def guess(self, who: Who, at: Who) -> None:
         """It counts only where nothing else is known of `who`."""
@@ -85,25 +126,28 @@ class Placement:
         for rank in range(self.world_size):
             self.place(rank, hosts[rank // count])
 
-    def place_tasks(self, labels: set[int]) -> None:
+    def place_tasks(self, writers: Iterable[Who]) -> None:
         """srun starts a task for each host, or for each rank."""
+        labels = {int(who[5:]) for who in map(str, (*writers, *self._tasks)) if who.startswith("task ")}
         for nodes in self._lists[:1]:
             one_a_host = max(labels, default=0) < len(nodes.hosts)
             for label in labels:
                 self.place(f"task {label}", nodes.hosts[label] if one_a_host else label)
 
-    def look_up_hosts(self) -> bool:
-        """For addresses that neither the logs nor a report explain. Returns whether it learnt of any."""
-        known = len(self._same)
-        for name in self._lists[0].hosts if self._lists else ():
+    def look_up_hosts(self) -> None:
+        """For addresses that neither the logs nor a report explain."""
+        for name in self.likely_hosts:
             with suppress(OSError, UnicodeError):
                 self.place(socket.gethostbyname(name), name)
-        return len(self._same) > known
 
     def name_of(self, who: Who) -> str | None:
         address = who if is_address(who) else None
         for __ in range(_MOST_STEPS):
-            who = self._same.get(who, self._guesses.get(who, who))
+            at = self._same.get(who, self._guesses.get(who, who))
+            if not self._is_nobody(at):
+                who = at
+        if self._is_nobody(who):
+            return None
         if isinstance(who, int):
             return str(address) if address else f"rank {who}"
         if address and (is_address(who) or str(who).startswith("task ")):
@@ -111,6 +155,9 @@ class Placement:
         if who is None or is_address(who):
             return who
         return self._known_name(who)
+
+    def _is_nobody(self, who: Who) -> bool:
+        return isinstance(who, str) and who.startswith(UNNAMED) and who not in self._guesses
 
     def _known_name(self, name: str) -> str:
         """gpu05-ib.example.net is gpu05."""

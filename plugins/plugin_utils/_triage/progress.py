@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...module_utils._core.text import counted
-from .._diagnosis.votes import majority, most_common
+from .._diagnosis.votes import most_common
 
 DEFAULT_GROUP = "0"
 WORDS = frozenset({"ast enqueued", "WorkNCCL("})
 _GROUP = re.compile(r"\[PG (?:ID \d+ PG )?(?:GUID )?(\w+)")
 _STATUS = re.compile(r"ast enqueued (?:NCCL )?work: (-?\d{1,18}).{0,200}last completed (?:NCCL )?work: (-?\d{1,18})")
-_WORK = re.compile(r"WorkNCCL\(SeqNum=(\d{1,18})")
+_WORK = re.compile(r"WorkNCCL\(SeqNum=(\d{1,18})(?:, OpType=(ALLREDUCE, NumelIn=\d+|BROADCAST, NumelIn=\d+|\w+))?")
+_NOT_COLLECTIVES = ("SEND", "RECV", "COALESCED")
 _MOST_ENTRIES = 1_000_000
-_IDLE_WEIGHT, _WAITING_WEIGHT, _MISMATCH_WEIGHT = 9, 1, 7
+_IDLE_WEIGHT, _WAITING_WEIGHT = 9, 1
 
 
 class Position(NamedTuple):
@@ -39,6 +40,8 @@ class Progress:
     def __init__(self) -> None:
         self._known: dict[tuple[str, int], Position] = {}  # by group and global rank
         self._timed_out_at: dict[tuple[str | None, int], int] = {}  # older torch names no group there
+        self._calls: dict[int, set[str]] = defaultdict(set)  # by the number of a collective that timed out
+        self._has_subgroups = False
 
     @property
     def ranks(self) -> set[int]:
@@ -54,6 +57,19 @@ class Progress:
             self.note(group or DEFAULT_GROUP, rank, Position(max(0, int(status[1])), max(0, int(status[2]))))
         elif (work := _WORK.search(line)) and len(self._timed_out_at) < _MOST_ENTRIES:
             self._timed_out_at.setdefault((group, rank), int(work[1]))
+            self._has_subgroups |= f"Rank {rank}]" not in line
+            if work[2] and work[2] not in _NOT_COLLECTIVES:
+                self._calls[int(work[1])].add(work[2])
+
+    def has_mismatch(self, *, is_everybody_heard: bool) -> bool:
+        """Whether ranks wait in different operations under one number. A timeout's line does not name its group."""
+        if is_everybody_heard and not self._has_subgroups and any(len(calls) > 1 for calls in self._calls.values()):
+            return True
+        operations = defaultdict(set)
+        for (group, __), position in self._known.items():
+            if position.operation:
+                operations[group, position.completed].add(position.operation)
+        return any(len(called) > 1 for called in operations.values())
 
     def laggards(self) -> Iterator[Laggard]:
         groups = self._by_group()
@@ -81,7 +97,6 @@ def _behind(group: str, ranks: dict[int, Position], waiting: set[int]) -> Iterat
     level = {
         rank: position for rank, position in ranks.items() if position.completed + 1 == number <= position.enqueued
     }
-    usual = majority(position.operation for position in level.values() if position.operation)
     others = f"{counted(len(level), 'rank')} waited in collective {number} of process group {group}"
     for rank, position in ranks.items():
         if min(position.enqueued, position.completed + 1) < number:
@@ -92,6 +107,3 @@ def _behind(group: str, ranks: dict[int, Position], waiting: set[int]) -> Iterat
                 else f"stopped after {position.completed}"
             )
             yield Laggard(rank, weight, f"Rank {rank} is behind: {others}, and it {place}.")
-        elif rank in level and usual and position.operation not in (None, usual):
-            called = f"Rank {rank} called {position.operation} as collective {number}, and the others {usual}"
-            yield Laggard(rank, _MISMATCH_WEIGHT, f"{called}. That is usually the program's doing.")

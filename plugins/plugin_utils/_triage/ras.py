@@ -7,13 +7,13 @@ from collections import defaultdict
 from typing import Callable
 
 from ...module_utils._core.records import Json
-from .kinds import Kind
+from .kinds import Kind, Role
 
 Add = Callable[[Kind, str, str], None]  # the kind, the node and the line
 
-_MISSING = Kind("a process that NCCL's RAS cannot reach", 9)
-_BEHIND = Kind("a rank that NCCL's RAS shows behind the others", 8)
-_ERROR = Kind("a rank that reported an error to NCCL's RAS", 2)
+_MISSING = Kind("a process that NCCL's RAS cannot reach", Role.UNCLEAR, 9)
+_BEHIND = Kind("a rank that NCCL's RAS shows behind the others", Role.UNCLEAR, 8)
+_ERROR = Kind("a rank that reported an error to NCCL's RAS", Role.UNCLEAR, 2)
 WORDS = frozenset({
     "communicator data", "considered dead", " reported ", "MISMATCH", "outlier", "operation counts", " launched ",
     " on node ",

@@ -3,7 +3,6 @@ import itertools
 import json
 import pickle
 import re
-import sys
 import tracemalloc
 from types import SimpleNamespace
 
@@ -12,11 +11,12 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.node_lists import read_nodes
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.commands import Node
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage import reading
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage import course, reading
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.evidence import Evidence
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.leads import gather
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.gathering import gather
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.lines import WORDS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.logs import find_logs
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.outcome import conclude
 
 from lab.hardware import Hardware
 from lab.playbook import tool
@@ -39,7 +39,8 @@ RETRIES = (
 
 def order(*paths, nodes=None, report=None):
     evidence = Evidence(report, nodes and read_nodes(nodes))
-    return [lead.host for lead in gather(find_logs(map(str, paths)), evidence)]
+    gather(find_logs(map(str, paths)), evidence)
+    return [lead.host for lead in conclude(evidence).leads]
 
 
 @pytest.mark.parametrize(
@@ -150,12 +151,16 @@ def dump(states, size=8):
 
 
 @pytest.mark.parametrize("encode", [pickle.dumps, lambda data: json.dumps(data).encode()], ids=["pickle", "JSON"])
-@pytest.mark.parametrize("odd", [dump(["completed"]), dump(["completed", "scheduled"], size=9), None])
-def test_flight_recorder_dumps_name_the_rank_that_is_behind_differs_or_is_missing(tmp_path, encode, odd):
+@pytest.mark.parametrize(
+    ("odd", "leads"),
+    [(dump(["completed"]), ["b"]), (None, ["b"]), (dump(["completed", "scheduled"], size=9), [])],
+    ids=["behind", "missing", "another collective, which is the program's doing"],
+)
+def test_flight_recorder_dumps_name_the_rank_that_was_waited_for(tmp_path, encode, odd, leads):
     for rank, data in enumerate([dump(["completed", "scheduled"])] * 3 + [odd]):
         if data:
             (tmp_path / f"trace_{rank}").write_bytes(encode(data))
-    assert order(tmp_path, nodes="a,b") == ["b"]
+    assert order(tmp_path, nodes="a,b") == leads
 
 
 def test_ras_in_json(tmp_path):
@@ -193,7 +198,8 @@ def test_a_node_that_slurm_is_rebooting_is_not_available(state):
 def evidence_from(path, text):
     path.write_text(text)
     evidence = Evidence(None)
-    return evidence, gather([path], evidence)
+    gather([path], evidence)
+    return evidence, conclude(evidence).leads
 
 
 def test_no_word_has_a_digit_since_lines_are_searched_without_them():
@@ -250,7 +256,7 @@ def test_the_errors_of_aws_ofi_nccl_name_a_host(tmp_path, errors, first):
 
 
 def test_a_flood_of_warnings_does_not_crowd_out_a_failed_node(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys.modules[Evidence.__module__], "_MOST_ENTRIES", 20)
+    monkeypatch.setattr(course, "_MOST_EVENTS", 20)
     flood = "".join(RETRIES.format(host, peer) for host in range(10) for peer in range(10))
     __, found = evidence_from(tmp_path / "job.out", flood + "srun: error: Node failure on n77\n")
     assert "n77" in [lead.host for lead in found]

@@ -1,0 +1,109 @@
+"""The course of one log: which of its errors the job survived, and which only followed from an earlier one."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple, Optional
+
+from . import kinds
+from .kinds import Kind, Role
+from .placement import Who
+
+Key = tuple[Kind, Who, Optional[str]]  # with who reports it, and the peer that it names
+
+_STEP = re.compile(
+    r"(?:\b|_)(?:[Ss]teps?|[Ii]ter(?:ation)?|[Ee]poch|[Ll]oss)['\"]?[:=]? *\[?(\d[\d.]*)|\| *(\d+)/\d+ \["
+)
+_STEPS_THAT_SHOW_PROGRESS = 2
+_LINES_WATCHED = 2000  # after an error; to look at every line of a large log would be many times slower
+_ERRORS_WATCHED = 20
+_MOST_EVENTS = 200_000
+_MOST_CHARACTERS = 400
+_ENDS_LATE_OR_BY_FORCE = (kinds.TIMEOUT, kinds.ABORTED, kinds.TIME_LIMIT, kinds.PREEMPTED)
+
+
+class Event(NamedTuple):
+    line: str
+    traceback: str | None = None
+    is_uncaught: bool = False
+
+
+class Course:
+    """It keeps `events` to those that belong to the failure, each with its first line, in the order of the log."""
+
+    def __init__(self, events: dict[Key, Event]) -> None:
+        self.lines_to_watch = 0
+        self._events = events
+        self._recent: list[Key] = []  # since the job last made progress
+        self._failed: set[Who] = set()
+        self._has_a_cause = self._is_ending = False
+        self._unconfirmed: list[Key] = []  # exceptions that the program may have caught and printed
+        self._before_last_steps: dict[Key, Event] = {}
+        self._steps: set[str] = set()
+        self._errors_watched = 0
+
+    def watch(self) -> None:
+        """Asks for the lines that follow, whatever they hold."""
+        if self._errors_watched < _ERRORS_WATCHED:
+            self._errors_watched += 1
+            self.lines_to_watch = _LINES_WATCHED
+
+    def add(self, key: Key, line: str, traceback: str | None = None, *, is_uncaught: bool = False) -> None:
+        kind, writer, peer = key
+        # Pairs of hosts are many. A flood of them must leave room for a host's own error.
+        room = _MOST_EVENTS if peer else 2 * _MOST_EVENTS
+        if key in self._events or len(self._events) >= room or self._is_a_consequence(kind, writer, is_uncaught):
+            return
+        if self._unconfirmed or self._before_last_steps:
+            self._settle_exceptions(kind)
+        self._events[key] = Event(line.strip()[-_MOST_CHARACTERS:], traceback, is_uncaught)
+        self._recent.append(key)
+        if kind is kinds.EXCEPTION and not is_uncaught:
+            self._unconfirmed.append(key)
+        elif kind.role is Role.ENDED:
+            self._is_ending = True
+        elif kind.role is not Role.EXIT and (is_uncaught or traceback or not kind.survivable):
+            self._failed.add(writer)
+            self._has_a_cause |= kind.role in kinds.CAUSES and not kind.survivable
+        self._steps.clear()
+        self.watch()
+
+    def _is_a_consequence(self, kind: Kind, writer: Who, is_uncaught: bool) -> bool:
+        if kind is kinds.EXCEPTION:
+            follows_another = bool(self._failed) and not is_uncaught
+            return self._is_ending or self._has_a_cause or follows_another or writer in self._failed
+        is_a_death = kind.role in (Role.EXIT, Role.VICTIM) or kind is kinds.KILLED
+        return self._is_ending and is_a_death and kind is not kinds.TIMEOUT
+
+    def _settle_exceptions(self, following: Kind) -> None:
+        """A process that an exception ends is reported at once, and with an exit code."""
+        if following is kinds.EXITED:
+            # Its last steps came after the traceback, because a process flushes its output as it exits.
+            self._events.update(self._before_last_steps)
+        elif following in _ENDS_LATE_OR_BY_FORCE or following.role in kinds.CAUSES:
+            for key in self._unconfirmed:
+                self._events.pop(key, None)
+        else:
+            return
+        self._unconfirmed, self._before_last_steps = [], {}
+
+    def read_ordinary(self, line: str) -> None:
+        """A line that is no error, and no part of a traceback."""
+        if not self._recent:
+            return
+        for found in _STEP.finditer(line):
+            self._steps.add(found[0])
+            if line.count("\r") < _STEPS_THAT_SHOW_PROGRESS:  # only a progress bar has many steps on a line
+                break
+        if len(self._steps) >= _STEPS_THAT_SHOW_PROGRESS:
+            self._went_on()
+
+    def _went_on(self) -> None:
+        for key in self._recent:
+            if key[0].survivable and (event := self._events.pop(key, None)) and event.is_uncaught:
+                self._before_last_steps[key] = event
+        self._recent, self._unconfirmed = [], []
+        self._failed.clear()
+        self._steps.clear()
+        self._has_a_cause = self._is_ending = False
+        self.lines_to_watch = self._errors_watched = 0
