@@ -39,6 +39,8 @@ _UNCHECKED = {
     "disk_warnings": "the NVMe drives' critical warnings",
     "pkeys": "InfiniBand's partition keys",
     "optics": "the optics' light levels",
+    "hop_counts": "each NIC's leaf and its spines, by hop counts",
+    "spines": "how many spines each leaf reaches",
 }
 
 

@@ -6,11 +6,12 @@ import gc
 import json
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .facts import Afterwards, Facts, Torch
+from .routes import RailRoute
 from .topology import Place, Topology
 
 T = TypeVar("T")
@@ -148,6 +149,7 @@ class Member:
     rdma_write: bool = True  # whether its NICs can do what ib_write_bw measures
     nvlink_domain: str | None = None  # only one that spans hosts, and that NCCL will use
     block: str | None = None  # what the scheduler declares above the leaf
+    traced_leaves: Mapping[str, str] | None = None  # by rail, as hop counts have shown them
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Member:
@@ -162,7 +164,7 @@ class Member:
     @property
     def place(self) -> Place:
         heard = {rail.label: rail.switch for rail in self.rails if rail.switch}
-        return Place(heard, self.switch, self.nvlink_domain, self.block)
+        return Place(heard, self.switch, self.nvlink_domain, self.block, self.traced_leaves)
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,15 @@ class Group:
 
     def switches_on(self, label: str | None) -> dict[str, str]:
         return dict(self.topology.leaves(label))
+
+    def with_routes(self, routes: Mapping[str, Mapping[str, RailRoute] | None]) -> Group:
+        """With the leaves that were traced. `routes` is by host and rail."""
+        members = []
+        for member in self.members:
+            own = routes.get(member.name) or {}
+            leaves = {label: route["switch"] for label, route in own.items() if "switch" in route}
+            members.append(replace(member, traced_leaves=leaves) if leaves else member)
+        return replace(self, members=tuple(members))
 
     @cached_property
     def topology(self) -> Topology:
@@ -320,6 +331,7 @@ class Startup:
     unreached: str | None = None  # how other hosts failed to connect to it
     # By NIC: how many hosts it heard on each rail, which goes by the name of this host's NIC for it.
     heard: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    routes: Mapping[str, RailRoute] | None = None  # by rail, of those on Ethernet; None where none was to be traced
 
 
 @dataclass(frozen=True)
@@ -334,3 +346,7 @@ class HostRecord:
     problems: tuple[Finding, ...] = ()  # what went wrong in reaching it or setting it up
     startup: Startup | None = None
     cabling: tuple[Json, ...] = ()  # its rows of the plan
+
+    @property
+    def routes(self) -> Mapping[str, RailRoute] | None:
+        return self.startup.routes if self.startup else None

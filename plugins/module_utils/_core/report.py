@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Optional
 
+from .facts import NotRun
 from .records import Finding, HostRecord, Json, Measurement, Rail, RenderedProfile, Startup, from_json
+from .routes import LEAVES_PROBE, SPINES_PROBE
 from .settings import RunSettings, Settings, run_settings, whole_settings
 from .soak import Soak
 
@@ -151,6 +153,7 @@ class HostReport:
     rails: list[Rail]
     communicator: Communicator | None
     record: HostRecord  # all that judging it again needs
+    untraced: Sequence[NotRun] = ()  # what hop counts could not show of its rails
 
     @classmethod
     def load(cls, name: str, data: Json) -> HostReport:
@@ -164,7 +167,13 @@ class HostReport:
             rails=[from_json(Rail, rail) for rail in data["rails"]],
             communicator=data["communicator"] and from_json(Communicator, data["communicator"]),
             record=_load_record(data),
+            untraced=[item for item in data["not_run"] if item["probe"] in (LEAVES_PROBE, SPINES_PROBE)],
         )
+
+    @property
+    def probes_not_run(self) -> list[NotRun]:
+        of_the_inspection = self.record.facts["not_run"] if self.record.facts else []
+        return [*of_the_inspection, *self.untraced]
 
     def to_json(self) -> Json:
         record, profile = self.record, self.record.profile
@@ -175,7 +184,7 @@ class HostReport:
             "findings": [_without_hosts(item) for item in self.findings],
             "tests": self.tests,
             "not_applicable": self.not_applicable,
-            "not_run": record.facts["not_run"] if record.facts else [],
+            "not_run": self.probes_not_run,
             "tests_not_run": self.tests_not_run,
             "skipped_checks": record.settings.get("skip_checks", []),
             "profile": profile and profile.name,

@@ -25,10 +25,11 @@ class Level(IntEnum):
 class Place(NamedTuple):
     """What is known of where one host is."""
 
-    heard: Mapping[str, str]  # by rail, the leaf that its NIC has found out
+    heard: Mapping[str, str]  # by rail, the leaf that its NIC has heard from, as by LLDP
     switch: str | None = None  # the leaf that was declared for the whole host
     nvlink_domain: str | None = None
     block: str | None = None
+    traced: Mapping[str, str] | None = None  # by rail, the leaf that hop counts have shown
 
 
 class Topology:
@@ -104,29 +105,46 @@ def _share_one(parts: Mapping[str, str], hosts: Collection[str]) -> bool:
 
 
 def _leaves_on(label: str, places: Mapping[str, Place]) -> dict[str, str]:
-    """What a NIC has heard goes first. A declared switch stands in for it, under the name that other NICs heard."""
-    heard = {host: place.heard[label] for host, place in places.items() if label in place.heard}
-    heard_as = _heard_names(heard, places)
-    leaves = {}
+    """What a NIC has heard goes first, then what was traced, and then the switch that was declared for its host."""
+    heard, traced, declared = {}, {}, {}
     for host, place in places.items():
-        if host in heard:
-            leaves[host] = heard[host]
-        elif place.switch:
-            names = heard_as.get(place.switch) or {place.switch}
-            if len(names) == 1:  # or else the declared name covers several leaves, and does not say which this is
-                (leaves[host],) = names
+        if label in place.heard:
+            heard[host] = place.heard[label]
+        if place.traced and label in place.traced:
+            traced[host] = place.traced[label]
+        if place.switch:
+            declared[host] = place.switch
+    leaves = _filled_in(_filled_in(heard, _by_declared_names(traced, declared)), declared)
+    return {host: leaves[host] for host in places if host in leaves}
+
+
+def _by_declared_names(traced: Mapping[str, str], declared: Mapping[str, str]) -> dict[str, str]:
+    """A traced leaf has only an address. Where it is exactly one declared switch, it takes the name of that."""
+    as_declared, as_traced = _other_names(traced, declared), _other_names(declared, traced)
+    names = {}
+    for leaf, switches in as_declared.items():
+        switch, *others = switches
+        if not others and as_traced[switch] == {leaf}:
+            names[leaf] = switch
+    return {host: names.get(leaf, leaf) for host, leaf in traced.items()}
+
+
+def _filled_in(known: Mapping[str, str], weaker: Mapping[str, str]) -> dict[str, str]:
+    """Add the hosts that only the weaker source has. A leaf that both sources know keeps one name."""
+    known_as, known_names = _other_names(weaker, known), set(known.values())
+    for name in set(weaker.values()) - known_as.keys():
+        known_as[name] = {other for other in known_names if is_same_name(name, other)} or {name}
+    leaves = dict(known)
+    for host, name in weaker.items():
+        # A name that covers several leaves does not say on which of them this NIC is.
+        if host not in known and len(known_as[name]) == 1:
+            (leaves[host],) = known_as[name]
     return leaves
 
 
-def _heard_names(heard: Mapping[str, str], places: Mapping[str, Place]) -> dict[str, set[str]]:
-    """For each declared switch, what its own hosts have heard, or else the heard names that differ only in spelling."""
+def _other_names(source: Mapping[str, str], other: Mapping[str, str]) -> dict[str, set[str]]:
+    """For each leaf of one source, the leaves on which the other source has its hosts."""
     names = defaultdict(set)
-    for host, leaf in heard.items():
-        if declared := places[host].switch:
-            names[declared].add(leaf)
-    unmatched = {place.switch for place in places.values() if place.switch} - names.keys()
-    for leaf in set(heard.values()):
-        for declared in unmatched:
-            if is_same_name(declared, leaf):
-                names[declared].add(leaf)
-    return names
+    for host in source.keys() & other.keys():
+        names[source[host]].add(other[host])
+    return dict(names)

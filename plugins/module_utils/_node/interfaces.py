@@ -12,18 +12,17 @@ from .._core.errors import PreflightError, nearest
 from .._core.facts import Interface, Management, Route
 from . import netlink, sysfs
 
+_ETHERNET = 1  # an interface's type
+
 
 def read_interfaces(root: Path) -> list[Interface]:
-    table = sysfs.text(root / "proc/net/if_inet6") or ""
-    ipv6 = re.findall(r"^([0-9a-f]{32}) \w+ \w+ 00 \w+ +(\S+)$", table, re.MULTILINE)  # those of global scope
-    ipv4, interfaces = netlink.addresses(), []
+    ipv4, ipv6, interfaces = netlink.addresses(), _global_ipv6(root), []
     for entry in sysfs.children(root / "sys/class/net"):
         if not entry.is_dir():
             continue
         state, pci_path = sysfs.text(entry / "operstate"), sysfs.pci_path(entry / "device")
         # A virtual interface reports a made-up speed.
         speed_mbps = (sysfs.integer(entry / "speed") or 0) if pci_path or (entry / "bonding").exists() else 0
-        routable = [digits for digits, name in ipv6 if name == entry.name]
         interfaces.append(
             Interface(
                 name=entry.name,
@@ -32,14 +31,32 @@ def read_interfaces(root: Path) -> list[Interface]:
                 state=state,
                 mtu=sysfs.integer(entry / "mtu"),
                 rate_gbps=speed_mbps / 1000 if speed_mbps > 0 else None,
-                addresses=ipv4.get(entry.name, [])
-                + [str(ipaddress.IPv6Address(int(digits, 16))) for digits in routable],
+                addresses=ipv4.get(entry.name, []) + [str(each.ip) for each in ipv6.get(entry.name, ())],
                 carrier_changes=carrier_changes(root, entry.name),
                 pci=pci_path[-1] if pci_path else None,
                 pci_path=pci_path,
             )
         )
     return interfaces
+
+
+def _global_ipv6(root: Path) -> dict[str, list[ipaddress.IPv6Interface]]:
+    """By interface."""
+    table = sysfs.text(root / "proc/net/if_inet6") or ""
+    found: dict[str, list[ipaddress.IPv6Interface]] = {}
+    for digits, length, name in re.findall(r"^([0-9a-f]{32}) \w+ ([0-9a-f]{2}) 00 \w+ +(\S+)$", table, re.MULTILINE):
+        found.setdefault(name, []).append(ipaddress.IPv6Interface((int(digits, 16), int(length, 16))))
+    return found
+
+
+def ethernet_address(root: Path, name: str) -> ipaddress.IPv4Interface | ipaddress.IPv6Interface | None:
+    """IPv4 where it has one, as for its GID. None on another link layer, such as InfiniBand."""
+    if sysfs.integer(root / "sys/class/net" / name / "type") != _ETHERNET:
+        return None
+    for address in netlink.addresses_with_subnets().get(name, ()):
+        if not address.is_link_local:
+            return address
+    return next(iter(_global_ipv6(root).get(name, ())), None)
 
 
 def read_routes(root: Path) -> list[Route]:

@@ -19,12 +19,16 @@ _DESTINATION, _SOURCE, _LOCAL_ADDRESS, _INTERFACE, _METRIC, _TABLE = 1, 2, 2, 4,
 
 def addresses() -> dict[str, list[str]]:
     """By interface, the primary one first."""
+    return {name: [str(each.ip) for each in own] for name, own in addresses_with_subnets().items()}
+
+
+def addresses_with_subnets() -> dict[str, list[ipaddress.IPv4Interface]]:
     names = dict(socket.if_nameindex())
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[ipaddress.IPv4Interface]] = {}
     for fixed, attributes in _dump(_GET_ADDRESSES, _ADDRESS_BYTES):
         name = names.get(_number(fixed[4:8]))
         if name and _LOCAL_ADDRESS in attributes:
-            found.setdefault(name, []).append(socket.inet_ntoa(attributes[_LOCAL_ADDRESS]))
+            found.setdefault(name, []).append(ipaddress.IPv4Interface((attributes[_LOCAL_ADDRESS], fixed[1])))
     return found
 
 

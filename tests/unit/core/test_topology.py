@@ -89,3 +89,16 @@ def test_a_group_is_sent_without_its_topology():
     assert group.topology is group.topology
     assert to_text(group) == before
     assert Group.load(json.loads(before)).topology.blocks == {"h1": "x"}
+
+
+def traced(name, leaf, heard=None, **declared):
+    return host(name, heard, traced_leaves={"r0": leaf}, **declared)
+
+
+def test_a_traced_leaf_takes_the_name_that_was_heard_or_declared_for_it():
+    found = topology(
+        *(traced("h1", "10.0.1.1", heard="leaf1"), traced("h2", "10.0.1.1")),
+        *(traced("h3", "10.0.2.1", switch="leaf2"), host("h4", None, switch="leaf2")),
+        *(traced("h5", "10.0.3.1", switch="row"), traced("h6", "10.0.4.1", switch="row")),
+    )
+    assert list(found.leaves("r0").values()) == ["leaf1", "leaf1", "leaf2", "leaf2", "10.0.3.1", "10.0.4.1"]

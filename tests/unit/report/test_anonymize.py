@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import finding
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.nccl_log import harmful
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord, Measurement
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord, Measurement, Startup
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report, Run
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.rejudge import rejudge
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.anonymous.package import write_package
@@ -83,6 +83,28 @@ def assert_judged_alike(original, package):
     assert {item[:2] for item in findings_of(after)} == {(hosts.get(item[0]), item[1]) for item in findings_of(before)}
     assert said(after) == said(copy)
     return copy
+
+
+@pytest.mark.matrix
+def test_traced_leaves_and_blocks_are_renamed_and_judged_alike(tmp_path):
+    hosts = records(NAMES, {})
+    for number, (name, host) in enumerate(hosts.items()):
+        leaf = number // 2
+        route = {"address": f"10.200.{leaf}.{number + 2}", "network": f"10.200.{leaf}.0/24", "spines": 4}
+        route.update(switch=f"10.200.{leaf}.1", answered=64, unanswered=0)
+        if leaf == 1:
+            route.update(switch="leaf-of-kite9-bnxt_re0", spines=3, missing_addresses=["10.200.9.9"])
+        settings = {**host.settings, "group": "g", "block": "acme-hall"}
+        hosts[name] = replace(host, settings=settings, startup=Startup(routes={"bnxt_re0": route}))
+    measured = simulate(layout_of(hosts).groups["g"], Fabric(), tests=())
+    report = as_stored(build_report(Run(**RUN), hosts, measured.measurements))
+    assert findings_of(report) == {(None, "switch.spines", "leaf-of-kite9-bnxt_re0")}
+
+    original = stored(tmp_path, report)
+    package = write_package(original)
+    copy = assert_judged_alike(original, package)
+    assert "reaches 3 spines; the other leaves reach 4. None of its 64 probes passed" in said(copy)
+    assert [word for word in ("kite", "acme", "10.200.") if word in readable(contents(package.folder))] == []
 
 
 @pytest.fixture(scope="module")

@@ -65,6 +65,10 @@ CHECKS = {
     "switch.failed": network(
         "fail", "suspect", "Traffic through one switch is slow or lost, or its links drop together.",
         "Check this switch's uplinks and error counters before any host."),
+    "switch.spines": Check(
+        "warn", None, "On a routed rail, a leaf reaches fewer spines than the other leaves.",
+        "Ask the network's owner to check this leaf's uplinks and their routing sessions.", shared=True,
+        skippable=True, for_network_owner=True),
     "worker.failed": Check(
         "fail", "bad", "Workers crash, or cannot open their device, whenever this host takes part.",
         "Read the worker logs in this host's work folder, and its kernel log for GPU errors and out-of-memory kills."),

@@ -51,7 +51,8 @@ def lay_out(
         taking_part = [host for host in inspected if host.name not in out]
         may_have_peers = sizes[""] or group in arranged.split_off  # a host that was not read may belong here
         alone = sizes[group] == 1 and not may_have_peers
-        groups[group] = _group(group, taking_part, arranged.rails, alone=alone)
+        routes = {name: hosts[name].routes for name in names}
+        groups[group] = _group(group, taking_part, arranged.rails, alone=alone).with_routes(routes)
     return Layout(groups, arranged.group_of, arranged.rails, findings, inspections, arranged.nics)
 
 

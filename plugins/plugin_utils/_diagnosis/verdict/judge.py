@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._core.checks import finding, verdict_of
+from ....module_utils._core.facts import NotRun
 from ....module_utils._core.records import Finding, Group, HostRecord, Json, Measurement, Startup
 from ....module_utils._core.report import VERDICTS, Baseline, Criterion, References, Run, Thresholds
 from ....module_utils._core.settings import RunSettings, Settings
@@ -26,6 +27,7 @@ from .gate import Gate, decide
 from .remedies import by_causes_in_the_log, by_the_setups_cause
 from .snapshot import Snapshot, take_snapshot
 from .soak_findings import soak_findings, why_incomplete, with_times
+from .spines import Spines
 from .startup import startup_findings
 from .thresholds import thresholds_of
 from .traffic_findings import traffic_findings
@@ -41,6 +43,7 @@ class GroupResult:
     not_applicable: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and test, the reason
     not_run: dict[str, dict[str, str]] = field(default_factory=dict)
     tuning: Json | None = None
+    untraced: dict[str, list[NotRun]] = field(default_factory=dict)  # by host, what hop counts could not show
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ def judge(
             groups[name] = judge_group(group, own, tested, by_group[name], _because(run), is_final=is_final)
             if own.soak:
                 _add_the_soak(groups[name], group, own, soak, present, _because(run))
+            _add_the_spines(groups[name], Spines(group, hosts), settings)
             findings += groups[name].findings
             findings += _job_warnings(own, group, hosts, settings)
     findings = by_causes_in_the_log(findings)
@@ -163,6 +167,12 @@ def _add_the_soak(
     gap = why_incomplete(soak, because, alone=group.alone)
     for host in present - verdicts_from(result.findings).keys() if gap else ():
         result.findings.append(finding("run.incomplete", host, gap or ""))
+
+
+def _add_the_spines(result: GroupResult, spines: Spines, settings: Mapping[str, Settings]) -> None:
+    for item in spines.findings():
+        result.findings.extend(excused(item, settings))
+    result.untraced.update(spines.not_run())
 
 
 def _tuned_on(measurements: Sequence[Measurement]) -> list[str]:

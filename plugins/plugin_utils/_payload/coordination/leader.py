@@ -20,6 +20,7 @@ from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
 from .reachability import find_unreached, trace_rails
 from .roster import Record, Roster
+from .route_tracing import trace_routes
 from .soaking import Soaking
 from .trial_control import conduct
 
@@ -50,6 +51,8 @@ class Leader:
         if not self._measurements:
             await trace_rails(roster, self._group, self._settings.ports)
         self._leave_out_unfit()
+        self._group = await trace_routes(roster, self._group)
+        self._investigation = Investigation(self._group, self._settings)
         number = max((item.round for item in self._measurements), default=0)
         while not self._is_cut_off():
             self._tell_of_lost()

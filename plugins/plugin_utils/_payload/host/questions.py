@@ -11,6 +11,7 @@ from ....module_utils._core.job import Job
 from ....module_utils._core.records import Json
 from ....module_utils._core.settings import Settings
 from .beacons import Beacons
+from .hop_probes import HopProbes
 from .link_watch import LinkWatch
 from .load import Load
 from .traffic_evidence import TrafficEvidence
@@ -20,6 +21,7 @@ class Questions:
     def __init__(self, job: Job, settings: Settings, load: Load, evidence: TrafficEvidence, links: LinkWatch) -> None:
         self._job, self._settings, self._load, self._evidence, self._links = job, settings, load, evidence, links
         self._beacons: Beacons  # once it is told to listen
+        self._hop_probes = HopProbes(job.member.rails, secret=job.secret, ports=settings.ports)
 
     async def answer(self, question: Json) -> Json:
         kind = question["kind"]
@@ -27,6 +29,8 @@ class Questions:
             timeout_s = self._settings.host_timeout_s / 2
             calls = (_why_unreachable(address, port, timeout_s) for address, port in question["endpoints"])
             return {"errors": await asyncio.gather(*calls)}
+        if kind == "probe":
+            return await self._hop_probes.answer(question)
         if kind == "heard":
             return {"heard": self._beacons.finish()}
         if kind == "wrap_up":

@@ -14,16 +14,21 @@ from ....module_utils._core.facts import Torch
 from ....module_utils._core.gpu_vendors.known import MASKS
 from ....module_utils._core.job import Job
 from ....module_utils._core.records import Startup
+from ....module_utils._core.routes import SPINES_CHECK
 from ....module_utils._core.settings import Settings
+from ....module_utils._core.spec import Kind
 from ....module_utils._node.pod import gpus_given
 from ....module_utils._node.software import verbs_devices
 from ....module_utils._node.system import read_limits
 from ....module_utils._node.tools import Tools
+from .hop_probes import rail_addresses
 from .pool import Pool, WorkerError
 
 
 async def look_around(job: Job, settings: Settings, pool: Pool) -> Startup:
     found = Startup(python=sys.executable)
+    if SPINES_CHECK not in settings.skip_checks and any(spec.kind is not Kind.DEVICE for spec in settings.specs):
+        found = replace(found, routes=rail_addresses(job.member.rails))
     if settings.launcher and job.hardware.vendors:
         found = await asyncio.to_thread(_with_container, found, job, settings)
     if settings.needs_torch:

@@ -68,6 +68,7 @@ _PATHS = {
         *_under("hosts.*.rails", "label name"),
         *_under(f"hosts.*.torch {_STARTUP}.torch", "version cuda hip rocm backends nccl backend gpus"),
         *_under(_STARTUP, "unseen_devices gpus_on_bus gpus_seen"),
+        *_under(_STARTUP, "routes.* routes.*.address routes.*.network routes.*.switch routes.*.missing_addresses"),
         *_under(_PROFILE, "plugin transport unset prepend variants.*"),
         *_under("hosts.*.recorded", "cabling.nic cabling.switch cabling.port problems.check"),
     ],

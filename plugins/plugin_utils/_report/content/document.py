@@ -83,6 +83,7 @@ def _host(name: str, record: HostRecord, findings: list[Finding], judged: Judgem
         rails=judged.layout.rails.get(name, []),
         communicator=communicator_in_effect(settings, record),
         record=record,
+        untraced=result.untraced.get(name, ()) if result else (),
     )
 
 

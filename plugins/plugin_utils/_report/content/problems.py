@@ -153,7 +153,7 @@ def _left_out_of_several(report: Report) -> Iterator[tuple[str, Iterable[str]]]:
 
 
 def _left_out_of(host: HostReport) -> Iterator[str]:
-    facts, settings = host.record.facts, host.record.settings
+    settings = host.record.settings
     if within := [test for test in host.not_applicable if test in host.tests]:
         yield f"Run within the one host, and not across hosts: {', '.join(within)}"
     for test, why in host.not_applicable.items():
@@ -161,9 +161,8 @@ def _left_out_of(host: HostReport) -> Iterator[str]:
             yield f"Not applicable: {test} ({why})"
     if sat_out := [test for test, why in host.tests_not_run.items() if why == SAT_OUT]:
         yield f"Sat out: {', '.join(sat_out)}"
-    if facts:
-        for probe in facts["not_run"]:
-            yield f"Not run: the check of {unchecked(probe['probe'])} ({probe['reason']})"
+    for probe in host.probes_not_run:
+        yield f"Not run: the check of {unchecked(probe['probe'])} ({probe['reason']})"
     for test, why in host.tests_not_run.items():
         if why != SAT_OUT:
             yield f"Not run: the {test} test ({why})"
