@@ -15,7 +15,7 @@ _STEP = re.compile(
     r"(?:\b|_)(?:[Ss]teps?|[Ii]ter(?:ation)?|[Ee]poch|[Ll]oss)['\"]?[:=]? *\[?(\d[\d.]*)|\| *(\d+)/\d+ \["
 )
 _STEPS_THAT_SHOW_PROGRESS = 2
-_LINES_WATCHED = 2000  # after an error; to look at every line of a large log would be many times slower
+_LINES_WATCHED = 1000  # after an error; to look at every line of a large log would be many times slower
 _ERRORS_WATCHED = 20
 _MOST_EVENTS = 200_000
 _MOST_CHARACTERS = 400
@@ -42,17 +42,25 @@ class Course:
         self._steps: set[str] = set()
         self._errors_watched = 0
 
-    def watch(self) -> None:
-        """Asks for the lines that follow, whatever they hold."""
+    def wants_every_line(self) -> bool:
+        """Asked after each line."""
+        self.lines_to_watch -= 1
+        return self.lines_to_watch > 0
+
+    def watch(self) -> bool:
+        """Asks for the lines that follow, whatever they hold. A flood of errors is refused."""
         if self._errors_watched < _ERRORS_WATCHED:
             self._errors_watched += 1
             self.lines_to_watch = _LINES_WATCHED
+        return self.lines_to_watch > 0
 
     def add(self, key: Key, line: str, traceback: str | None = None, *, is_uncaught: bool = False) -> None:
         kind, writer, peer = key
+        if key in self._events:
+            return
         # Pairs of hosts are many. A flood of them must leave room for a host's own error.
         room = _MOST_EVENTS if peer else 2 * _MOST_EVENTS
-        if key in self._events or len(self._events) >= room or self._is_a_consequence(kind, writer, is_uncaught):
+        if len(self._events) >= room or self._is_a_consequence(kind, writer, is_uncaught):
             return
         if self._unconfirmed or self._before_last_steps:
             self._settle_exceptions(kind)
@@ -72,8 +80,9 @@ class Course:
         if kind is kinds.EXCEPTION:
             follows_another = bool(self._failed) and not is_uncaught
             return self._is_ending or self._has_a_cause or follows_another or writer in self._failed
-        is_a_death = kind.role in (Role.EXIT, Role.VICTIM) or kind is kinds.KILLED
-        return self._is_ending and is_a_death and kind is not kinds.TIMEOUT
+        if not self._is_ending or kind is kinds.TIMEOUT:
+            return False
+        return kind.role in (Role.EXIT, Role.VICTIM) or kind is kinds.KILLED
 
     def _settle_exceptions(self, following: Kind) -> None:
         """A process that an exception ends is reported at once, and with an exit code."""
@@ -89,8 +98,6 @@ class Course:
 
     def read_ordinary(self, line: str) -> None:
         """A line that is no error, and no part of a traceback."""
-        if not self._recent:
-            return
         for found in _STEP.finditer(line):
             self._steps.add(found[0])
             if line.count("\r") < _STEPS_THAT_SHOW_PROGRESS:  # only a progress bar has many steps on a line
@@ -102,8 +109,10 @@ class Course:
         for key in self._recent:
             if key[0].survivable and (event := self._events.pop(key, None)) and event.is_uncaught:
                 self._before_last_steps[key] = event
+        if self._recent:  # or a traceback may be under way
+            self.lines_to_watch = 0
         self._recent, self._unconfirmed = [], []
         self._failed.clear()
         self._steps.clear()
         self._has_a_cause = self._is_ending = False
-        self.lines_to_watch = self._errors_watched = 0
+        self._errors_watched = 0

@@ -31,10 +31,10 @@ def gather(
         except PreflightError as error:
             evidence.unread.append(str(error))
     placement = evidence.placement
-    reporters = {reporter for __, reporter, __ in evidence.events}
+    reporters = {key[1] for key in evidence.events}
     ranks = evidence.progress.ranks | {who for who in reporters if isinstance(who, int)}
     placement.place_tasks(reporters)
     placement.complete(max(ranks, default=0) + 1, ranks_per_host)
-    named = reporters | {peer for __, __, peer in evidence.events}
+    named = reporters | {key[2] for key in evidence.events}
     if any(is_address(placement.name_of(who)) for who in named):
         placement.look_up_hosts()

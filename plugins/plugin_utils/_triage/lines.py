@@ -39,14 +39,14 @@ class Hints(NamedTuple):
     fatal: bool
     nccls_words: bool
     traceback: bool
-    error: bool  # of NCCL, or of a rank
+    starts_a_traceback: bool
+    warning: bool  # it may hold words of NCCL's
     launcher_rules: list[kinds.Rule]
     rank_rules: list[kinds.Rule]
 
 
 @lru_cache(maxsize=4096)
 def hints_from(words: frozenset[str]) -> Hints:
-    rank_rules = [rule for rule in kinds.OF_RANKS if words.intersection(rule.words)]
     return Hints(
         start=bool(words & _OF_A_START),
         summary=bool(words & _OF_A_SUMMARY),
@@ -58,10 +58,11 @@ def hints_from(words: frozenset[str]) -> Hints:
         mark=bool(words & _MARKS),
         fatal=nccl_warnings.FATAL in words,
         nccls_words=bool(words & _OF_NCCLS_WORDS),
+        starts_a_traceback=bool(words & tracebacks.OF_A_START),
         traceback=bool(words & tracebacks.WORDS),
-        error=bool(rank_rules or words & {AFTER_LAST_ERROR, *_MARKS, *_OF_NCCLS_WORDS}),
+        warning=bool(words & {AFTER_LAST_ERROR, *_MARKS, *_OF_NCCLS_WORDS}),
         launcher_rules=[rule for rule in kinds.OF_LAUNCHERS if words.intersection(rule.words)],
-        rank_rules=rank_rules,
+        rank_rules=[rule for rule in kinds.OF_RANKS if words.intersection(rule.words)],
     )
 
 

@@ -47,9 +47,11 @@ class LogReader:
 
     def read(self, on_read: Callable[[int], None]) -> None:
         course = self._course
-        for line, words in telling_lines(self._path, WORDS, on_read, lambda: course.lines_to_watch > 0):
-            hints, host = hints_from(words), nccls_host(line)
-            course.lines_to_watch -= 1
+        for line, words in telling_lines(self._path, WORDS, on_read, course.wants_every_line):
+            hints = hints_from(words)
+            if hints.starts_a_traceback and not course.watch() and len(words) == 1:
+                continue
+            host = nccls_host(line)
             host = host and (self._only_writer or host)
             if host and host not in self._placement.hosts:
                 self._placement.note_host(host)
@@ -62,7 +64,7 @@ class LogReader:
             elif hints.ras and self._ras.read(line):
                 continue
             elif host:
-                self._read_error(line, hints, host)
+                self._read_nccl(line, hints, host)
             else:
                 self._read_output(line, hints)
         self._name_the_unnamed()
@@ -106,6 +108,7 @@ class LogReader:
 
     def _read_exit_code(self, code: int, host: str, line: str) -> None:
         if kind := kinds.of_an_exit_code(code):
+            self._evidence.counts[kind.meaning] += 1
             self._note_death(kind, host, line)
 
     def _read_launcher(self, kind: Kind, found: re.Match[str], line: str) -> None:
@@ -113,7 +116,10 @@ class LogReader:
             is_of_the_writer = kind.role in (Role.PROGRAM, Role.EITHER)
             self._add(kind, self._writer_of(split_prefix(line)) if is_of_the_writer else None, line)
             return
+        self._evidence.counts[kind.meaning] += 1
         for host in _hosts_in(found[1]):
+            if host in self._deaths.get(kind, ()):
+                continue
             if self._placement.is_outside_the_job(host):
                 continue
             self._placement.note_host(host)
@@ -122,7 +128,7 @@ class LogReader:
             self._note_death(kind, host, line)
 
     def _note_death(self, kind: Kind, host: str, line: str) -> None:
-        self._add(kind, host, line)
+        self._course.add((kind, host, None), line)
         if host != self._unnamed and (kind, host, None) in self._evidence.events:
             self._deaths.setdefault(kind, set()).add(host)
 
@@ -137,9 +143,8 @@ class LogReader:
         """A line of the program's, or of torch's."""
         written = split_prefix(line)
         writer = self._writer_of(written)
-        if hints.traceback and self._course.lines_to_watch <= 0:
-            self._course.watch()
-        may_be_python = self._course.lines_to_watch > 0 or (hints.traceback and not hints.rank_rules)
+        is_watched = self._course.lines_to_watch > 0
+        may_be_python = is_watched or (hints.traceback and not hints.rank_rules)
         raised = self._tracebacks.read(written) if may_be_python else None
         if raised and raised.is_ignored:
             return
@@ -149,18 +154,21 @@ class LogReader:
             self._evidence.progress.read(line, written.rank)
         if raised:
             self._read_exception(raised, written, hints, writer)
-        elif hints.error:
+        elif hints.warning:
+            self._read_nccl(line, hints, writer)
+        elif hints.rank_rules:
             self._read_error(line, hints, writer, is_uncaught=written.is_uncaught)
-        elif not written.text.startswith("  ") and not hints.traceback:
+        elif is_watched and not written.text.startswith("  ") and not hints.traceback:
             self._course.read_ordinary(line)
 
     def _writer_of(self, written: Written) -> Who:
-        place = self._only_writer or written.place or self._unnamed
+        place = self._only_writer or written.place
         if written.place and "ray::" in written.text:  # the lines that follow it have no prefix
             self._placement.guess(self._unnamed, written.place)
         if written.rank is None:
-            return place
-        self._placement.place_rank(written.rank, place)
+            return place or self._unnamed
+        if place:
+            self._placement.place_rank(written.rank, place)
         return written.rank
 
     def _read_exception(self, raised: Raised, written: Written, hints: Hints, writer: Who) -> None:
@@ -171,14 +179,18 @@ class LogReader:
             key = kind, writer, _peer_in(written.text, kind)
             self._course.add(key, raised.exception, raised.traceback, is_uncaught=written.is_uncaught)
 
-    def _read_error(self, line: str, hints: Hints, writer: Who, *, is_uncaught: bool = False) -> None:
+    def _read_nccl(self, line: str, hints: Hints, writer: Who) -> None:
         warning = warning_in(line, hints)
         warned_by = self._last_to_fail if writer == self._unnamed else writer
         if warning:
             self._evidence.reasons.read_warning(warning, warned_by, is_fatal=hints.fatal)
         if warning and (meaning := nccl_warnings.meaning_of(warning)):
             self._read_warning(line, warning, meaning, warned_by)
-        elif hints.rank_rules and (error := kinds.first_match(hints.rank_rules, line)):
+        elif hints.rank_rules:
+            self._read_error(line, hints, writer)
+
+    def _read_error(self, line: str, hints: Hints, writer: Who, *, is_uncaught: bool = False) -> None:
+        if error := kinds.first_match(hints.rank_rules, line):
             kind = error[0]
             self._evidence.counts[kind.meaning] += 1
             self._course.add((kind, writer, _peer_in(line, kind)), line, is_uncaught=is_uncaught)

@@ -52,7 +52,7 @@ class Placement:
 
     def place_rank(self, rank: int, place: str) -> None:
         """By the launcher's label on one of its lines. A task with the rank's own number may be that rank alone."""
-        if rank in self._same or place.startswith(UNNAMED):
+        if rank in self._same:
             return
         if place == f"task {rank}":
             self.guess(rank, place)

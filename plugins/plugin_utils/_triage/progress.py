@@ -55,8 +55,10 @@ class Progress:
         group = found[1] if (found := _GROUP.search(line)) else None
         if status := _STATUS.search(line):
             self.note(group or DEFAULT_GROUP, rank, Position(max(0, int(status[1])), max(0, int(status[2]))))
-        elif (work := _WORK.search(line)) and len(self._timed_out_at) < _MOST_ENTRIES:
-            self._timed_out_at.setdefault((group, rank), int(work[1]))
+        elif (group, rank) in self._timed_out_at or len(self._timed_out_at) >= _MOST_ENTRIES:
+            return
+        elif work := _WORK.search(line):
+            self._timed_out_at[group, rank] = int(work[1])
             self._has_subgroups |= f"Rank {rank}]" not in line
             if work[2] and work[2] not in _NOT_COLLECTIVES:
                 self._calls[int(work[1])].add(work[2])

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from .writers import Written
 
-WORDS = frozenset({"Traceback (most", "Error: ", "Exception", "ray::"})
+OF_A_START = frozenset({"Traceback (most", "Exception i"})
+WORDS = OF_A_START | {"Error: ", "Exception: ", "ray::"}
 _HEADER = "Traceback (most recent call last):"
 _ENDS_NO_PROCESS = ("Exception ignored", "Exception in thread", "--- Logging error")
 _USUAL_CLASS = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception)(?:\(\w+\))?: ")

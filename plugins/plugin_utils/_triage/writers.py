@@ -18,6 +18,7 @@ _PREFIX = re.compile(
     r"|(?!python|rank|cuda|step|epoch|mlx)(?:[a-z][a-z.-]*\d[a-z\d.-]*|\d+(?:\.\d+){3})(?: \d+)?: "  # pdsh and PALS
     r")*"
 )
+_ONLY_TORCHS_RANK = re.compile(r"\[rank(\d{1,6})\]:(?:( )(?=[A-Z ])|(?=\[[EWIF]\d))")
 _TASK = re.compile(r" *(\d{1,7}): ")
 _HOST = re.compile(r"(?:^|\bip=)([a-z][a-z\d.-]*(?=(?: \d+)?: )|\d+(?:\.\d+){3})")
 _RANK = re.compile(r"\[rank(\d{1,6})\]:")
@@ -39,11 +40,15 @@ class Written(NamedTuple):
 
 
 def split_prefix(line: str) -> Written:
+    if usual := _ONLY_TORCHS_RANK.match(line):  # the short way, for most lines of a flood
+        number = int(usual[1])
+        return Written(number, None, (None, None, number), line[usual.end() :], bool(usual[2]))
     if "\x1b" in line:
         line = _COLOUR.sub("", line)
     end = _PREFIX.match(line).end()  # type: ignore[union-attr]  # it also matches nothing
     place, mpi_rank, ranks = _labels_in(line[:end])
-    text, rank, is_uncaught = line[end:], mpi_rank, False
+    text, is_uncaught = line[end:], False
+    rank = mpi_rank
     if len(ranks) > 1 or (ranks and _AFTER_A_GLOBAL_RANK.match(text)):
         rank, is_uncaught = ranks[-1], text.startswith(" ")
         text = text.removeprefix(" ")

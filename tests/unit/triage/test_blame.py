@@ -85,6 +85,7 @@ OF_THE_PROGRAM = {
     "an exception in colour under Ray": raised("\x1b[36m(Worker pid=7, ip=10.0.0.2)\x1b[0m ", "TypeError: no"),
     "an exception under a local rank": raised("1: [default3]:", "IndexError: list index") + summary(1, 1, "1: "),
     "an exception long after a link came back": warned(1, PORT_ERROR) + steps() + on(2, "KeyError: 1") + exits(2),
+    "an exception after many that were caught": (CAUGHT + steps()) * 50 + raised("", "TypeError: no") + exits(0),
     "a missing module": raised("", "ModuleNotFoundError: No module named 'apex'") * 4 + exits(0, 1, 2, 3),
     "a wrong argument": "usage: train.py [-h]\ntrain.py: error: unrecognized arguments: --lr\n" + summary(0, 2),
     "a missing script": "/usr/bin/python3: can't open file '/a/train.py': [Errno 2] No such file\n" + exits(0),
