@@ -345,6 +345,7 @@ class NcclLog(TypedDict, total=False):
     sockets_reason: str | None  # the line that says why NCCL found no RDMA NIC
     mnnvl_on: int  # communicators of several hosts that used NVLink between hosts, once for each rank here
     mnnvl_off: int  # those that did not, although nobody had turned it off
+    domain_fallbacks: int  # test runs within one NVLink domain that used the NICs, once for each rank here
 
 
 class LinkDrops(TypedDict):

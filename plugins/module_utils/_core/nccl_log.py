@@ -39,12 +39,15 @@ class LogDigest:
     # Communicators of several hosts with and without multi-node NVLink, counted once for each of this host's ranks.
     mnnvl_on: int = 0
     mnnvl_off: int = 0
+    domain_fallbacks: int = 0  # logs of test runs within one NVLink domain that have a channel over a NIC
     sockets_reason: str | None = None  # the line that says why NCCL found no RDMA NIC
 
-    def read(self, log: str, *, between_hosts: bool) -> None:
+    def read(self, log: str, *, between_hosts: bool, in_one_domain: bool = False) -> None:
         """Within one host NCCL names a network too, but does not use it."""
         if between_hosts:
             self._count_mnnvl(log)
+        if between_hosts and in_one_domain and _CHANNEL.search(log):
+            self.domain_fallbacks += 1
         if between_hosts and "Using network Socket" in log:
             self.sockets_reason = self.sockets_reason or why_no_rdma(log, plugin_wanted=False)
         for line in log.splitlines():

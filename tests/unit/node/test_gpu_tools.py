@@ -220,3 +220,13 @@ def test_a_rack_whose_collectives_went_over_the_nics_fails(tray, cluster, on, pa
     hosts = rack(tray(cluster), tray(cluster))
     after = {name: {"nccl": {"mnnvl_on": on, "mnnvl_off": 2}} for name in hosts}
     assert report_of(hosts, after=after)["passed"] == passes
+
+
+def test_a_rack_that_used_the_nics_only_once_fails_alone_and_no_tray_is_bad(tray):
+    hosts = rack(tray(), tray(), tray(), *[tray(RACK.replace("5", "6"))] * 2)
+    after = {name: {"nccl": {"mnnvl_on": 2, "mnnvl_off": 0, "domain_fallbacks": 0}} for name in hosts}
+    after["h2"]["nccl"]["domain_fallbacks"] = 1
+    report = report_of(hosts, after=after)
+    assert not_good(report) == dict.fromkeys(("h1", "h2", "h3"), "suspect")
+    assert f"Within the NVLink domain {RACK}.7, NCCL sent the collectives of h2 over the NICs" in said(report)
+    assert report_of(hosts, after=after, env={"NCCL_MNNVL_ENABLE": 0})["passed"]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from ....module_utils._core.checks import finding
-from ....module_utils._core.facts import Facts
+from ....module_utils._core.facts import Facts, NcclLog
 from ....module_utils._core.records import Finding
-from ....module_utils._core.text import counted, listing
+from ....module_utils._core.text import listing
 from ..votes import majority
 from .nccl_view import c_integer
 from .subject import Inspected, Peers
@@ -102,18 +102,26 @@ def imex(hosts: Peers) -> Iterator[Finding]:
             yield finding("setup.imex", host.name, message, "IMEX")
 
 
+def _used_the_nics(log: NcclLog) -> bool:
+    """Between domains NCCL must use them, and may log that NVLink between hosts is off. That alone is no fault."""
+    never_used_nvlink = log.get("mnnvl_off") and not log.get("mnnvl_on")
+    return bool(log.get("domain_fallbacks") or never_used_nvlink)
+
+
 def unused_by_nccl(hosts: Peers) -> Iterator[Finding]:
     """The rails may carry an all-reduce fast enough to pass, at a fraction of what the rack can do."""
-    domains = {host.name: domain_of(host.facts) for host in hosts}
-    sizes = Counter(filter(None, domains.values()))
-    without = []
-    for host in hosts:
-        has_neighbours = sizes[domains[host.name] or ""] > 1
-        if has_neighbours and host.nccl_log.get("mnnvl_off") and not host.nccl_log.get("mnnvl_on"):
-            without.append(host.name)
-    if without:
-        message = f"NCCL sent the collectives of {counted(len(without), 'host')} over the NICs, and not over NVLink."
-        yield finding("gpu.domain_unused", without, message, "NVLink")
+    tested = [host for host in hosts if host.nccl_log and _wants_nvlink_between_hosts(host)]
+    cliques, racks = _shared_cliques(tested), defaultdict(list)
+    for host in tested:
+        if host.name in cliques:
+            racks[cliques[host.name]].append(host)
+    for name, rack in racks.items():
+        if fell_back := [host.name for host in rack if _used_the_nics(host.nccl_log)]:
+            message = (
+                f"Within the NVLink domain {name}, NCCL sent the collectives of {listing(fell_back)} over the NICs, "
+                "and not over NVLink."
+            )
+            yield finding("gpu.domain_unused", [host.name for host in rack], message, "NVLink")
 
 
 INSPECTIONS = (outside_the_domain, alone_in_a_clique, imex)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from statistics import median_high
 
 from ....module_utils._core.checks import finding
@@ -78,7 +79,7 @@ class Spines:
                 )
                 if "missing_addresses" in route:
                     message += f" None of its {route['answered']} probes passed {listing(route['missing_addresses'])}."
-                yield finding(SPINES_CHECK, hosts, message, leaf)
+                yield replace(finding(SPINES_CHECK, hosts, message, leaf), leaf=leaf)
 
     def not_run(self) -> dict[str, list[NotRun]]:
         """By host. A reason that holds for several of its rails is given once."""

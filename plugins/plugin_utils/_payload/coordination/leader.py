@@ -18,7 +18,7 @@ from ..._diagnosis.search.soak_log import new_soak
 from ..._diagnosis.search.tuning import Tuning
 from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
-from .reachability import find_unreached, trace_rails
+from .reachability import find_unreached, tell_of_nvlink_domains, trace_rails
 from .roster import Record, Roster
 from .route_tracing import trace_routes
 from .soaking import Soaking
@@ -51,6 +51,7 @@ class Leader:
         if not self._measurements:
             await trace_rails(roster, self._group, self._settings.ports)
         self._leave_out_unfit()
+        await tell_of_nvlink_domains(roster, self._group)
         self._group = await trace_routes(roster, self._group)
         self._investigation = Investigation(self._group, self._settings)
         number = max((item.round for item in self._measurements), default=0)

@@ -1,4 +1,4 @@
-"""Before any trial: can the hosts call each other, and does each NIC reach its own rail?
+"""Before any trial: can the hosts call each other, and does each NIC reach its own rail, and who is reached by NVLink?
 
 Behind a firewall or swapped cables a host would fail trials, and the wrong part be blamed.
 """
@@ -52,3 +52,11 @@ async def trace_rails(roster: Roster, group: Group, ports: Sequence[int]) -> Non
     for host, answer in (await roster.ask("heard", {host: {} for host in hosts})).items():
         if answer["heard"]:
             roster.note_startup(host, replace(roster.startups[host], heard=answer["heard"]))
+
+
+async def tell_of_nvlink_domains(roster: Roster, group: Group) -> None:
+    """A host that knows the others of its domain can see in NCCL's log whether it reached them over the NICs."""
+    domains, hosts_of = group.topology.domains, defaultdict(list)
+    for host, domain in domains.items():
+        hosts_of[domain].append(host)
+    await roster.ask("domain", {host: {"hosts": hosts_of[domains[host]]} for host in roster.ready & domains.keys()})

@@ -41,6 +41,8 @@ class Questions:
         if kind == "listen":
             rails, secret, port = self._job.member.rails, self._job.secret, int(question["port"])
             self._beacons = Beacons(rails, secret=secret, group=question["group"], port=port, number=question["own"])
+        elif kind == "domain":
+            self._evidence.nvlink_domain = set(question["hosts"])
         elif kind == "beacon":
             self._beacons.send()
         elif kind == "load":

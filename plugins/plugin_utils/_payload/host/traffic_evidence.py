@@ -14,7 +14,7 @@ from ....module_utils._core import nccl_errors
 from ....module_utils._core.facts import Afterwards, Incident, NcclLog
 from ....module_utils._core.job import Job
 from ....module_utils._core.nccl_log import LogDigest, channels_per_peer
-from ....module_utils._core.records import Rail
+from ....module_utils._core.records import Rail, Trial
 from ....module_utils._node import interfaces, rdma, sysfs
 from ....module_utils._node.inspection import inspect_again
 from .pool import WorkerError, nccl_log
@@ -33,10 +33,13 @@ class TrafficEvidence:
         self._digest = LogDigest()
         self._incidents: dict[tuple[str, str], Incident] = {}
         self.failed_trials = 0
+        self.nvlink_domain: set[str] = set()  # the hosts of its own, as the leader tells them
 
-    def read_log(self, worker: int, *, between_hosts: bool) -> None:
+    def read_log(self, worker: int, trial: Trial) -> None:
         """At the end of a trial. A worker's log is about one trial, because it serves NCCL only once."""
-        self._digest.read(_log_of(worker), between_hosts=between_hosts)
+        # The test of a rail turns NVLink off.
+        in_one_domain = trial.rail is None and self.nvlink_domain.issuperset(trial.hosts)
+        self._digest.read(_log_of(worker), between_hosts=len(trial.hosts) > 1, in_one_domain=in_one_domain)
 
     def explain(self, error: WorkerError, workers: Sequence[int]) -> str | None:
         """The error, with NCCL's reason for it. The rank that fails first is not always the one that logs why."""

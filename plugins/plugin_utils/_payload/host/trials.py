@@ -190,7 +190,7 @@ class HostTrials:
         finally:
             for worker in ranks.workers:
                 if trial.environment is None:
-                    self._evidence.read_log(worker.number, between_hosts=len(trial.hosts) > 1)
+                    self._evidence.read_log(worker.number, trial)
                 if went_well and self._may_serve_again(trial):
                     self._pool.give_back(worker)
                 else:  # an error on any rank spoils them all
