@@ -11,8 +11,8 @@ from pathlib import Path
 from plugins.module_utils._core.job import Brief, Job
 from plugins.module_utils._core.records import Group, Member, Rail, RenderedProfile, Trial, to_text
 from plugins.module_utils._core.settings import run_settings, whole_settings
-from plugins.plugin_utils._controller.job import hardware_of, launch_of
-from plugins.plugin_utils._controller.zipapp import build_payload
+from plugins.plugin_utils._controller.run.job import hardware_of, launch_of
+from plugins.plugin_utils._controller.run.zipapp import build_payload
 from plugins.plugin_utils._payload.coordination.leader import Leader
 
 HOSTS = ("h1", "h2", "h3", "h4")

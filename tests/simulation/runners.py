@@ -12,6 +12,14 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordi
 from .fabric import HEALTHY_GB_PER_S
 
 
+def _samples(host, trial, senders):
+    me = trial["hosts"].index(host)
+    if 1 - me not in senders:
+        return []
+    figures = {"time_s": 0.01, "busbw_gb_per_s": HEALTHY_GB_PER_S}
+    return [{"size_bytes": trial["sizes_bytes"][-1], "hop": (1 - me, me), **figures}]
+
+
 async def runner(host, port, secret):
     channel = await connect("127.0.0.1", port, secret, {"host": host}, timeout_s=10)
     trials = {}
@@ -23,11 +31,14 @@ async def runner(host, port, secret):
                 trials[number] = message["trial"]
                 channel.send("prepared", number=number, endpoint=["127.0.0.1", 0])
             elif message["kind"] == "go":
-                trial = trials.pop(number)
-                me = trial["hosts"].index(host)
-                sample = {"size_bytes": trial["sizes_bytes"][-1], "hop": (me, 1 - me)}
-                figures = {"time_s": 0.01, "busbw_gb_per_s": HEALTHY_GB_PER_S}
-                channel.send("result", number=number, status="ok", samples=[{**sample, **figures}])
+                channel.send("result", number=number, status="ok")
+            elif message["kind"] == "turn":
+                for transfer in message["transfers"]:
+                    samples = _samples(host, trials[transfer["number"]], transfer["senders"])
+                    channel.send("result", number=transfer["number"], status="ok", samples=samples)
+            elif message["kind"] == "end":
+                del trials[number]
+                channel.send("result", number=number, status="ok")
             elif message["kind"] == "wrap_up":
                 channel.send("answer", number=number)
     channel.close()

@@ -162,6 +162,11 @@ class Spec:
         return self.kind in (Kind.RAIL, Kind.HOP)
 
     @property
+    def runs_in_workers(self) -> bool:
+        """And not as a program of its own, which keeps no connection open between two turns."""
+        return not self.by_perftest and not self.launch
+
+    @property
     def makes_communicator(self) -> bool:
         return self.kind is not Kind.DEVICE and not self.by_perftest
 

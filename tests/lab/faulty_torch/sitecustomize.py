@@ -19,6 +19,18 @@ def _spoil_one_product(torch):
     torch.mm = mm
 
 
+def _spoil_streams(dist):
+    """What it sends in one direction alone, which a pair does only in a turn."""
+    real = dist.batch_isend_irecv
+
+    def batch_isend_irecv(messages):
+        if all(message.op is dist.isend for message in messages):
+            messages[0].tensor[12345] = -1
+        return real(messages)
+
+    dist.batch_isend_irecv = batch_isend_irecv
+
+
 def _spoil_torch():
     dist = sys.modules.get("torch.distributed")
     if dist is None:
@@ -30,6 +42,8 @@ def _spoil_torch():
 
     if fault == "one wrong product":
         _spoil_one_product(sys.modules["torch"])
+    if fault == "wrong in a stream":
+        _spoil_streams(dist)
 
     def all_reduce(tensor, *arguments, **options):
         if tensor.numel() * tensor.element_size() >= 1024 * 1024:  # spares the trials' own handshakes

@@ -80,21 +80,21 @@ def test_one_gpu_at_a_time_copies_from_the_host():
         reader, writer = await asyncio.open_unix_connection(sock=line)
         for _ in ("order", "meeting"):
             await reader.readline()
-        writer.write(b'{"waits_for": "turn"}\n')
+        writer.write(b'{"waits_for": "host"}\n')
         await reader.readline()
         copying.add(line)
         await asyncio.sleep(0.01)
         seen.append(len(copying))
         copying.remove(line)
-        writer.write(b'{"turn": "over"}\n{"result": [{}]}\n')
+        writer.write(b'{"host": "free"}\n{"result": {"samples": [{}]}}\n')
         return writer
 
     async def scene(server, pool):
         ranks = LocalRanks(pool, defaultdict(lambda: 60))
         for gpu in range(8):
             ranks.add(await pool.take(gpu, {}), Order("memory", (), gpu, None, {}, gpu, (8,), "", {}), f"gpu{gpu}")
-        samples, *_ = await asyncio.gather(ranks.measure("", 0), *map(worker, server.lines.values()))
-        return samples
+        result, *_ = await asyncio.gather(ranks.start("", 0), *map(worker, server.lines.values()))
+        return result["samples"]
 
     assert len(run(scene)) == 8
     assert seen == [1] * 8
@@ -153,7 +153,9 @@ def first_order(test, hosts, profile, *, variant=None):
         torch = {"gpus": ["0000:01:00.0"], "backend": "nccl", "nccl": "2.27.7"}
         trials = HostTrials(job, Settings(tests=(test,)), pool, Mock(), torch, None)
         trial = Trial(test, names, (1024,), environment=variant and "variant")
-        trials.handle({"kind": "prepare", "number": 0, "trial": vars(trial), "ranks_by_host": [1] * hosts})
+        trials.handle(
+            {"kind": "prepare", "number": 0, "trial": vars(trial), "ranks_by_host": [1] * hosts, "in_turns": True}
+        )
         while not server.lines:
             await asyncio.sleep(0)
         reader, writer = await asyncio.open_unix_connection(sock=server.lines[1])

@@ -96,6 +96,12 @@ def release(device: torch.device) -> None:
         torch.cuda.empty_cache()
 
 
+def finish(device: torch.device) -> None:
+    """Wait for the work that has been waited for so far. On a GPU, a request's `wait` only orders its stream."""
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+
+
 def seconds(device: torch.device, work: Callable[[], None]) -> float:
     if device.type != "cuda":
         started = time.perf_counter()

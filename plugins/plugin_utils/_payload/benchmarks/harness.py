@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, Callable
@@ -24,7 +24,7 @@ ELEMENT_BYTES = 4
 _CHUNK_BYTES = 16  # nccl-tests rounds each rank's part down to this
 _BLOCKS = 5
 _BLOCK_S = 0.04  # five of them keep the link busy for 0.2 s
-_MOST_PER_BLOCK = 256
+MOST_PER_BLOCK = 256
 _PERIOD = 251  # a prime, so that data in the wrong place never looks right
 _BUFFERS = 5  # as many as a collective holds, with the scratch space for verifying
 
@@ -75,6 +75,9 @@ class Rank:
     ranks_by_host: Sequence[int]
     options: Json  # for this test
     group: Any = None  # a part of the trial's ranks, to which `rank` and `size` then refer
+    # What the first turn has found out about sizes, so that later turns measure the same and allocate nothing.
+    _affordable: dict[tuple[int, Ladder], int] = field(default_factory=dict)
+    _fitting: dict[int, bool] = field(default_factory=dict)
 
     @property
     def first_ranks(self) -> list[int]:
@@ -95,10 +98,10 @@ class Rank:
 
     @contextmanager
     def alone_on_host(self) -> Iterator[None]:
-        """The host's ranks take turns. No deadline runs for those that wait."""
-        self.line.wait_for("turn")
+        """One of the host's ranks at a time. No deadline runs for those that wait."""
+        self.line.wait_for("host")
         yield
-        self.line.send(turn="over")
+        self.line.send(host="free")
 
     def within(self, group: Any) -> Rank:
         return replace(self, rank=dist.get_rank(group), size=dist.get_world_size(group), group=group)
@@ -140,12 +143,22 @@ class Rank:
 
         if self.device.type == "cuda":
             self._run_first(operation)
-        count = min(_MOST_PER_BLOCK, math.ceil(block_s / max(self.agree_on_most(verified()), 1e-6)))
+        count = min(MOST_PER_BLOCK, math.ceil(block_s / max(self.agree_on_most(verified()), 1e-6)))
         # The best block would hide a fault, and the mean would follow one hiccup.
         # No pause between blocks, in which a switch's buffers would drain and flatter the next one.
         times = [timed(count) for __ in range(_BLOCKS - (count == 1))]
         last = verified()
         return statistics.median([*times, last] if count == 1 else times)
+
+    def time_once(self, operation: Operation) -> float:
+        """A rough time, which is the same on all ranks, and a warm-up. All ranks must call this together."""
+        if self.device.type == "cuda":
+            self._run_first(operation)
+        self.begin("measure")
+        operation.reset()
+        elapsed = self._seconds(operation, 1)
+        operation.verify()
+        return self.agree_on_most(elapsed)
 
     def _seconds(self, operation: Operation, count: int) -> float:
         return devices.seconds(self.device, lambda: operation.run(count)) / count
@@ -171,11 +184,18 @@ class Rank:
                 seconds = min(seconds, self.agree_on_most(self._seconds(operation, 1)))
             return seconds
 
-        return ladder.climb(planned_bytes, seconds_at) if self.options["may_shrink"] else planned_bytes
+        if not self.options["may_shrink"]:
+            return planned_bytes
+        if (planned_bytes, ladder) not in self._affordable:
+            self._affordable[planned_bytes, ladder] = ladder.climb(planned_bytes, seconds_at)
+        return self._affordable[planned_bytes, ladder]
 
     def _fits(self, size_bytes: int, buffers: int) -> bool:
-        free_bytes = devices.free_bytes(self.device, ranks_here=max(self.ranks_by_host))
-        return not self.agree_on_most(buffers * size_bytes > free_bytes)
+        needed_bytes = buffers * size_bytes
+        if needed_bytes not in self._fitting:
+            free_bytes = devices.free_bytes(self.device, ranks_here=max(self.ranks_by_host))
+            self._fitting[needed_bytes] = not self.agree_on_most(needed_bytes > free_bytes)
+        return self._fitting[needed_bytes]
 
     def sample(self, operation: Operation) -> Json:
         return bandwidths(operation.size_bytes, self.time(operation), operation.bus_factor)

@@ -29,6 +29,16 @@ class Order:
     address: str  # on which rank 0 waits for the others
     options: Json
     ports: tuple[int, ...] = ()  # the first and the last that it may wait on
+    in_turns: bool = False  # whether it measures only when it is told to
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The order to measure once more, on the connections that are open."""
+
+    start_s: float  # on the host's monotonic clock
+    senders: tuple[int, ...]  # on a rail, by rank
+    turn_s: float  # for how long they send
 
 
 class Line:
@@ -45,6 +55,6 @@ class Line:
         return dict(json.loads(self._incoming.readline() or "{}"))
 
     def wait_for(self, what: str) -> None:
-        """Until the runner says so: for this worker's `turn`, or for the host to be `quiet`."""
+        """Until the runner says so: to have the `host` to itself, or for the host to be `quiet`."""
         self.send(waits_for=what)
         self.receive()

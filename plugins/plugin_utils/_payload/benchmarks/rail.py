@@ -1,32 +1,66 @@
-"""Send and receive between two hosts over one NIC each, one direction at a time and then both at once."""
+"""Send and receive between two hosts over one NIC each, in one direction or in both at once."""
 
 from __future__ import annotations
 
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from ....module_utils._core.records import Json
-from ....module_utils._core.suite import DUPLEX, bandwidths
+from ....module_utils._core.suite import bandwidths
 from ....module_utils._node import tcp
 from . import transfer
 from .harness import Rank, standing_for
+from .stream import Stream
 
 _LEAST_SEGMENTS = 200  # of fewer, one that is sent again would be too large a share
 
 
+class Link:
+    """A pair that is connected in both directions and warmed up, so that a turn only has to send."""
+
+    def __init__(self, rank: Rank, sizes_bytes: Sequence[int]) -> None:
+        self._rank, self._planned_bytes = rank, sizes_bytes[-1]
+        self.size_bytes = rank.affordable(self._planned_bytes, partial(transfer.shift, rank))
+        message_s = rank.time_once(transfer.exchange(rank, self.size_bytes))
+        self._stream = Stream(rank, self.size_bytes, message_s)
+        self.turn_s = self._stream.least_turn_s
+
+    def send(self, senders: Sequence[int], turn_s: float) -> list[Json]:
+        """Only the receiver gives a sample: a send returns as soon as its data is queued."""
+        rank = self._rank
+        # BBR keeps its speed under a loss that would ruin RDMA, so loss has to be measured by itself.
+        counts_loss = rank.options["sockets"] and list(senders) == [rank.rank]
+        before = tcp.segments() if counts_loss else None
+        bytes_per_s = self._stream.run(senders, turn_s)
+        lost_share = rank.agree_on_most(_lost_share_since(before))
+        if bytes_per_s is None:
+            return []
+        sample: Json = bandwidths(self.size_bytes, self.size_bytes / bytes_per_s, 1)
+        sample["hop"] = (1 - rank.rank, rank.rank)
+        if lost_share >= 0:
+            sample["retransmitted"] = lost_share
+        return standing_for(self._planned_bytes, self.size_bytes, [sample])
+
+
+def _lost_share_since(before: tuple[int, int] | None) -> float:
+    """Negative where it is unknown."""
+    if before is None:
+        return -1
+    lost, sent = (now - then for then, now in zip(before, tcp.segments()))
+    if sent < _LEAST_SEGMENTS:
+        return -1
+    return max(0, lost) / sent  # the duplicates of the transfer before may be reported only now
+
+
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
-    planned_bytes = sizes_bytes[-1]
-    size_bytes = rank.affordable(planned_bytes, partial(transfer.shift, rank))
+    """For a trial that takes no turns."""
     if rank.options["hold_s"]:
-        return standing_for(planned_bytes, size_bytes, [_hold(rank, size_bytes)])
-    both = [_one_way(rank, size_bytes, sender) for sender in (0, 1)]
-    # Only the receiver's clock counts: a send returns as soon as its data is queued.
-    sample = both[1 - rank.rank]
-    sample[DUPLEX.name] = size_bytes / rank.time(transfer.exchange(rank, size_bytes)) / 1e9
-    return standing_for(planned_bytes, size_bytes, [sample])
+        size_bytes = rank.affordable(sizes_bytes[-1], partial(transfer.shift, rank))
+        return standing_for(sizes_bytes[-1], size_bytes, [_hold(rank, size_bytes)])
+    link = Link(rank, sizes_bytes)
+    return link.send([0], link.turn_s) + link.send([1], link.turn_s)
 
 
 def _hold(rank: Rank, size_bytes: int) -> Json:
@@ -36,21 +70,3 @@ def _hold(rank: Rank, size_bytes: int) -> Json:
     while not rank.agree_on_most(time.monotonic() >= ends):
         times_s.append(rank.time(operation))
     return {**bandwidths(size_bytes, statistics.median_low(times_s), 1), "hop": (rank.rank, 1 - rank.rank)}
-
-
-def _one_way(rank: Rank, size_bytes: int, sender: int) -> Json:
-    sending = rank.rank == sender
-    operation = transfer.operation(rank, size_bytes, **{"to" if sending else "source": 1 - rank.rank})
-    counts = []
-
-    def check() -> None:
-        operation.verify()
-        counts.append(tcp.segments())  # first after the warm-up, in which TCP overshoots on a healthy link too
-
-    sample = rank.sample(replace(operation, verify=check))
-    # BBR keeps its speed under a loss that would ruin RDMA, so loss has to be measured by itself.
-    lost, sent = (last - first for first, last in zip(counts[0], counts[-1]))
-    lost = max(0, lost)  # the warm-up's duplicates may be reported after it
-    counted = rank.options["sockets"] and sending and sent >= _LEAST_SEGMENTS
-    share = rank.agree_on_most(lost / sent if counted else -1)
-    return {**sample, "hop": (sender, 1 - sender), "retransmitted": share if share >= 0 else None}

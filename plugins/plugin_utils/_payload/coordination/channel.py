@@ -10,7 +10,9 @@ import asyncio
 import hmac
 import json
 import os
+import socket
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from typing import Any, Callable
 
 from ....module_utils._core.records import Json
@@ -65,6 +67,9 @@ class Channel:
         return str(self._writer.get_extra_info("peername")[0])
 
     async def handshake(self, secret: str) -> None:
+        # Asyncio does not do this for our listeners, and the order for a turn must not wait for an acknowledgement.
+        with suppress(OSError):  # a connection that is gone fails below
+            self._writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         mine = os.urandom(_NONCE_BYTES)
         self._writer.write(mine)
         theirs = await self._in_time(self._reader.readexactly(_NONCE_BYTES))

@@ -16,13 +16,15 @@ from ..._diagnosis.search.planner import Investigation
 from ..._diagnosis.search.rounds import chains
 from ..._diagnosis.search.soak_log import new_soak
 from ..._diagnosis.search.tuning import Tuning
+from ..._diagnosis.search.turns import Turns, takes_turns
 from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
 from .reachability import find_unreached, tell_of_nvlink_domains, trace_rails
 from .roster import Record, Roster
 from .route_tracing import trace_routes
 from .soaking import Soaking
-from .trial_control import conduct
+from .trial_control import TrialControl
+from .turn_taking import TurnTaking
 
 
 class Leader:
@@ -33,6 +35,7 @@ class Leader:
         self._group = brief.group
         self._investigation = Investigation(brief.group, settings)
         self._ranks = {member.name: member.ranks for member in self._group.members}
+        self._specs = {spec.name: spec for spec in settings.specs}
         self._measurements = list(brief.measurements)
         self._roster = Roster(brief.expected, secret=secret, timeout_s=settings.host_timeout_s, record=record)
         self._earlier_soak = brief.soak
@@ -132,7 +135,10 @@ class Leader:
         return await self._roster.ask(kind, dict.fromkeys(hosts, details))
 
     async def measure(self, number: int, trials: Sequence[Trial]) -> list[Measurement]:
-        running = [self._run_in_turn(number, chain) for chain in chains(trials)]
+        by_themselves = [trial for trial in trials if not takes_turns(trial)]
+        running = [self._run_chain(number, chain) for chain in chains(by_themselves)]
+        if in_turns := [trial for trial in trials if takes_turns(trial)]:
+            running.append(self._run_in_turns(number, in_turns))
         return [item for measurements in await asyncio.gather(*running) for item in measurements]
 
     async def _run_round(self, number: int, trials: Sequence[Trial]) -> None:
@@ -141,26 +147,34 @@ class Leader:
         self._measurements += new
         self._record({"event": "measured", "measurements": [without_nones(item) for item in new]})
 
-    async def _run_in_turn(self, number: int, chain: Sequence[Trial]) -> list[Measurement]:
+    async def _run_in_turns(self, number: int, trials: Sequence[Trial]) -> list[Measurement]:
+        turns = await asyncio.to_thread(Turns, trials, self._specs)
+        controls = [self._control(number, trial) for trial in trials]
+        return await TurnTaking(self._roster, turns, controls, own_host=self._host).run()
+
+    async def _run_chain(self, number: int, chain: Sequence[Trial]) -> list[Measurement]:
         """A failure ends the chain: what hangs in one test would use up the deadline of each."""
         measured: list[Measurement] = []
         for trial in chain:
-            ranks = {host: 1 if trial.rail else self._ranks[host] for host in trial.hosts}
-            blank = Measurement(
-                trial.test,
-                trial.hosts,
-                trial.rail,
-                ranks=sum(ranks.values()),
-                group=self._group.name,
-                round=number,
-                purpose=trial.purpose,
-                environment=trial.environment,
-                **(payload.marks if (payload := self._settings.payloads_by_name.get(trial.test)) else {}),
-            )
-            measured += await conduct(self._roster, next(self._roster.numbers), trial, ranks, blank)
+            measured += await self._control(number, trial).conduct()
             if any(item.failed for item in measured):
                 break
         return measured
+
+    def _control(self, number: int, trial: Trial) -> TrialControl:
+        ranks = {host: 1 if trial.rail else self._ranks[host] for host in trial.hosts}
+        blank = Measurement(
+            trial.test,
+            trial.hosts,
+            trial.rail,
+            ranks=sum(ranks.values()),
+            group=self._group.name,
+            round=number,
+            purpose=trial.purpose,
+            environment=trial.environment,
+            **(payload.marks if (payload := self._settings.payloads_by_name.get(trial.test)) else {}),
+        )
+        return TrialControl(self._roster, trial, self._settings.spec(trial.test), ranks, blank)
 
 
 def _describe(trials: Sequence[Trial]) -> str:

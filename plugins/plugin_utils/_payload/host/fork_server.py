@@ -59,7 +59,7 @@ def worker_log(number: int) -> str:
 def _preload(specs: Collection[Spec]) -> None:
     with suppress(Exception):  # the first worker meets the same error, and reports it
         for spec in specs:
-            if not spec.by_perftest and not spec.launch:
+            if spec.runs_in_workers:
                 from ..benchmarks.one_rank import benchmark
 
                 benchmark(spec.name)

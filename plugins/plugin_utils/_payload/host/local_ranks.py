@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ....module_utils._core.records import Json
-from ..benchmarks.line import Order
+from ..benchmarks.line import Order, Turn
 from .pool import Pool, Worker, WorkerError
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class LocalRanks:
     def __init__(self, pool: Pool, deadlines_s: Mapping[str, float]) -> None:
         self._pool, self._deadlines_s = pool, deadlines_s
         self._ranks: list[_LocalRank] = []
-        self._turn = asyncio.Lock()
+        self._host = asyncio.Lock()
 
     @property
     def workers(self) -> list[Worker]:
@@ -42,24 +42,38 @@ class LocalRanks:
         port: int | None = answers[0]["store_port"]
         return port
 
-    async def measure(self, address: str, port: int) -> list[Json]:
-        for worker in self.workers:
-            worker.send(address=address, port=port)
-        results = await all_or_first_error(self._samples(rank) for rank in self._ranks)
-        return [item for samples in results for item in samples]
+    async def start(self, address: str, port: int) -> Json:
+        """A trial that takes turns only connects. Any other also measures."""
+        return await self._order(address=address, port=port)
 
-    async def _samples(self, rank: _LocalRank) -> list[Json]:
+    async def take_turn(self, turn: Turn) -> Json:
+        return await self._order(**vars(turn))
+
+    async def end(self) -> None:
+        await self._order(do="end")
+
+    async def _order(self, **order: Any) -> Json:
+        """Returns the first rank's result, with the samples of all."""
+        for worker in self.workers:
+            worker.send(**order)
+        results = await all_or_first_error(self._result(rank) for rank in self._ranks)
+        samples = []
+        for rank, result in zip(self._ranks, results):
+            samples += [{**item, "component": rank.component} for item in result.get("samples", ())]
+        return {**results[0], "samples": samples}
+
+    async def _result(self, rank: _LocalRank) -> Json:
         while True:
             message = await self._answer(rank)
             if "result" in message:
-                return [{**item, "component": rank.component} for item in message["result"]]
+                return dict(message["result"])
             if message["waits_for"] == "quiet":
                 await self._pool.quiet()
                 rank.worker.send(go=True)
             else:
-                async with self._turn:
+                async with self._host:
                     rank.worker.send(go=True)
-                    await self._answer(rank)  # that its turn is over
+                    await self._answer(rank)  # that the host is free again
 
     async def _answer(self, rank: _LocalRank) -> Json:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import time
 import traceback
 from collections.abc import Coroutine
 from contextlib import closing, nullcontext
@@ -17,7 +18,7 @@ from ....module_utils._core.settings import PHASES, Settings
 from ....module_utils._core.soak import SOAK
 from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.suite import MOST_IN_AN_ALLTOALL, SPECS
-from ..benchmarks.line import Order
+from ..benchmarks.line import Order, Turn
 from ..coordination.channel import Channel
 from .link_watch import LinkWatch
 from .load import Load
@@ -37,6 +38,11 @@ class _Endpoint(NamedTuple):
     ports: list[int]  # one for each process that waits there
 
 
+def _message_bytes(result: Json) -> int:
+    """Each end of a rail has sent at least one such message, if only to warm up."""
+    return int(result.get("size_bytes") or result["samples"][0]["size_bytes"])
+
+
 class HostTrials:
     def __init__(
         self, job: Job, settings: Settings, pool: Pool, channel: Channel, torch: Torch | None, links: LinkWatch
@@ -47,37 +53,38 @@ class HostTrials:
         self._evidence = TrafficEvidence(job)
         self._questions = Questions(job, settings, Load(job, settings, pool, self._gpus), self._evidence, links)
         self._programs = Programs(job, settings, self._gpus)
-        self._endpoints: dict[int, asyncio.Future[list[_Endpoint]]] = {}
-        self._verdicts: dict[int, asyncio.Future[bool]] = {}
+        self._orders: dict[int, asyncio.Queue[Json]] = {}  # by trial, what the leader has said since `prepare`
         self._tasks: dict[int, asyncio.Task[None]] = {}
 
     def handle(self, message: Json) -> None:
+        if message["kind"] == "turn":
+            start_s = time.monotonic() + float(message["wait_s"])
+            for transfer in message["transfers"]:
+                turn = Turn(start_s, tuple(map(int, transfer["senders"])), float(message["turn_s"]))
+                self._pass_on(transfer["number"], {"turn": turn})
+            return
         number = message["number"]
         if message["kind"] == "prepare":
-            loop = asyncio.get_running_loop()
-            self._endpoints[number], self._verdicts[number] = loop.create_future(), loop.create_future()
+            self._orders[number] = asyncio.Queue()
             self._begin(number, self._take_part(number, message))
-        elif message["kind"] == "go":
-            endpoints = [
-                _Endpoint(str(ipaddress.ip_address(address)), [int(port or 0) for port in ports])
-                for address, *ports in message["endpoints"]
-            ]
-            if number in self._tasks:
-                self._endpoints[number].set_result(endpoints)
-        elif message["kind"] != "end":
-            self._begin(number, self._answer(number, message))
-        elif not message["ok"]:
+        elif message["kind"] in ("go", "end"):
+            self._pass_on(number, message)
+        elif message["kind"] == "abort":
             self._evidence.failed_trials += 1
             if number in self._tasks:
                 self._tasks[number].cancel()
-            self._channel.send("ended", number=number)
-        elif number in self._tasks:
-            self._verdicts[number].set_result(True)
+            self._channel.send("aborted", number=number)
+        else:
+            self._begin(number, self._answer(number, message))
+
+    def _pass_on(self, number: int, order: Json) -> None:
+        if number in self._orders:  # or it has failed here, and the leader has yet to hear of that
+            self._orders[number].put_nowait(order)
 
     def _begin(self, number: int, work: Coroutine[None, None, None]) -> None:
         def forget(__: object) -> None:
-            for by_number in (self._tasks, self._endpoints, self._verdicts):
-                by_number.pop(number, None)
+            del self._tasks[number]
+            self._orders.pop(number, None)
 
         self._tasks[number] = asyncio.create_task(work)
         self._tasks[number].add_done_callback(forget)
@@ -94,11 +101,12 @@ class HostTrials:
             trial = from_json(Trial, order["trial"])
             spec, ranks_by_host = self._settings.spec(trial.test), [int(count) for count in order["ranks_by_host"]]
             if spec.by_perftest:
-                await self._report(number, await self._perftest(number, trial))
+                await self._report(number, {"samples": await self._perftest(number, trial)})
             elif spec.launch:
                 await self._run_payload(number, trial, ranks_by_host)
             else:
-                await self._run(number, trial, ranks_by_host)
+                await self._run(number, trial, ranks_by_host, in_turns=bool(order["in_turns"]))
+            self._channel.send("result", number=number, status="ok")  # it has ended
         except WorkerError as error:
             said = error.error and f"{self._member.name}: {error.error}"
             self._channel.send(
@@ -116,12 +124,16 @@ class HostTrials:
     async def _meet(self, number: int, *ports: int | None) -> list[_Endpoint]:
         """Say where this host waits, and learn where the trial's first two hosts do. Its first host learns of all."""
         self._channel.send("prepared", number=number, endpoint=(self._job.hardware.address, *ports))
-        return await self._endpoints[number]
+        go = await self._orders[number].get()
+        return [
+            _Endpoint(str(ipaddress.ip_address(address)), [int(port or 0) for port in ports])
+            for address, *ports in go["endpoints"]
+        ]
 
-    async def _report(self, number: int, samples: list[Json]) -> None:
-        """Returns once the trial has gone well on every host."""
-        self._channel.send("result", number=number, status="ok", samples=samples)
-        await self._verdicts[number]
+    async def _report(self, number: int, result: Json) -> Turn | None:
+        """Returns once that step has gone well on every host: with the trial's next turn, or None at its end."""
+        self._channel.send("result", number=number, status="ok", **result)
+        return (await self._orders[number].get()).get("turn")
 
     async def _perftest(self, number: int, trial: Trial) -> list[Json]:
         rail, position = self._member.rail(trial.rail or ""), trial.hosts.index(self._member.name)
@@ -151,7 +163,7 @@ class HostTrials:
                 samples = await programs.mpirun(command, trial, ranks_by_host, [each.address for each in endpoints])
             else:
                 samples = []
-            await self._report(number, samples)
+            await self._report(number, {"samples": samples})
 
     def _environment(self, trial: Trial) -> Environment:
         """The leader only names its parts: nothing that another host sends is used as an environment."""
@@ -162,27 +174,29 @@ class HostTrials:
             merged.update(self._job.environments[name])
         return merged
 
-    async def _run(self, number: int, trial: Trial, ranks_by_host: list[int]) -> None:
+    async def _run(self, number: int, trial: Trial, ranks_by_host: list[int], *, in_turns: bool) -> None:
         rail = self._member.rail(trial.rail) if trial.rail else None
         if SPECS[trial.test].kind is Kind.DEVICE:
             ranks_by_host = [len(self._devices(SPECS[trial.test], rail))]
         ranks = LocalRanks(self._pool, self._deadlines_s(trial, sum(ranks_by_host)))
         went_well = False
         try:
-            await self._start(ranks, trial, rail, ranks_by_host)
+            await self._start(ranks, trial, rail, ranks_by_host, in_turns=in_turns)
             (address, (port,)), *__ = await self._meet(number, await ranks.prepared())
             before = self._evidence.bytes_sent(rail) if rail else None
-            samples = await ranks.measure(address, port)
+            result = await ranks.start(address, port)
             if rail:
-                at_least = None if before is None else before + samples[0]["size_bytes"]
+                at_least = None if before is None else before + _message_bytes(result)
                 await self._evidence.check_path(rail, ranks.workers[0].number, at_least)
             if trial.environment is not None and self._uses_nccl(trial):
                 workers = [worker.number for worker in ranks.workers]
                 read = self._evidence.check_variant(
                     workers, self._environment(trial), between_hosts=len(trial.hosts) > 1
                 )
-                samples = [{**sample, "settings_read": read} for sample in samples]
-            await self._report(number, samples)
+                result["samples"] = [{**sample, "settings_read": read} for sample in result["samples"]]
+            while turn := await self._report(number, result):
+                result = await ranks.take_turn(turn)
+            await ranks.end()
             went_well = True
         except WorkerError as error:
             error.error = self._evidence.explain(error, [worker.number for worker in ranks.workers])
@@ -210,7 +224,9 @@ class HostTrials:
             for phase in PHASES
         }
 
-    async def _start(self, ranks: LocalRanks, trial: Trial, rail: Rail | None, ranks_by_host: list[int]) -> None:
+    async def _start(
+        self, ranks: LocalRanks, trial: Trial, rail: Rail | None, ranks_by_host: list[int], *, in_turns: bool
+    ) -> None:
         spec = SPECS[trial.test]
         overlay = dict(self._job.profile.rail_env[rail.label]) if rail else self._without_direct_allgather(trial)
         first_rank = sum(ranks_by_host[: trial.hosts.index(self._member.name)])
@@ -228,6 +244,7 @@ class HostTrials:
                 address=self._job.hardware.address,
                 ports=self._settings.ports,
                 options={**self._options(spec, rail), "hold_s": trial.hold_s},
+                in_turns=in_turns,
             )
             component = (gpu or "cpu") if spec.kind is Kind.DEVICE else None
             ranks.add(await self._worker_for(trial, device, overlay), order, component)

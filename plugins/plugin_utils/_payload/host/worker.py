@@ -28,7 +28,8 @@ def serve(descriptor: int) -> None:
             elif order["do"] == "burn":
                 burn.hold(order["device"], order["pci"], order["size_bytes"], line)
             else:
-                line.send(result=one_rank.run(from_json(Order, order), line))
+                one_rank.run(from_json(Order, order), line)
+                line.send(result={})
     except Exception as error:  # a failed process group cannot be trusted again, so the worker ends
         traceback.print_exc()
         reason = nccl_errors.from_torch(str(error))
