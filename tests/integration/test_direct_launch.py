@@ -6,6 +6,7 @@ import time
 import pytest
 
 from lab.cluster import ROOT
+from lab.faults import kill_host
 from lab.launchers import torchrun
 from lab.playbook import DEADLINE_S, Result, tool
 from lab.slurm import SlurmLab
@@ -42,6 +43,14 @@ def lab(cluster, assert_nothing_left):
 def launch(lab, command):
     done = lab.shell(command)
     return Result(done.returncode, done.stdout + done.stderr, lab.shared / "reports/latest", 0)
+
+
+def wait_for_line(log, words):
+    deadline = time.monotonic() + DEADLINE_S
+    while not (log.exists() and words in log.read_text()):
+        assert time.monotonic() < deadline, log.read_text()
+        time.sleep(0.1)
+    return log.read_text()
 
 
 def assert_names_the_slow_nic(result, hosts):
@@ -121,10 +130,8 @@ def test_a_wrong_launch_is_refused(lab, command, said):
 @pytest.mark.matrix
 def test_scancel_leaves_no_process_and_a_report_that_passes_nobody(lab):
     job = lab.shell(f"sbatch --parsable -w h[1-2] -o cancelled.log --wrap 'srun {PAYLOAD} --level full'").stdout
-    log, deadline = lab.shared / "cancelled.log", time.monotonic() + DEADLINE_S
-    while not (log.exists() and "round 1" in log.read_text()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    log = lab.shared / "cancelled.log"
+    wait_for_line(log, "round 1")
     lab.shell(f"scancel {job}")
     lab.wait_until_idle()
     result = Result(1, log.read_text(), lab.shared / "reports/latest", 0)
@@ -135,3 +142,17 @@ def test_the_payload_needs_no_package_to_inspect(lab):
     result = launch(lab, "srun -N2 python -I -S preflight.pyz --rails rail0,rail1 --level inspect")
     assert (result.code, result.not_good()) == (0, {})
     assert "<h1" in (result.folder / "report.html").read_text()
+
+
+@pytest.mark.matrix
+def test_another_host_leads_when_the_first_is_powered_off():
+    with SlurmLab(4) as lab:
+        assert tool("payload", lab.shared, preflight_payload="preflight.pyz").code == 0
+        lab.shell(f"srun -N4 {PAYLOAD} --host-timeout-s 5 > launch.log 2>&1 &")
+        wait_for_line(lab.shared / "launch.log", "round 1")
+        kill_host(lab, "h1")
+        said = wait_for_line(lab.shared / "launch.log", "Report: ")
+        assert "h1, which led the run, is lost; h2 starts the run again without it" in said
+        result = Result(1, said, lab.shared / "reports/latest", 0)
+        assert (result.not_good(), result.failures("h1")) == ({"h1": "unreachable"}, [("host.lost", None)])
+        assert [path.name for path in (lab.shared / "reports").glob(".*")] == []

@@ -22,6 +22,7 @@ from .._schedulers import KUBERNETES
 from .carried import own_code, with_files
 from .placement import PODS, Placement
 from .rendezvous import Note
+from .succession import Seat, Succession
 from .termination import leave_last_words
 
 
@@ -30,6 +31,7 @@ class Agent:
         self._place = place
         self._shared, self._own = split_settings(values)
         self._settings = whole_settings(self._shared, self._own)
+        self.succession = Succession()
 
     async def call(self, note: Note) -> Channel:
         place = self._place
@@ -40,7 +42,10 @@ class Agent:
         """Returns whether the run passed. Ending any sooner would have torchrun and mpirun end all other hosts."""
         facts = await self._inspect(channel)
         while (order := await channel.receive())["kind"] != "verdict":
-            if facts:
+            if order["kind"] == "successors":
+                self.succession.coordinator = from_json(Seat, order["coordinator"])
+                self.succession.successors = [from_json(Seat, seat) for seat in order["successors"]]
+            elif facts:
                 channel.send("prepared", **await asyncio.to_thread(self._prepare, facts, order, note, channel.peer))
         if self._place.scheduler == KUBERNETES or self._place.started_by == PODS:  # each pod has a log of its own
             leave_last_words(order["last_words"])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ...module_utils._core.records import Json
 from ...module_utils._node.launch import failed_step
 from .._payload.coordination.channel import Channel, ChannelClosedError
+from .succession import Seat, successors_among
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Connection:
     rank: int
     tasks: int
     switch: str | None
+    address: str
     inbox: asyncio.Queue[Json] = field(default_factory=asyncio.Queue)
     gone: bool = False
 
@@ -38,7 +40,8 @@ class AgentConnections:
             hello = await channel.receive()
             if self._is_open and "tasks" in hello:
                 name = hello["host"] if hello["host"] not in self.by_host else f"{hello['host']}#{hello['rank']}"
-                agent = self.by_host[name] = Connection(channel, hello["rank"], hello["tasks"], hello["switch"])
+                agent = Connection(channel, hello["rank"], hello["tasks"], hello["switch"], channel.peer)
+                self.by_host[name] = agent
                 self._last_arrival = time.monotonic()
                 channel.send("welcome")
                 while True:
@@ -54,6 +57,15 @@ class AgentConnections:
         while self.tasks < tasks and time.monotonic() - self._last_arrival < patience_s:
             await asyncio.sleep(0.05)
         self._is_open = False
+
+    def name_successors(self, coordinator: Seat) -> None:
+        others = []
+        for name, agent in sorted(self.by_host.items(), key=lambda item: item[1].rank):
+            if name != coordinator.host:
+                others.append(Seat(name, agent.address, agent.tasks))
+        successors = [vars(seat) for seat in successors_among(others)]
+        for agent in self.by_host.values():
+            agent.channel.send("successors", coordinator=vars(coordinator), successors=successors)
 
     async def dismiss(self, *, passed: bool, lines: list[str], last_words: str) -> None:
         """Each agent hangs up once it has heard. Were we to go first, some might not."""

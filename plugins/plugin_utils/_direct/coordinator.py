@@ -7,11 +7,13 @@ import os
 import signal
 import tempfile
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Callable, TypeVar
 
+from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import run_settings, split_settings
 from ...module_utils._core.text import counted, printable
@@ -23,13 +25,19 @@ from .._report.content.acceptance import still_open
 from .._report.content.problems import verdict_line
 from .._report.terminal import summary
 from .agent_connections import AgentConnections
-from .placement import Placement
+from .caller import Caller
+from .placement import PODS, Placement
+from .succession import Seat, has_majority
 
 T = TypeVar("T")
 
 
 class Coordinator:
-    def __init__(self, place: Placement, values: Json, *, secret: str, address: str) -> None:
+    def __init__(
+        self, place: Placement, values: Json, *, secret: str, address: str, caller: Caller, lost: Sequence[Seat] = ()
+    ) -> None:
+        """`lost` has the hosts that were to coordinate this launch before."""
+        self._caller, self._lost = caller, lost
         self._place, self._values, self._settings = place, values, run_settings(split_settings(values)[0])
         self._secret, self._address = secret, address
         self.agents = AgentConnections(secret=secret, timeout_s=self._settings.host_timeout_s)
@@ -39,8 +47,10 @@ class Coordinator:
     async def run(self) -> bool:
         """Returns whether the run passed."""
         named = await asyncio.to_thread(self._place.hosts)
-        await self.agents.wait_for_all(self._place.tasks, patience_s=self._settings.join_timeout_s)
+        await self._wait_for_agents()
         journal = await asyncio.to_thread(self._open, named)
+        if self._place.started_by != PODS:  # there, the Job starts the pods again
+            self.agents.name_successors(Seat(self._place.host, self._address, self._place.local_tasks))
         try:
             await self._work_until_stopped(journal)
         finally:
@@ -49,11 +59,32 @@ class Coordinator:
             JournalFolder(journal.folder).erase()
             lines = [line for __, line in summary(report, journal.report_folder, silent=self._settings.silent)]
             _print("\n".join(lines))
+        self._caller.on_report(journal.report_folder)
         bad = ",".join(name for name, host in report.hosts.items() if host.verdict == "bad")
         last_words = printable(f"Bad nodes: {bad or 'none'}. {verdict_line(report)}")
         passed = report.lets_jobs_start and not still_open(report)
         await self.agents.dismiss(passed=passed, lines=lines, last_words=last_words)
         return passed
+
+    @property
+    def _tasks_left(self) -> int:
+        return self._place.tasks - sum(seat.tasks for seat in self._lost)
+
+    @property
+    def _patience_s(self) -> float:
+        """A successor's agents are running already, and all notice the loss at about the same time."""
+        if self._lost:
+            return 2 * self._settings.host_timeout_s
+        return self._settings.join_timeout_s
+
+    async def _wait_for_agents(self) -> None:
+        await self.agents.wait_for_all(self._tasks_left, patience_s=self._patience_s)
+        if not self._lost:
+            return
+        lost = self._lost[0].host
+        if not has_majority(self.agents.tasks, self._place.tasks):
+            raise PreflightError(f"{lost}, which led the run, is lost, and at most half of the hosts can be reached.")
+        self._say(f"{lost}, which led the run, is lost; {self._place.host} starts the run again without it")
 
     async def _work_until_stopped(self, journal: Journal) -> None:
         work = asyncio.create_task(self._work(journal))
@@ -71,12 +102,15 @@ class Coordinator:
             raise error
 
     def _open(self, named: list[str]) -> Journal:
-        joined, missing_tasks = self.agents.by_host, self._place.tasks - self.agents.tasks
-        missing = [name for name in named if name not in joined]
+        joined, missing_tasks = self.agents.by_host, self._tasks_left - self.agents.tasks
+        lost = {seat.host: "It was to lead the run, and stopped answering." for seat in self._lost}
+        lost.update(self._caller.lost)
+        lost = {name: why for name, why in lost.items() if name not in joined}
+        missing = [name for name in named if name not in joined and name not in lost]
         missing += self._place.pods_beside({self._place.rank, *(agent.rank for agent in joined.values())})
         if missing_tasks > 0 and not missing:
             missing = [f"the hosts of {counted(missing_tasks, 'task')}"]
-        checked: dict[str, Json] = {name: {"settings": self._values, "is_direct": True} for name in missing}
+        checked: dict[str, Json] = {name: {"settings": self._values, "is_direct": True} for name in (*lost, *missing)}
         for name, agent in joined.items():
             heard = {"switch": agent.switch} if agent.switch else {}
             checked[name] = {"settings": {**heard, **self._values}, "is_direct": True}
@@ -87,8 +121,10 @@ class Coordinator:
             pushes=False,
             scheduler=self._place.scheduler,
         )
+        for name, why in lost.items():
+            journal.add_problem(name, "host.lost", why)
         for name in missing:
-            message = f"Its task had not checked in {self._settings.join_timeout_s:g} s after the last of the others."
+            message = f"Its task had not checked in {self._patience_s:g} s after the last of the others."
             journal.add_problem(name, "host.not_started", message)
         return journal
 

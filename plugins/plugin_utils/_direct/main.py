@@ -9,64 +9,100 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
 from ...module_utils._core.settings import run_settings, split_settings, whole_settings
 from ...module_utils._core.text import printable
+from ...module_utils._node import host_lock
 from ...module_utils._node.interfaces import find_management, read_interfaces
 from ...module_utils._node.process import need_files
 from .._payload.coordination.channel import Channel, ChannelClosedError, listen
 from .agent import Agent
+from .caller import Caller
 from .options import read_options
 from .placement import Placement, find_placement
 from .rendezvous import Note, Rendezvous
 from .siblings import hold_siblings, wait_for_first
+from .succession import Seat
 from .termination import leave_last_words
+
+if TYPE_CHECKING:
+    from .coordinator import Coordinator
 
 _FAILED, _REFUSED = 1, 2
 
 
 def launch(arguments: Sequence[str]) -> NoReturn:
+    try:
+        values = read_options(arguments)
+    except PreflightError as error:
+        _refuse(str(error))
+    launch_with(values, Caller(on_refusal=_complain))
+
+
+def launch_with(values: Json, caller: Caller) -> NoReturn:
+    """`values` are checked settings."""
     secret = os.environ.pop("PREFLIGHT_SECRET", None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if os.getpid() == 1:  # a container's first process has no default for it
-        signal.signal(signal.SIGTERM, lambda *__: _end(_REFUSED, "it was told to end."))
+        signal.signal(signal.SIGTERM, lambda *__: _refuse("it was told to end."))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        place, values = find_placement(os.environ), read_options(arguments)
+        passed = _take_part(find_placement(os.environ), values, secret, caller)
     except PreflightError as error:
-        _end(_REFUSED, str(error))
+        caller.on_refusal(str(error))
+        os._exit(_REFUSED)
+    os._exit(0 if passed else _FAILED)
+
+
+def _take_part(place: Placement, values: Json, secret: str | None, caller: Caller) -> bool:
     if place.local_rank:
         wait_for_first(place, timeout_s=run_settings(split_settings(values)[0]).join_timeout_s)
-        _end(0)
+        return True
     try:
         with hold_siblings(place):
             # Not asyncio.run, which would wait for a probe that hangs.
-            passed = asyncio.new_event_loop().run_until_complete(_Launch(place, values, secret).run())
+            return asyncio.new_event_loop().run_until_complete(_Launch(place, values, secret, caller).run())
     except (PreflightError, OSError) as error:
-        _end(_REFUSED, f"{place.host}: {error}")
-    _end(0 if passed else _FAILED)
+        raise PreflightError(f"{place.host}: {error}") from None
 
 
-def _end(code: int, complaint: str | None = None) -> NoReturn:
-    if complaint:
-        print(f"Preflight FAILED: {printable(complaint)}", file=sys.stderr, flush=True)
-        leave_last_words(f"Preflight FAILED: {printable(complaint)}")
-    os._exit(code)
+def _complain(complaint: str) -> None:
+    print(f"Preflight FAILED: {printable(complaint)}", file=sys.stderr, flush=True)
+    leave_last_words(f"Preflight FAILED: {printable(complaint)}")
+
+
+def _refuse(complaint: str) -> NoReturn:
+    _complain(complaint)
+    os._exit(_REFUSED)
 
 
 class _Launch:
-    def __init__(self, place: Placement, values: Json, secret: str | None) -> None:
+    def __init__(self, place: Placement, values: Json, secret: str | None, caller: Caller) -> None:
+        self._caller = caller
         self._place, self._values, self._settings = place, values, whole_settings(*split_settings(values))
         self._rendezvous = Rendezvous(place, self._settings, secret)
         self._agent = Agent(place, values)
         self._coordinating: asyncio.Task[bool] | None = None
 
     async def run(self) -> bool:
-        serving = asyncio.create_task(self._serve(*await self._join()))
+        channel, note = await self._join()
+        while True:
+            address = channel.address
+            try:
+                return await self._see_through(channel, note)
+            except ChannelClosedError as error:
+                found = await self._find_successor(note, address)
+                if not found:
+                    raise PreflightError(f"{note.host}, which led the run, is lost: {error}.") from None
+                channel, note = found
+
+    async def _see_through(self, channel: Channel, note: Note) -> bool:
+        serving = asyncio.create_task(self._serve(channel, note))
         try:
             return await (self._coordinating or serving)
         finally:
@@ -77,10 +113,25 @@ class _Launch:
     async def _serve(self, channel: Channel, note: Note) -> bool:
         try:
             return await self._agent.serve(channel, note)
-        except ChannelClosedError as error:
-            raise PreflightError(f"{note.host}, which led the run, is lost: {error}.") from None
         finally:
             channel.close()
+
+    async def _find_successor(self, old: Note, own_address: str) -> tuple[Channel, Note] | None:
+        succession, patience_s = self._agent.succession, 2 * self._settings.host_timeout_s
+        if succession.successors:
+            await _wait_for_the_old_runner(patience_s)
+        while seat := succession.advance():
+            note = Note(seat.host, seat.address, old.port, old.secret)
+            if seat.host == self._place.host:
+                coordinator = self._new_coordinator(old.secret, own_address, lost=list(succession.lost))
+                await listen(coordinator.agents.welcome, own_address, (old.port,))
+                self._coordinating = asyncio.create_task(coordinator.run())
+            deadline = time.monotonic() + patience_s
+            while time.monotonic() < deadline:
+                with suppress(OSError, ChannelClosedError, asyncio.TimeoutError):
+                    return await self._agent.call(note), note
+                await asyncio.sleep(0.1)
+        return None
 
     async def _join(self) -> tuple[Channel, Note]:
         started, settings = time.monotonic(), self._settings
@@ -105,18 +156,28 @@ class _Launch:
 
     async def _coordinate(self) -> Note | None:
         """Become the coordinator, unless another host has."""
-        from .coordinator import Coordinator  # with all of the diagnosis, which the other hosts can spare
-
         root, rendezvous = Path("/"), self._rendezvous
         found = find_management(root, read_interfaces(root), self._settings.management_interface, None)
         address = found["address"] if found else "127.0.0.1"
         # The job's name for this host may stand for any of its addresses.
         listen_on = "" if rendezvous.known else address
-        need_files(2 * self._place.tasks // self._place.local_tasks)
-        coordinator = Coordinator(self._place, self._values, secret=rendezvous.secret, address=listen_on)
+        coordinator = self._new_coordinator(rendezvous.secret, listen_on)
         server, port = await listen(coordinator.agents.welcome, listen_on, rendezvous.ports)
         if not rendezvous.announce(address, port):
             server.close()
             return None
         self._coordinating = asyncio.create_task(coordinator.run())
         return Note(self._place.host, address, port, rendezvous.secret)
+
+    def _new_coordinator(self, secret: str, address: str, *, lost: Sequence[Seat] = ()) -> Coordinator:
+        from .coordinator import Coordinator  # with all of the diagnosis, which the other hosts can spare
+
+        need_files(2 * self._place.tasks // self._place.local_tasks)
+        return Coordinator(self._place, self._values, secret=secret, address=address, caller=self._caller, lost=lost)
+
+
+async def _wait_for_the_old_runner(patience_s: float) -> None:
+    """It ends when it notices the loss too. Until then, an inspection would find this host busy."""
+    deadline = time.monotonic() + patience_s
+    while host_lock.is_held(Path("/")) and time.monotonic() < deadline:
+        await asyncio.sleep(0.1)
