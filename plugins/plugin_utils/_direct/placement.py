@@ -114,8 +114,12 @@ def _mpirun(env: Mapping[str, str], here: Placement) -> Placement:
     return _ranked(here, "mpirun", _key(env, "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"), *ranks)
 
 
+def is_in_a_step(env: Mapping[str, str]) -> bool:
+    return int(env.get("SLURM_STEP_ID", _LAST_ORDINARY_STEP)) < _LAST_ORDINARY_STEP
+
+
 def _srun(env: Mapping[str, str], here: Placement) -> Placement:
-    if int(env.get("SLURM_STEP_ID", _LAST_ORDINARY_STEP)) >= _LAST_ORDINARY_STEP:
+    if not is_in_a_step(env):
         _check_tasks(1, int(env.get("SLURM_JOB_NUM_NODES", 1)), "Put srun before the command")
         return here
     tasks, hosts = int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_STEP_NUM_NODES"])

@@ -17,7 +17,7 @@ class Gate(NamedTuple):
 def decide(
     verdicts: Mapping[str, str], findings: Sequence[Finding], groups: Iterable[Group], min_good: int | None
 ) -> Gate:
-    usable = set(_usable(verdicts, findings))
+    usable = set(usable_hosts(verdicts, findings))
     if min_good is None:
         return Gate(passed=0 < len(usable) == len(verdicts))
     choices = []
@@ -32,7 +32,7 @@ def decide(
     return Gate(passed=True, selected=selected)
 
 
-def _usable(verdicts: Mapping[str, str], findings: Sequence[Finding]) -> list[str]:
+def usable_hosts(verdicts: Mapping[str, str], findings: Sequence[Finding]) -> list[str]:
     """The good hosts that no failure names. A failure that names nobody applies to everybody."""
     failing: set[str] = set()
     for item in findings:
