@@ -14,6 +14,7 @@ from ....module_utils._node.launch import digest_of, start_runner
 from ..inputs.pushed_files import small_files_at
 from .job import environments_of, hardware_of, launch_of
 from .journal import Elected, Journal
+from .kept_shell import KeptShell
 from .watcher import Shell, start_watcher, start_witness
 
 _STORING_S = 300
@@ -26,6 +27,9 @@ class Transport:
     send: Callable[[Mapping[str, str], float], dict[str, str]]  # files by name; returns where each has arrived
     # Where a detached process would be killed, as in Slurm: the local command that runs one on the host.
     in_foreground: Callable[[Sequence[str]], list[str]] | None
+
+    def shell_for_many_calls(self) -> Shell:
+        return KeptShell(self.in_foreground) if self.in_foreground else self.shell
 
 
 def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
@@ -45,9 +49,9 @@ def launch_runner(journal: Journal, host: str, transport: Transport) -> Json:
     if leader:
         result = _launch(journal, replace(job, leader_at=(leader.address, leader.port)), transport, sent)
         if "port" in result and journal.shared.soak:
-            start_witness(journal, group, attempt, result, transport.shell)
+            start_witness(journal, group, attempt, result, transport.shell_for_many_calls())
     elif "port" in result:
-        start_watcher(journal, group, attempt, result, transport.shell)
+        start_watcher(journal, group, attempt, result, transport.shell_for_many_calls())
     if leader and result.get("check") == "setup.network":
         # Whose fault this is shows only when the others have tried too.
         journal.turned_away.put(host, attempt, value=result["msg"])
