@@ -25,6 +25,7 @@ _PEER_MEMORY = (
     "sys/kernel/memory_peers/*",
     "sys/memory_peers/*",
 )
+_ONE_GPU = re.compile(r"(?:^|,) *(?:[0-9]|GPU-)")  # by its number or its UUID
 
 
 def read_limits() -> Limits:
@@ -83,15 +84,22 @@ def _gpu_support(root: Path, gpus: Sequence[Gpu]) -> System:
     reader = reader_for(gpus)
     support = reader.support(root)
     kernel = tuple(map(int, re.findall(r"[0-9]+", platform.release())[:2]))
-    is_masked = any(name.endswith("_VISIBLE_DEVICES") for name in os.environ)  # as in a part of a Slurm node
     return {
         **support,
-        "gpus_withheld": is_masked or are_some_denied(root, reader.vendor),
+        "gpus_withheld": _are_some_masked(len(gpus)) or are_some_denied(root, reader.vendor),
         "virtual": " hypervisor" in (sysfs.text(root / "proc/cpuinfo") or ""),
         "iommu": sysfs.text(root / "sys/bus/pci/devices" / gpus[0]["pci"] / "iommu_group/type"),
         "peer_memory": _has_peer_memory(root, reader.vendor.peer_memory_symbol),
         "dma_buf": support.get("dma_buf", False) and kernel >= (5, 12),
     }
+
+
+def _are_some_masked(on_the_bus: int) -> bool:
+    """Slurm sets CUDA_VISIBLE_DEVICES also for a whole node. A word such as `all` means only what a container got."""
+    for name, mask in os.environ.items():
+        if name.endswith("_VISIBLE_DEVICES") and len(_ONE_GPU.findall(mask)) < on_the_bus:
+            return True
+    return False
 
 
 def _has_peer_memory(root: Path, symbol: str | None) -> bool:

@@ -89,6 +89,33 @@ def test_a_step_without_gpus_is_the_fault_of_the_setup(tmp_path, count):
     assert len(findings_of(report)) == 1
 
 
+@pytest.mark.parametrize(
+    ("mask", "check"),
+    [
+        ("0,1", "gpu.driver"),
+        ("GPU-a,GPU-b", "gpu.driver"),
+        ("0", "setup.gpus"),
+        ("", "setup.gpus"),
+        ("all", "setup.gpus"),
+    ],
+)
+def test_a_mask_excuses_a_missing_gpu_only_if_it_may_hide_one(tmp_path, monkeypatch, mask, check):
+    sound, short = machine(tmp_path / "1", "nvidia"), machine(tmp_path / "2", "nvidia")
+    sound.tool("nvidia-smi", {"-q": nvidia_xml(GPUS)})
+    short.tool("nvidia-smi", {"-q": nvidia_xml(GPUS[:1])})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
+    assert findings_of(report_of({"h1": sound, "h2": short})) == {("h2", check, GPUS[1])}
+
+
+def test_an_amd_host_whose_step_has_no_gpus_is_untested_beside_one_that_has(tmp_path):
+    sound, denied = machine(tmp_path / "1", "amd"), machine(tmp_path / "2", "amd")
+    sound.program("amd-smi", {"list*": LISTED, "metric --ecc*": LISTED})
+    denied.tool("amd-smi", {"list": "ERROR:root:Unable to detect any GPU devices, check amdgpu version"}, code=255)
+    denied.link("dev/dri/renderD128", "nowhere")
+    report = report_of({"h1": sound, "h2": denied})
+    assert (not_good(report), findings_of(report, ("fail",))) == ({"h2": "untested"}, {("h2", "setup.gpus", "gpus")})
+
+
 def test_a_gpu_that_this_process_may_not_open_is_withheld_and_not_lost(tmp_path):
     sound, denied = machine(tmp_path / "1", "nvidia"), machine(tmp_path / "2", "nvidia")
     sound.tool("nvidia-smi", {"-q": nvidia_xml(GPUS)})

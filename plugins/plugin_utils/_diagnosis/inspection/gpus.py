@@ -15,6 +15,7 @@ from .subject import Inspected, Peers, each_host
 
 _GPU_IS_LOST = re.compile(r"device handle|GPU is lost")
 _NO_DRIVER = re.compile(r"couldn't communicate|library version mismatch|No devices|[Dd]rivers? not loaded")
+_FINDS_NO_GPU = re.compile(r"No devices|Unable to detect any GPU")  # nvidia-smi's words, and amd-smi's
 _FOR_VIRTUAL_MACHINES = "vfio-pci"
 _ONLY_BLIND = re.compile(
     r"permission|required groups|not supported|unsupported|not a valid|invalid (parameter|combination)"
@@ -53,7 +54,7 @@ def _failed_tool(host: Inspected, *, alone: bool) -> Iterator[Finding]:
         reason = f"{probe['reason'].rstrip('.')}."
         if probe["probe"] not in host.gpu_maker.tool_probes or not reason.startswith(f"{host.gpu_maker.tool} failed"):
             continue
-        if _NO_DRIVER.search(reason) and _may_be_kept_from_us(host, reason, alone=alone):
+        if _may_be_kept_from_us(host, reason, alone=alone):
             yield finding("setup.gpus", host.name, reason, "gpus")
         elif _GPU_IS_LOST.search(reason):
             yield finding("setup.gpus" if _ONLY_BLIND.search(reason) else "gpu.lost", host.name, reason, "gpus")
@@ -69,8 +70,8 @@ def _failed_tool(host: Inspected, *, alone: bool) -> Iterator[Finding]:
 
 def _may_be_kept_from_us(host: Inspected, reason: str, *, alone: bool) -> bool:
     if all(gpu["driver"] == _FOR_VIRTUAL_MACHINES for gpu in host.facts["gpus"]):
-        return True
-    return "No devices" in reason and (alone or host.facts["system"].get("gpus_withheld", False))
+        return bool(_NO_DRIVER.search(reason))
+    return bool(_FINDS_NO_GPU.search(reason)) and (alone or host.facts["system"].get("gpus_withheld", False))
 
 
 @each_host
