@@ -7,10 +7,12 @@ short_description: The nodes of a Slurm allocation, partition, reservation or ho
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
-  - Reads a YAML file, and asks C(sinfo), C(squeue) and C(scontrol). With no choice made, it takes the current
+  - Reads a YAML file, and asks C(sinfo) and C(scontrol). With no choice made, it takes the current
     allocation. Each choice that is given narrows the others.
   - Makes the groups C(partition_NAME) and C(feature_NAME), and sets C(slurm_state), C(slurm_reason),
-    C(slurm_partitions), C(slurm_features), C(slurm_job_id) and, from Slurm's topology, C(preflight_switch).
+    C(slurm_partitions), C(slurm_features), C(slurm_job_id) and C(slurm_step_flags).
+  - Under C(topology/tree), C(preflight_switch) is the node's leaf, and C(preflight_block) is the switch above that,
+    unless all nodes are below the same one. Under C(topology/block), only C(preflight_block) is set.
   - A node that is down or drained gets C(preflight_unavailable), so that it is reported and not waited for.
 extends_documentation_fragment: ansible.builtin.constructed
 options:
@@ -60,8 +62,9 @@ import os
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..plugin_utils._inventory import SchedulersInventory
-from ..plugin_utils._schedulers.slurm.commands import leaf_switches
 from ..plugin_utils._schedulers.slurm.selection import host_variables, select
+from ..plugin_utils._schedulers.slurm.steps import shares_of
+from ..plugin_utils._schedulers.slurm.topology import Place, places
 
 
 class InventoryModule(SchedulersInventory):
@@ -69,22 +72,22 @@ class InventoryModule(SchedulersInventory):
 
     def hosts(self) -> dict[str, Json]:
         choice = {
-            "job": self.get_option("job"),
             "partitions": self.get_option("partition"),
             "reservation": self.get_option("reservation"),
             "nodes": self._hostlist("nodes"),
         }
         if self.get_option("nodes") is not None and not choice["nodes"].strip():
             raise PreflightError("nodes is empty. Leave it out to take all nodes of the job or partition.")
-        transport = self.get_option("transport")
-        if not choice["job"] and (transport == "srun" or not any(choice.values())):
-            choice["job"] = os.environ.get("SLURM_JOB_ID")
-        if transport == "srun" and not choice["job"]:
+        job, transport = self.get_option("job"), self.get_option("transport")
+        if not job and (transport == "srun" or not any(choice.values())):
+            job = os.environ.get("SLURM_JOB_ID")
+        if transport == "srun" and not job:
             raise PreflightError("the srun transport needs an allocation; run inside one, or set job.")
-        nodes, switches = select(**choice, exclude=self._hostlist("exclude")), leaf_switches()
-        srun, test_drained = bool(choice["job"]) and transport != "ssh", self.get_option("test_drained")
+        shares = shares_of(job) if job else {}
+        nodes, place_of = select(**choice, job_nodes=shares, exclude=self._hostlist("exclude")), places()
+        options = {"srun": bool(job) and transport != "ssh", "test_drained": self.get_option("test_drained")}
         return {
-            node.name: host_variables(node, switches, job=choice["job"], srun=srun, test_drained=test_drained)
+            node.name: host_variables(node, place_of.get(node.name, Place()), shares.get(node.name), **options)
             for node in nodes
         }
 

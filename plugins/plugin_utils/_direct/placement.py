@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.host_patterns import expand_hosts
 from ...module_utils._core.text import counted, listing
 from .._schedulers import KUBERNETES, SLURM
-from .._schedulers.slurm.commands import expand
 from .pod_variables import PodOfAJob, is_a_pod, pod_of_a_job
 
 PODS = "kubernetes"
@@ -40,11 +40,8 @@ class Placement:
     gates_its_pod: bool = False  # whether this task's exit code decides if its own pod goes on
 
     def hosts(self) -> list[str]:
-        """Empty where they are not known, as in a container without scontrol."""
-        try:
-            return expand(self.hostlist or "")
-        except PreflightError:
-            return []
+        """Empty where the launcher does not name them."""
+        return expand_hosts(self.hostlist or "")
 
     def pods_beside(self, ranks: set[int]) -> list[str]:
         """Those that are missing. Their nodes are not known, and may not have been chosen yet."""

@@ -16,6 +16,7 @@ from pathlib import Path
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.settings import RunSettings
 from ...module_utils._node.files import write_atomically
+from .._schedulers.slurm.commands import address_of
 from .placement import PODS, Placement
 
 _PORTS = range(20000, 29000)  # below the ephemeral ports, and torchrun's
@@ -39,7 +40,7 @@ class Rendezvous:
         allowed = range(settings.ports[0], settings.ports[-1] + 1) if settings.ports else _PORTS
         agreed = settings.port or allowed[int(place.key, 16) % len(allowed)]
         self.ports = (agreed,) if first else settings.leader_ports
-        self.known = Note(first, first, agreed, self.secret) if first else None
+        self.known = Note(first, place.leader_address or address_of(first), agreed, self.secret) if first else None
         self.has_deputies = place.started_by in ("srun", PODS) and not first
 
     def announce(self, address: str, port: int) -> bool:

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from ...module_utils._core.checks import verdict_of
 from ...module_utils._core.errors import PreflightError
+from ...module_utils._core.host_patterns import is_same_name
 from ...module_utils._core.records import Json
 from ...module_utils._core.report import HostReport, Report
 from ...module_utils._core.retest import Retest, retest_of, why_still_open
@@ -44,6 +45,7 @@ class Standing:
     mark: Mark | None = None
     held: str | None = None  # how somebody else keeps jobs off it, in the place that our mark would take
     is_idle: bool = True
+    hostname: str = ""  # where the scheduler knows it apart from the node's name
 
 
 class Scheduler(Protocol):
@@ -151,13 +153,22 @@ def _why_not_resumed(report: Report, name: str, standing: Standing) -> str | Non
     return why_still_open(standing.mark.retest, report, name)
 
 
-def node_of(name: str, host: HostReport, nodes: Mapping[str, object]) -> str | None:
+def node_of(name: str, host: HostReport, nodes: Mapping[str, Standing]) -> str | None:
     """An inventory may know a node by its full name, its address or an alias."""
     return node_named((name, host.record.facts["hostname"]) if host.record.facts else (name,), nodes)
 
 
-def node_named(names: Collection[str], nodes: Mapping[str, object]) -> str | None:
-    return next((each for each in (*names, *(each.partition(".")[0] for each in names)) if each in nodes), None)
+def node_named(names: Collection[str], nodes: Mapping[str, Standing]) -> str | None:
+    """The first of these names that is a node's own, with or without its domain, or else a node's host name."""
+    for name in names:
+        short = name.partition(".")[0]
+        for each in (name, short):
+            if each in nodes:
+                return each
+        for node, standing in nodes.items():
+            if standing.hostname.startswith(short) and is_same_name(standing.hostname, name):
+                return node
+    return None
 
 
 def mark_for(report: Report, name: str) -> Mark:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.text import listing
 from ..policy import Mark
-from .commands import nodes, slurm
+from .commands import Node, nodes, slurm
 from .states import Slurm
 
 _TO_BE_GRANTED_S = 30
@@ -25,12 +25,12 @@ def allocate(name: str, drained: Mapping[str, Mark], others: Sequence[str], seco
     as long as it takes to get the job, and drained again.
     """
     everyone, minutes, scheduler = [*drained, *others], math.ceil(seconds / 60), Slurm()
-    flags = [f"--job-name={name}", f"--nodelist={','.join(everyone)}", f"--partition={_partition_of(everyone)}"]
-    flags += ["--no-shell", "--exclusive", "--no-kill", f"--time={minutes}", f"--immediate={_TO_BE_GRANTED_S}"]
+    known = nodes()
+    wanted = [known[node] for node in everyone]
+    flags = [f"--job-name={name}", f"--nodelist={','.join(everyone)}", *_whole_nodes(wanted)]
+    flags += ["--no-shell", "--no-kill", f"--time={minutes}", f"--immediate={_TO_BE_GRANTED_S}"]
     if drained:
-        user = pwd.getpwuid(os.geteuid()).pw_name
-        terms = (f"Nodes={','.join(everyone)}", f"Users={user}", "StartTime=now", f"Duration={minutes + 2}")
-        slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)
+        _reserve(name, wanted, minutes + 2)
         flags.append(f"--reservation={name}")
     try:
         for node in drained:
@@ -40,6 +40,22 @@ def allocate(name: str, drained: Mapping[str, Mark], others: Sequence[str], seco
         for node, mark in drained.items():
             scheduler.drain(node, mark)
     return _jobs_named(name)[0]
+
+
+def _whole_nodes(wanted: Sequence[Node]) -> list[str]:
+    """--exclusive gives a job all CPUs and GPUs, but not all memory. Many sites also refuse a job that names no GPU."""
+    flags = [f"--partition={_partition_of(wanted)}", "--exclusive", "--mem=0"]
+    if gpus := min(node.gpus for node in wanted):
+        flags.append(f"--gres=gpu:{gpus}")
+    return flags
+
+
+def _reserve(name: str, wanted: Sequence[Node], minutes: int) -> None:
+    """A drained node may be in a team's reservation. If that one is for maintenance, only its like can use the node."""
+    flag = "MAINT" if any(node.is_in_maintenance for node in wanted) else "OVERLAP"
+    terms = [f"Nodes={','.join(node.name for node in wanted)}", f"Users={pwd.getpwuid(os.geteuid()).pw_name}"]
+    terms += ["StartTime=now", f"Duration={minutes}", f"Flags={flag}"]
+    slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)
 
 
 def release(name: str, drained: Mapping[str, Mark]) -> None:
@@ -59,9 +75,8 @@ def _jobs_named(name: str) -> list[str]:
     return re.findall(r"[0-9]+", slurm("squeue", "--noheader", "--all", f"--name={name}", "--format=%i"))
 
 
-def _partition_of(names: Sequence[str]) -> str:
-    known = nodes()
-    shared = [each for each in known[names[0]].partitions if all(each in known[name].partitions for name in names)]
+def _partition_of(wanted: Sequence[Node]) -> str:
+    shared = [each for each in wanted[0].partitions if all(each in node.partitions for node in wanted)]
     if not shared:
-        raise PreflightError(f"no partition holds all of {listing(names)}.")
+        raise PreflightError(f"no partition holds all of {listing(node.name for node in wanted)}.")
     return ",".join(shared)

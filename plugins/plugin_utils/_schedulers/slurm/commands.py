@@ -1,10 +1,11 @@
-"""What Slurm's own commands say of the cluster. Hostlists are left to scontrol."""
+"""What Slurm's own commands say of the cluster."""
 
 from __future__ import annotations
 
 import os
 import re
 import subprocess
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,8 @@ from ....module_utils._core.host_patterns import expand_hosts
 from ....module_utils._core.text import last_lines
 
 _TIMEOUT_S = 60
+# A user's defaults: SINFO_PARTITION would filter an answer, and SALLOC_GPUS_PER_NODE would clash with our --gres.
+_USERS_DEFAULTS = ("SINFO_", "SQUEUE_", "SCANCEL_", "SALLOC_GPUS")
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,17 @@ class Node:
     features: tuple[str, ...]
     reason: str
     reason_time_s: int | None
+    hostname: str = ""  # NodeHostname, which need not be its name
+    gpus: int = 0  # as GRES
 
     @property
     def is_drained(self) -> bool:
         return self.state.startswith(("drain", "fail"))
+
+    @property
+    def is_in_maintenance(self) -> bool:
+        """It is in a reservation with the flag MAINT."""
+        return self.state.startswith("maint") or self.state.endswith("$")
 
     @property
     def is_down(self) -> bool:
@@ -39,8 +49,7 @@ class Node:
 
 
 def slurm(*command: str) -> str:
-    # A user's defaults, such as SINFO_PARTITION, would filter the answer.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SQUEUE_", "SCANCEL_"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_USERS_DEFAULTS)}
     try:
         done = subprocess.run(
             command,
@@ -53,21 +62,29 @@ def slurm(*command: str) -> str:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise PreflightError(f"cannot run Slurm's {command[0]}: {error}.") from None
-    if done.returncode or "Invalid hostlist" in done.stderr:
+    if done.returncode:
         raise PreflightError(f"{' '.join(command[:4])} failed: {last_lines(done.stdout + done.stderr, 2)}")
     return done.stdout
 
 
-def expand(hostlist: str) -> list[str]:
-    return slurm("scontrol", "show", "hostnames", "--", hostlist).split() if hostlist else []
+def count_gres(listed: str) -> dict[str, int]:
+    """By name, from a list such as `gpu:a100:4(S:0),gpu:v100:2,nic:1`."""
+    counts: Counter[str] = Counter()
+    for item in re.sub(r"\(.*?\)", "", listed).split(","):
+        name, *details = item.split(":")
+        if details and details[-1].isdecimal():
+            counts[name] += int(details[-1])
+        elif name:
+            counts[name] += 1
+    return dict(counts)
 
 
 def nodes() -> dict[str, Node]:
     found: dict[str, Node] = {}
-    for line in slurm("sinfo", "--all", "--Node", "--noheader", "--format=%N|%o|%T|%R|%f|%H|%E").splitlines():
-        if line.count("|") < 6:  # a reason's second line
+    for line in slurm("sinfo", "--all", "--Node", "--noheader", "--format=%N|%n|%o|%T|%R|%f|%G|%H|%E").splitlines():
+        if line.count("|") < 8:  # a reason's second line
             continue
-        name, address, state, partition, features, time, reason = line.split("|", 6)
+        name, hostname, address, state, partition, features, gres, time, reason = line.split("|", 8)
         node = found.get(name) or Node(
             name,
             address,
@@ -76,16 +93,19 @@ def nodes() -> dict[str, Node]:
             features=() if features == "(null)" else tuple(features.split(",")),
             reason="" if reason == "none" else reason,
             reason_time_s=int(time) if time.isdecimal() else None,
+            hostname=hostname,
+            gpus=count_gres(gres).get("gpu", 0),
         )
         found[name] = replace(node, partitions=(*node.partitions, partition))
     return found
 
 
-def job_nodes(job: str) -> list[str]:
-    listed = slurm("squeue", "--noheader", "--states=RUNNING", f"--jobs={job}", "--format=%N").split()
-    if not listed:
-        raise PreflightError(f"Slurm job {job} is not running.")
-    return expand(",".join(listed))
+def address_of(node: str) -> str:
+    """Its NodeAddr, since a NodeName need not resolve. Where Slurm cannot be asked, as in a container, its name."""
+    with suppress(PreflightError):
+        if found := slurm("sinfo", "--all", "--Node", "--noheader", f"--nodes={node}", "--format=%o").split():
+            return found[0]
+    return node
 
 
 def nodes_of_any_job(job: str) -> list[str]:
@@ -107,14 +127,4 @@ def reservation_nodes(name: str) -> list[str]:
     listed = re.search(r"\bNodes=(\S+)", slurm("scontrol", "show", "reservation", "--", name))
     if not listed or listed[1] == "(null)":
         raise PreflightError(f"Slurm has no reservation '{name}' with nodes.")
-    return expand(listed[1])
-
-
-def leaf_switches() -> dict[str, str]:
-    """By node. Empty where Slurm knows no topology."""
-    try:
-        topology = slurm("scontrol", "show", "topology")
-    except PreflightError:
-        return {}
-    leaves = re.findall(r"^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?\bNodes=(\S+)", topology, re.MULTILINE)
-    return {node: switch or block for switch, block, listed in reversed(leaves) for node in expand(listed)}
+    return expand_hosts(listed[1])

@@ -8,7 +8,9 @@ from ..policy import Mark, Standing
 from .commands import Node, nodes, slurm
 
 # It ends our reasons, with the terms and the tests that the node must pass again. sinfo -R shows only a reason's start.
-_MARK = re.compile(r"(.*?) ?(?:\[terms: ([^\[\]]*)\] )?\[preflight: ([\w.,-]+)\]$")
+# Slurm adds what happens to the node later, such as " : reboot issued" and " : Not responding".
+_MARK = re.compile(r"(.*?) ?(?:\[terms: ([^\[\]]*)\] )?\[preflight: ([\w.,-]+)\](?: : .*)?$")
+_SILENT = "Not responding"  # Slurm's own reason, which nobody has chosen
 
 
 class Slurm:
@@ -34,10 +36,12 @@ class Slurm:
 
 
 def _standing(node: Node) -> Standing:
-    ours = _MARK.match(node.reason) if node.is_drained else None
+    # While a node reboots, or its registration is invalid, sinfo shows that in place of the drain.
+    ours = _MARK.match(node.reason) if node.is_drained or node.is_down else None
     if ours:
         terms = None if ours[2] is None else ours[2].split()
         record = {"reason": ours[1], "terms": terms, "tests": ours[3].split(",")}
-        return Standing(Mark.load(record, node.reason_time_s), is_idle=False)
-    held = f"{node.state}: {node.reason}" if node.is_drained or node.reason else None
-    return Standing(held=held, is_idle=node.state == "idle")
+        return Standing(Mark.load(record, node.reason_time_s), is_idle=False, hostname=node.hostname)
+    is_held = node.is_drained or node.reason not in ("", _SILENT)
+    held = f"{node.state}: {node.reason}" if is_held else None
+    return Standing(held=held, is_idle=node.state == "idle", hostname=node.hostname)
