@@ -1,7 +1,9 @@
 """From probes on a routed rail to its leaves, and to what the judge says of their spines."""
 
 import asyncio
+import json
 from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import (
@@ -10,12 +12,19 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records i
     Member,
     Rail,
     Startup,
+    from_json,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.spines import Spines
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.route_tracing import trace_rail
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.roster import Roster
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.route_tracing import (
+    trace_rail,
+    trace_routes,
+)
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.host.hop_probes import HopProbes
 
+from simulation.cluster import records
 from simulation.routers import Routers
+from unit.hosts import layout_of
 
 
 class Traced:
@@ -111,3 +120,24 @@ def test_real_sockets_count_no_router_on_loopback_and_ignore_another_runs_probes
         return heard["hops"]
 
     assert asyncio.run(exchange()) == [(1, 0)]
+
+
+def test_the_planner_gets_the_leaves_that_the_judge_reads_from_the_start_ups():
+    routers, label = Routers(3, 2, 4), "bnxt_re0"
+    hosts, events = records(sorted(routers.routes), {}), []
+    roster = Roster(hosts, secret="", timeout_s=1, record=events.append)
+    roster.ready = set(hosts)
+    roster.startups = {host: Startup(routes={label: route}) for host, route in routers.routes.items()}
+
+    async def ask(kind, questions):
+        steps = {host: own.pop("step") for host, own in questions.items() if own.pop("rail") == label}
+        return await routers.ask(min(steps.values()), questions)
+
+    roster.ask = ask
+    (group,) = layout_of(hosts).groups.values()
+    planned = asyncio.run(trace_routes(roster, group)).topology.leaves(label)
+    for event in json.loads(json.dumps(events)):
+        hosts[event["host"]] = replace(hosts[event["host"]], startup=from_json(Startup, event["startup"]))
+    (judged,) = layout_of(hosts).groups.values()
+    assert parts(planned) == parts(routers.leaf_of)
+    assert judged.topology.leaves(label) == planned
