@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from urllib.parse import quote, unquote
 
-from .checks import verdict_of
+from .check_tables.check import Trait
+from .checks import CHECKS, has_trait, verdict_of
 from .gpu_vendors.known import gpu_vendor_of
 from .probes import unchecked
 from .records import Finding
@@ -27,37 +28,6 @@ _FOUND_AS_TORCH_STARTS = ("gpu.unusable", "drift.nccl")
 _OF_THE_GPU_TOOL = ("gpu.driver", "gpu.lost", "gpu.unreadable")
 _TERM = re.compile(r"([^<>=~]+)(>=|<=|=|~)(.*)")
 _PROBES, _PEERS = "probes", "peers"
-# By check, the probes that it reads and that may be unable to run, as without root.
-PROBES_OF = {
-    **dict.fromkeys(("kernel.gpu", "kernel.nic", "kernel.pcie", "kernel.ram"), ("kernel_log",)),
-    **dict.fromkeys(("gpu.driver", "gpu.unreadable", "gpu.lost", "gpu.pcie", "gpu.reset"), ("gpu_health",)),
-    "gpu.ecc": ("gpu_health", "gpu_errors"),
-    "gpu.remap": ("gpu_health", "gpu_repairs"),
-    "gpu.throttled": ("gpu_health", "gpu_throttling", "amd_smi"),
-    "gpu.links": ("gpu_health", "gpu_links", "amd_smi"),
-    "gpu.fabric": ("gpu_health", "gpu_fabric"),
-    "gpu.peer_access": ("gpu_health", "gpu_p2p"),
-    "gpu.held": ("gpu_health", "held_gpus"),
-    **dict.fromkeys(("mount.dead", "mount.missing", "disk.read_only", "disk.hung"), ("mounts",)),
-    "disk.failed": ("mounts", "disks", "disk_warnings"),
-    **dict.fromkeys(("process.stuck", "process.unkillable"), ("stuck_processes",)),
-    **dict.fromkeys(("memory.missing", "cpu.missing"), ("capacity",)),
-    "memory.errors": ("capacity", "memory_errors"),
-    "rdma.pkey": ("pkeys",),
-    "host.acs": ("acs",),
-    "rdma.errors": ("counters",),
-    "rdma.verbs": ("verbs",),
-}
-# These judge a host by itself. Any other check may be silent for lack of a host to compare with.
-WITHOUT_PEERS = {
-    *("kernel.gpu", "kernel.nic", "kernel.pcie", "probe.hung", "host.acs", "host.memlock", "host.peer_memory"),
-    *("gpu.driver", "gpu.unreadable", "gpu.unusable", "gpu.pcie", "gpu.reset", "gpu.ecc", "gpu.remap"),
-    *("gpu.throttled", "gpu.fabric", "rail.down", "rdma.errors", "rdma.verbs", "rdma.gid", "rdma.pcie"),
-    *("gpu.lost", "gpu.held", "kernel.ram", "memory.errors", "process.stuck", "process.unkillable"),
-    *("expect.gpu_model", "expect.rails", "expect.rail_gbps", "expect.versions", "cabling.wrong", "rule.fail"),
-}
-# These go by what most hosts have, and one peer cannot outvote a host.
-BY_MAJORITY = {"mount.missing", "rdma.pkey", "rdma.mtu", "rdma.subnet", "drift.nccl"}
 
 
 @dataclass(frozen=True)
@@ -162,9 +132,10 @@ def retest_of(report: Report, name: str, *, in_full: bool = False) -> Retest:
     )
     terms = [term for term in terms_of(settings) if in_full or retest.depends_on(term)]
     terms += _parts_and_probes(host, peers, retest)
-    if len(peers) > 1 and any(item.check in BY_MAJORITY for item in faults):
+    needs_a_peer = not all(has_trait(item.check, Trait.NEEDS_NO_PEER) for item in faults)
+    if len(peers) > 1 and any(has_trait(item.check, Trait.BY_MAJORITY) for item in faults):
         terms.append(Term(_PEERS, AT_LEAST, "2"))
-    elif peers and (in_full or host.tests or any(item.check not in WITHOUT_PEERS for item in faults)):
+    elif peers and (in_full or host.tests or needs_a_peer):
         terms.append(Term(_PEERS, AT_LEAST, "1"))
     return replace(retest, terms=_without_defaults(terms))
 
@@ -213,7 +184,7 @@ def _parts_and_probes(host: HostReport, peers: Collection[HostReport], retest: R
     for check, part in retest.faults:
         for kind, name in parts_of_a_fault(check, part, host, peers):
             wanted[kind].add(name)
-        wanted[_PROBES].update(set(PROBES_OF.get(check, ())) - _probes_not_run(host))
+        wanted[_PROBES].update(set(CHECKS[check].probes) - _probes_not_run(host))
         wanted[_PROBES].update(_probes_that_failed(check, part, host))
     yield from (including(key, sorted(names)) for key, names in wanted.items() if names)
 

@@ -12,9 +12,6 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.probes import unchecked
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import (
-    BY_MAJORITY,
-    PROBES_OF,
-    WITHOUT_PEERS,
     Retest,
     retest_of,
     why_still_open,
@@ -346,8 +343,7 @@ def test_a_host_that_fails_again_keeps_the_parts_of_both_faults():
 
 
 def test_the_rule_names_only_checks_and_probes_that_exist():
-    assert {*PROBES_OF, *WITHOUT_PEERS, *BY_MAJORITY} <= CHECKS.keys()
-    assert all(unchecked(probe) != probe for probes in PROBES_OF.values() for probe in probes)
+    assert all(unchecked(probe) != probe for check in CHECKS.values() for probe in check.probes)
 
 
 def test_a_mark_without_terms_asks_only_for_its_tests():

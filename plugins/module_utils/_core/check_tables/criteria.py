@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .check import Check, bad, shared, warn
+from .check import Check, Trait, bad, shared, warn
 
 _CORRECT_IT = "Correct preflight_expect, or give these hosts their own in group_vars. If it is right, check "
 _OF_ALL_GPUS = f"{_CORRECT_IT}the hosts' image and firmware."
@@ -13,27 +13,29 @@ CHECKS = {
     "expect.gpus": Check(
         "fail", "bad", "The number of GPUs is not `preflight_expect.gpus`, or is below the group's.",
         "Look for the GPU in lspci and the kernel log. Power-cycle the host; reseat the GPU if it stays away.",
-        skippable=True, on_all_hosts=_OF_ALL_GPUS),
+        skippable=True, on_all_hosts=_OF_ALL_GPUS, traits=Trait.COMPARES),
     "expect.gpu_model": Check(
         "fail", "bad", "A GPU's model lacks a word of `preflight_expect.gpu_model`.",
         "Move the host to the right inventory group, or correct preflight_expect.",
-        skippable=True, on_all_hosts=_OF_ALL_GPUS),
+        skippable=True, on_all_hosts=_OF_ALL_GPUS, traits=Trait.NEEDS_NO_PEER),
     "expect.rails": Check(
         "fail", "bad", "The number of working rails is below `preflight_expect.rails`.",
         "Look for the NIC in lspci and the kernel log, and check its driver and cable.",
-        skippable=True, on_all_hosts=_OF_ALL_RAILS),
+        skippable=True, on_all_hosts=_OF_ALL_RAILS, traits=Trait.NEEDS_NO_PEER),
     "expect.rail_gbps": Check(
         "fail", "bad", "A port's rate is below `preflight_expect.rail_gbps`.",
         "Check the cable, the transceiver and the speed set on the switch port.",
-        skippable=True, on_all_hosts=_OF_ALL_RAILS),
+        skippable=True, on_all_hosts=_OF_ALL_RAILS, traits=Trait.NEEDS_NO_PEER),
     "expect.figure": bad(
         "A GPU misses `preflight_expect.gemm_tflops` or `memory_gb_per_s`, three times over.",
-        "Check its clocks, power limit and cooling, then test this host again."),
+        "Check its clocks, power limit and cooling, then test this host again.", traits=Trait.COMPARES),
     "expect.max_temp_c": bad(
         "In the soak, a GPU was hotter than `preflight_expect.max_temp_c`.",
-        "Check the fans or the coolant, the air flow and the heat sink, then soak this host again."),
+        "Check the fans or the coolant, the air flow and the heat sink, then soak this host again.",
+        traits=Trait.COMPARES),
     "expect.versions": bad(
-        "A version is not that of `preflight_expect.versions`.", "Install the agreed version, then test again."),
+        "A version is not that of `preflight_expect.versions`.", "Install the agreed version, then test again.",
+        traits=Trait.COMPARES | Trait.NEEDS_NO_PEER),
     "expect.group": shared(
         "fail", "suspect", "A set of hosts misses an agreed figure together, or every host does.",
         "Check what these hosts share: the fabric, NCCL's settings, the image, power and cooling, or the figure."),
@@ -41,10 +43,12 @@ CHECKS = {
         "fail", None, "In an acceptance, an agreed figure was not measured.",
         "Mend the reason above and test again, or take the figure out."),
     "cabling.wrong": bad(
-        "A NIC is not on the switch port that `preflight_cabling` gives it.", "Move the cable, or correct the plan."),
+        "A NIC is not on the switch port that `preflight_cabling` gives it.", "Move the cable, or correct the plan.",
+        traits=Trait.NEEDS_NO_PEER),
     "cabling.leaf": warn(
         "A NIC is on another leaf than its peers' NICs of that rail.", "Check its cable against the plan."),
-    "rule.fail": bad("A rule of `preflight_rules` applies; the component is its name.", "See the rule."),
+    "rule.fail": bad("A rule of `preflight_rules` applies; the component is its name.", "See the rule.",
+        traits=Trait.NEEDS_NO_PEER),
     "rule.warn": warn("The same, for a rule that warns.", "See the rule."),
     "rule.info": Check("info", None, "The same, for a rule that informs.", "See the rule.", skippable=True),
     "waiver.unused": shared(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from .check import Check, network, shared, warn
+from .check import Check, Trait, network, shared, warn
 
 # fmt: off
 CHECKS = {
     "gpu.unusable": Check(
         "fail", "bad", "A fitting torch cannot use a GPU that is on the PCI bus.",
-        "Check the driver with nvidia-smi or amd-smi, and the kernel log. Reset the GPU or reboot.", reboot=True),
+        "Check the driver with nvidia-smi or amd-smi, and the kernel log. Reset the GPU or reboot.", reboot=True,
+        traits=Trait.COMPARES | Trait.NEEDS_NO_PEER),
     "gpu.slow": Check(
         "fail", "bad", "A GPU computes or copies more slowly than its peers, three times over.",
         "Check its clocks, power limit and temperature under load, and for copies from the host its PCIe link.",
@@ -21,22 +22,25 @@ CHECKS = {
         "Check the power limits, clocks and the torch build.", shared=True),
     "rail.slow": Check(
         "fail", "bad", "A NIC is slow with two partners that are fast with others.",
-        "Reseat or replace the cable and transceiver, check the switch port, then test this host again."),
+        "Reseat or replace the cable and transceiver, check the switch port, then test this host again.",
+        traits=Trait.COMPARES),
     "rail.weak": Check(
         "warn", None, "A NIC passes, but is at least 6% slower than its peers with two partners.",
         "Watch it. Check its cable, its PCIe link and its switch port's error counters when the host is next idle."),
     "rail.dead": Check(
         "fail", "bad", "A NIC passes no traffic with two partners that do with others.",
-        "Check the switch port (VLAN, ACL, errors), the NIC's address and the cable, then test this host again."),
+        "Check the switch port (VLAN, ACL, errors), the NIC's address and the cable, then test this host again.",
+        traits=Trait.COMPARES),
     "nccl.failed": Check(
         "fail", "bad", "On one host NCCL cannot start on a rail, for a reason that lies in the host and not the link.",
-        "Act on NCCL's reason above. Its whole log is in this host's work folder."),
+        "Act on NCCL's reason above. Its whole log is in this host's work folder.", traits=Trait.COMPARES),
     "rail.lossy": Check(
         "fail", "bad", "A NIC loses packets with two partners that do not with others.",
-        "Look for CRC errors and drops on the NIC and its switch port. Clean or replace the cable and transceiver."),
+        "Look for CRC errors and drops on the NIC and its switch port. Clean or replace the cable and transceiver.",
+        traits=Trait.COMPARES),
     "rail.mtu": Check(
         "fail", "bad", "A NIC passes small messages but not large ones.",
-        "Set the same MTU on this NIC, its switch port and its peers."),
+        "Set the same MTU on this NIC, its switch port and its peers.", traits=Trait.COMPARES),
     "rail.misrouted": Check(
         "fail", "suspect", "Traffic meant for a NIC left by another one, so the NIC is unproven.",
         "Give each rail its own subnet, or add source-based routes.", shared=True),
@@ -71,10 +75,12 @@ CHECKS = {
         skippable=True, for_network_owner=True),
     "worker.failed": Check(
         "fail", "bad", "Workers crash, or cannot open their device, whenever this host takes part.",
-        "Read the worker logs in this host's work folder, and its kernel log for GPU errors and out-of-memory kills."),
+        "Read the worker logs in this host's work folder, and its kernel log for GPU errors and out-of-memory kills.",
+        traits=Trait.COMPARES),
     "collective.host": Check(
         "fail", "bad", "A collective is slow or fails on one host, or whenever that host takes part.",
-        "Check this host's GPUs, their links, its CPU load and its NCCL settings, then test it again."),
+        "Check this host's GPUs, their links, its CPU load and its NCCL settings, then test it again.",
+        traits=Trait.COMPARES),
     "collective.group": Check(
         "fail", "suspect", "A collective is slow or fails on a set of hosts, and on no smaller set.",
         "Check the switches and routes between these hosts, and the NCCL settings.", shared=True),
@@ -94,13 +100,15 @@ CHECKS = {
         "Mend the cause above, and tune again.", shared=True),
     "soak.slow": Check(
         "fail", "bad", "Under load, a GPU is slower than its peers or its own start for three cycles in a row.",
-        "Check its cooling, clocks and power supply, then soak this host again."),
+        "Check its cooling, clocks and power supply, then soak this host again.", traits=Trait.COMPARES),
     "soak.throttled": Check(
         "fail", "bad", "Under load, a GPU is slowed by heat or the power brake, or nears its shutdown temperature.",
-        "Check the fans or the coolant, the heat sink and the power supplies, then soak this host again."),
+        "Check the fans or the coolant, the heat sink and the power supplies, then soak this host again.",
+        traits=Trait.COMPARES),
     "soak.failed": Check(
         "fail", "bad", "The load on a GPU crashed or hung.",
-        "Read the kernel log and the worker logs in this host's work folder, and run the vendor's diagnostics."),
+        "Read the kernel log and the worker logs in this host's work folder, and run the vendor's diagnostics.",
+        traits=Trait.COMPARES),
     "soak.hot": warn(
         "Under load, a GPU is at least 15 °C hotter than its peers.", "Check the air flow and the heat sink."),
     "soak.errors": warn(
@@ -117,7 +125,8 @@ CHECKS = {
         "Check the room's cooling and power, the switches and the torch build before any host.", shared=True),
     "values.wrong": Check(
         "fail", "bad", "Data arrives or adds up wrong whenever this host takes part.",
-        "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics."),
+        "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics.",
+        traits=Trait.COMPARES),
     "values.unexplained": Check(
         "fail", "suspect", "Data arrived wrong, and the fault could not be isolated.",
         "Do not train on these hosts yet. Run preflight_level=full and the vendor's diagnostics.", shared=True),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .check import Check, bad, setting, shared, warn
+from .check import Check, Trait, bad, setting, shared, warn
 
 _LOAD_THE_PLUGIN = (
     "Install the plugin, built for the NCCL or RCCL that torch loads, and put its folder in LD_LIBRARY_PATH. "
@@ -32,12 +32,13 @@ CHECKS = {
         "Make tp the last axis, and no larger than a host's ranks."),
     "nccl.fallback": bad(
         "On one host NCCL fell back to sockets under an RDMA profile.",
-        "See why NCCL finds no NIC, in the workers' logs in this host's work folder."),
+        "See why NCCL finds no NIC, in the workers' logs in this host's work folder.", traits=Trait.COMPARES),
     "nccl.all_sockets": shared(
         "fail", "untested", "On every host NCCL fell back to sockets under an RDMA profile.",
         "Check that the job's environment has libibverbs, the NIC's provider and any network plugin."),
     "nccl.plugin": bad(
-        "On one host NCCL did not use the network plugin that the profile asks for.", _LOAD_THE_PLUGIN),
+        "On one host NCCL did not use the network plugin that the profile asks for.", _LOAD_THE_PLUGIN,
+        traits=Trait.COMPARES),
     "nccl.no_plugin": shared(
         "fail", "untested", "On no host did NCCL use the network plugin that the profile asks for.", _LOAD_THE_PLUGIN),
     "nccl.setup": Check(
@@ -50,7 +51,8 @@ CHECKS = {
         "warn", None, "A rail's trials got fewer channels than we asked for, and may not have filled the NIC.",
         "Look for NCCL_MAX_NCHANNELS, NCCL_MAX_P2P_NCHANNELS or max_ctas. Rails are still compared with each other."),
     "nccl.gpudirect": bad(
-        "NCCL used no GPUDirect RDMA on a host, as it did on its peers.", "Load the peer-memory module on this host."),
+        "NCCL used no GPUDirect RDMA on a host, as it did on its peers.", "Load the peer-memory module on this host.",
+        traits=Trait.COMPARES),
     "nccl.no_gpudirect": shared(
         "warn", None, "No host has GPUDirect RDMA, so traffic goes through the CPU's memory.",
         "Load the peer-memory module, or set NCCL_DMABUF_ENABLE=1 where the drivers support it."),

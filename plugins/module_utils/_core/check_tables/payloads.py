@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from .check import Check
+from .check import Check, Trait
 
 # fmt: off
 CHECKS = {
     "payload.host": Check(
         "fail", "bad", "A payload fails, lags or misses its limit on this host again and again, and not on others.",
-        "Read the end of its output in the host's evidence file. Mend what it shows, then test this host again."),
+        "Read the end of its output in the host's evidence file. Mend what it shows, then test this host again.",
+        traits=Trait.COMPARES),
     "payload.group": Check(
         "fail", "suspect", "A payload fails or misses its limit on every host, or on a set that no host explains.",
         "Check the payload itself first: its command, files, figure and limit. Then check what these hosts share.",

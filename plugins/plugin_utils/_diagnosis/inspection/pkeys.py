@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ....module_utils._core.checks import finding
+from ....module_utils._core.partitions import keys_of, partition_of
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import listing
 from ..votes import majority
 from .nccl_view import c_integer
 from .subject import Peers
 
-_FULL_MEMBER = 0x8000  # the rest of a key names the partition
 _DEFAULT_PARTITION = 0x7FFF
 
 
@@ -25,16 +25,16 @@ class _Table(NamedTuple):
 
     @property
     def partitions(self) -> set[int]:
-        return {key & ~_FULL_MEMBER for key in self.keys} - {0}
+        return {partition_of(key) for key in self.keys} - {0}
 
 
 def _by_rail(hosts: Peers) -> dict[str, list[_Table]]:
     rails = defaultdict(list)
     for host in hosts:
-        for rail, port in host.ports:
-            listed = host.facts.get("pkeys", {}).get(f"{port['device']}:{port['port']}")
+        for rail, __ in host.ports:
+            listed = keys_of(host.facts, rail)
             if listed is not None:
-                keys = {index: int(key, 16) for index, key in enumerate(listed)}
+                keys = dict(enumerate(listed))
                 used = keys.get(c_integer(host.nccl_setting("NCCL_IB_PKEY", "0")) or 0, 0)
                 rails[rail.label].append(_Table(host.name, rail.name, frozenset(keys.values()), used))
     return rails
@@ -47,7 +47,7 @@ def _named(partitions: Iterable[int]) -> str:
 def partition_keys(hosts: Peers) -> Iterator[Finding]:
     """The order of a table matters only at the index that NCCL takes."""
     for label, tables in _by_rail(hosts).items():
-        for_nccl = majority(table.used & ~_FULL_MEMBER for table in tables)
+        for_nccl = majority(partition_of(table.used) for table in tables)
         if for_nccl is None:
             seen = listing(f"{table.used:#06x} on {table.host}" for table in tables)
             message = f"The partition key that NCCL takes on {label} is {seen}."
@@ -65,7 +65,7 @@ def partition_keys(hosts: Peers) -> Iterator[Finding]:
 def _difference(table: _Table, usual: set[int], for_nccl: int, usual_key: int | None) -> tuple[str, str] | None:
     if lacking := usual - table.partitions:
         return "rdma.pkey", f"is not in partition {_named(lacking)}, as its peers are"
-    if table.used & ~_FULL_MEMBER != for_nccl:
+    if partition_of(table.used) != for_nccl:
         return "rdma.pkey", f"has the key {table.used:#06x} where NCCL looks; its peers have partition {for_nccl:#06x}"
     if usual_key is not None and table.used < usual_key:
         return "rdma.pkey_differs", f"is a limited member of partition {for_nccl:#06x}; its peers are full members"

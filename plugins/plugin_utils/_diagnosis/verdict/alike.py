@@ -1,6 +1,6 @@
 """`bad` is earned: what a host lacks counts against it only where another host is seen to have it.
 
-A check that can make a host bad is held to this rule, unless one of the two sets below lists it.
+A check that can make a host bad is held to this rule, unless it has the trait OWN_EVIDENCE or COMPARES.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ....module_utils._core.checks import CHECKS, finding, verdict_of
+from ....module_utils._core.check_tables.check import Trait
+from ....module_utils._core.checks import CHECKS, finding, has_trait, verdict_of
 from ....module_utils._core.facts import Facts
 from ....module_utils._core.rails import every_nic
 from ....module_utils._core.records import Finding, HostRecord, Rail
@@ -20,27 +21,6 @@ from ..inspection.nvlink_domains import domain_of
 from ..inspection.storage import Servers, has_a_hung_mount
 from ..inspection.subject import is_another_build, of_the_setup
 
-# The hardware itself reports an error. That holds on however many hosts.
-OWN_EVIDENCE = frozenset(
-    {
-        *("gpu.lost", "gpu.ecc", "gpu.remap", "gpu.reset", "gpu.throttled"),
-        *("kernel.gpu", "kernel.nic", "kernel.pcie", "rdma.errors", "rail.flapped"),
-        *("kernel.ram", "memory.errors", "disk.failed"),
-    }
-)
-# The check itself compares the host with others, and makes a top-level finding where all of them fail.
-COMPARED_BY_THE_CHECK = frozenset(
-    {
-        *("expect.gpus", "expect.figure", "expect.max_temp_c", "expect.versions"),
-        *("drift.nccl", "gpu.unusable", "rail.swapped", "nccl.fallback", "nccl.plugin", "nccl.gpudirect"),
-        *("rail.slow", "rail.dead", "rail.lossy", "rail.mtu", "nccl.failed", "worker.failed"),
-        *("collective.host", "payload.host", "values.wrong", "soak.slow", "soak.throttled", "soak.failed"),
-    }
-)
-_FROM_THE_GPU_DRIVER = ("gpu.driver", "gpu.unreadable", "gpu.fabric", "gpu.links", "gpu.peer_access")
-_LEFT_BY_A_JOB = ("gpu.held", "process.stuck", "process.unkillable")
-_OF_ONE_MOUNT = ("mount.dead", "mount.missing", "disk.read_only")
-_DEPEND_ON_THE_BUILD = ("gpu.pcie", "gpu.links", "rdma.pcie", "rdma.rate", "rail.missing", "rail.down")
 _WHOLE_HOST = ("host", "")
 
 Place = tuple[str, str]  # the kind of part, and what the same part is called on every host
@@ -67,7 +47,7 @@ class _Host:
     def place_of(self, item: Finding) -> Place:
         if item.check == "rule.fail":
             return ("rule", item.component or "")
-        if item.check in _OF_ONE_MOUNT:
+        if has_trait(item.check, Trait.OF_ONE_MOUNT):
             return ("mount", item.component or "")
         return self._places.get(item.component, _WHOLE_HOST)
 
@@ -123,7 +103,7 @@ def _needs_a_peer(item: Finding) -> bool:
     check = CHECKS[item.check]
     if check.shared or check.verdict not in ("bad", "suspect"):
         return False
-    return item.check not in OWN_EVIDENCE and item.check not in COMPARED_BY_THE_CHECK
+    return not has_trait(item.check, Trait.OWN_EVIDENCE | Trait.COMPARES)
 
 
 def _unearned(group: Sequence[_Host], servers: Servers) -> list[Finding]:
@@ -176,7 +156,7 @@ def _is_earned(host: _Host, item: Finding, free_of_it: Sequence[_Host], group: S
     if not any(peer is not host and _was_checked(peer, check, like=host) for peer in group):
         # Its other GPUs or NICs are its only peers.
         return bool(sound) or (len(group) == 1 and _stands_without_peers(host, check))
-    may_be_by_design = check in _DEPEND_ON_THE_BUILD and len(sound) <= len(host.failing(check))
+    may_be_by_design = has_trait(check, Trait.VARIES_BY_BUILD) and len(sound) <= len(host.failing(check))
     for peer in free_of_it:
         if may_be_by_design and is_another_build(host.facts, peer.facts):
             continue
@@ -189,16 +169,16 @@ def _stands_without_peers(host: _Host, check: str) -> bool:
     """On a group's only host, we believe its kernel and GPU driver, the user's rules, and a count met in part."""
     if check == "expect.rails":
         return any(rail.up for rail in host.rails)
-    return check in (*_FROM_THE_GPU_DRIVER, *_LEFT_BY_A_JOB, "rule.fail")
+    return check == "rule.fail" or has_trait(check, Trait.FROM_GPU_DRIVER | Trait.LEFT_BY_A_JOB)
 
 
 def _was_checked(peer: _Host, check: str, *, like: _Host) -> bool:
     """A peer that could not have got the finding does not show that it can be avoided."""
     if check in peer.settings.skip_checks or (like.has_rdma and not peer.has_rdma):
         return False
-    if check in _FROM_THE_GPU_DRIVER:
+    if has_trait(check, Trait.FROM_GPU_DRIVER):
         return bool(peer.facts["gpu_health"] or peer.failing(check))
-    if check in _LEFT_BY_A_JOB:  # a hung mount hides these
+    if has_trait(check, Trait.LEFT_BY_A_JOB):  # a hung mount hides these
         return peer.facts.get("stuck_processes") is not None and not has_a_hung_mount(peer.facts)
     if check == "gpu.slow":
         return peer.record.torch is not None
@@ -225,8 +205,8 @@ def _is_free_of(peer: _Host, check: str, place: Place) -> bool:
 def _one_for_each_check(unearned: Iterable[Finding]) -> list[Finding]:
     by_cause = defaultdict(list)
     for item in unearned:
-        rule_or_mount = item.component if item.check in ("rule.fail", *_OF_ONE_MOUNT) else None
-        by_cause[item.check, rule_or_mount].append(item)
+        is_of_a_rule_or_mount = item.check == "rule.fail" or has_trait(item.check, Trait.OF_ONE_MOUNT)
+        by_cause[item.check, item.component if is_of_a_rule_or_mount else None].append(item)
     found = []
     for items in by_cause.values():
         everyone = finding(items[0].check, (item.hosts[0] for item in items), "").hosts

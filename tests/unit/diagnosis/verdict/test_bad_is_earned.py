@@ -4,10 +4,10 @@ import copy
 from dataclasses import dataclass, field, replace
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.check_tables.check import Trait
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord, Measurement, Startup
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report, Run
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict import alike
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.startup import startup_findings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from hypothesis import given, settings
@@ -226,7 +226,9 @@ def failed_checks(report, host):
 def test_every_check_that_makes_a_host_bad_is_held_to_the_rule():
     covered = {*LACKS, *HARD_EVIDENCE, *LOGS, *MEASURED, *SOAKED, *STARTUPS, *APART}
     assert covered == {name for name, check in CHECKS.items() if check.verdict == "bad"}
-    assert HARD_EVIDENCE.keys() == alike.OWN_EVIDENCE - APART
+    assert (
+        HARD_EVIDENCE.keys() == {name for name, check in CHECKS.items() if Trait.OWN_EVIDENCE in check.traits} - APART
+    )
 
 
 @pytest.mark.parametrize("check", LACKS)
