@@ -6,7 +6,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,7 +37,8 @@ def atomic_file(path: Path, mode: int) -> Iterator[BinaryIO]:
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
     try:
         with open(descriptor, "wb") as stream:
-            os.fchmod(descriptor, mode)
+            with suppress(PermissionError):  # a volume may force its own owner and mode
+                os.fchmod(descriptor, mode)
             yield stream
         os.replace(temporary, path)
     except BaseException:
