@@ -237,8 +237,8 @@ class RunSettings:
         read.ratio, "float", "A NIC, GPU or group has slowed below this share of its speed in the baseline.", 0.85,
         strictness=strict.higher_for("baseline."), rejudges=True)
     drain_share: float = _setting(
-        read.share, "float", "`drain` and `recheck` refuse to hold more than this share of the cluster's nodes.", 0.25,
-        inherited=_NEVER, ansible_only=True)
+        read.share, "float", "`drain`, `recheck` and a gate's `--drain` refuse to hold more than this share of the "
+        "cluster's nodes.", 0.25, inherited=_NEVER)
     reboot_timeout_s: float = _setting(
         read.number, "float", "How long `repair` waits for a host to come back from its reboot.", 1800,
         inherited=_NEVER, ansible_only=True)

@@ -35,11 +35,12 @@ class Agent:
 
     async def call(self, note: Note) -> Channel:
         place = self._place
-        hello = {"host": place.host, "rank": place.rank, "tasks": place.local_tasks, "switch": place.switch}
+        hello = {"host": place.host, "rank": place.rank, "tasks": place.local_tasks}
+        hello.update(switch=place.switch, block=place.block)
         return await connect(note.address, note.port, note.secret, hello, timeout_s=self._settings.host_timeout_s)
 
-    async def serve(self, channel: Channel, note: Note) -> bool:
-        """Returns whether the run passed. Ending any sooner would have torchrun and mpirun end all other hosts."""
+    async def serve(self, channel: Channel, note: Note) -> int:
+        """Returns the exit code. Ending any sooner would have torchrun and mpirun end all other hosts."""
         facts = await self._inspect(channel)
         while (order := await channel.receive())["kind"] != "verdict":
             if order["kind"] == "successors":
@@ -51,7 +52,7 @@ class Agent:
             leave_last_words(order["last_words"])
             for line in order["lines"] if note.host != self._place.host else ():
                 print("\n".join(map(printable, line.splitlines())), flush=True)
-        return bool(order["passed"])
+        return int(order["code"])
 
     async def _inspect(self, channel: Channel) -> Facts | None:
         try:

@@ -17,7 +17,7 @@ class Connection:
     channel: Channel
     rank: int
     tasks: int
-    switch: str | None
+    topology: Json  # the settings that its scheduler has told it
     address: str
     inbox: asyncio.Queue[Json] = field(default_factory=asyncio.Queue)
     gone: bool = False
@@ -40,7 +40,8 @@ class AgentConnections:
             hello = await channel.receive()
             if self._is_open and "tasks" in hello:
                 name = hello["host"] if hello["host"] not in self.by_host else f"{hello['host']}#{hello['rank']}"
-                agent = Connection(channel, hello["rank"], hello["tasks"], hello["switch"], channel.peer)
+                topology = {level: hello[level] for level in ("switch", "block") if hello[level]}
+                agent = Connection(channel, hello["rank"], hello["tasks"], topology, channel.peer)
                 self.by_host[name] = agent
                 self._last_arrival = time.monotonic()
                 channel.send("welcome")
@@ -67,10 +68,10 @@ class AgentConnections:
         for agent in self.by_host.values():
             agent.channel.send("successors", coordinator=vars(coordinator), successors=successors)
 
-    async def dismiss(self, *, passed: bool, lines: list[str], last_words: str) -> None:
+    async def dismiss(self, *, code: int, lines: list[str], last_words: str) -> None:
         """Each agent hangs up once it has heard. Were we to go first, some might not."""
         for agent in self.by_host.values():
-            agent.channel.send("verdict", passed=passed, lines=lines, last_words=last_words)
+            agent.channel.send("verdict", code=code, lines=lines, last_words=last_words)
         deadline = time.monotonic() + self._timeout_s
         while not all(agent.gone for agent in self.by_host.values()) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)

@@ -12,3 +12,4 @@ class Caller:
     on_refusal: Callable[[str], None]  # in each task that ends with no verdict; it gets the reason
     on_report: Callable[[Path], None] = lambda folder: None  # in the coordinator, once the last report is written
     lost: Mapping[str, str] = field(default_factory=dict)  # hosts that have no task but belong in the report, with why
+    drains: bool = False  # whether the coordinator taints the bad nodes, in the pods of a job

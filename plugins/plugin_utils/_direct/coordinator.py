@@ -26,7 +26,9 @@ from .._report.content.problems import verdict_line
 from .._report.terminal import summary
 from .agent_connections import AgentConnections
 from .caller import Caller
+from .exit_codes import FAILED, PASSED, TRY_OTHER_NODES
 from .placement import PODS, Placement
+from .pod_gate import drain_bad_nodes
 from .succession import Seat, has_majority
 
 T = TypeVar("T")
@@ -44,8 +46,8 @@ class Coordinator:
         self._leaders: dict[str, Leader] = {}
         self._writing = threading.Lock()
 
-    async def run(self) -> bool:
-        """Returns whether the run passed."""
+    async def run(self) -> int:
+        """Returns the exit code."""
         named = await asyncio.to_thread(self._place.hosts)
         await self._wait_for_agents()
         journal = await asyncio.to_thread(self._open, named)
@@ -62,9 +64,16 @@ class Coordinator:
         self._caller.on_report(journal.report_folder)
         bad = ",".join(name for name, host in report.hosts.items() if host.verdict == "bad")
         last_words = printable(f"Bad nodes: {bad or 'none'}. {verdict_line(report)}")
-        passed = report.lets_jobs_start and not still_open(report)
-        await self.agents.dismiss(passed=passed, lines=lines, last_words=last_words)
-        return passed
+        code = PASSED if report.lets_jobs_start and not still_open(report) else FAILED
+        if self._caller.drains:  # before any pod ends, or its successor might land on the bad node again
+            draining = await asyncio.to_thread(drain_bad_nodes, report, self._settings)
+            for line in draining.lines:
+                _print(printable(line))
+            lines += draining.lines
+            if draining.nodes:
+                code = TRY_OTHER_NODES
+        await self.agents.dismiss(code=code, lines=lines, last_words=last_words)
+        return code
 
     @property
     def _tasks_left(self) -> int:
@@ -112,8 +121,7 @@ class Coordinator:
             missing = [f"the hosts of {counted(missing_tasks, 'task')}"]
         checked: dict[str, Json] = {name: {"settings": self._values, "is_direct": True} for name in (*lost, *missing)}
         for name, agent in joined.items():
-            heard = {"switch": agent.switch} if agent.switch else {}
-            checked[name] = {"settings": {**heard, **self._values}, "is_direct": True}
+            checked[name] = {"settings": {**agent.topology, **self._values}, "is_direct": True}
         journal = lifecycle.open_run(
             checked,
             scratch=tempfile.gettempdir(),

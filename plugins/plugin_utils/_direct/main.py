@@ -23,8 +23,10 @@ from ...module_utils._node.process import need_files
 from .._payload.coordination.channel import Channel, ChannelClosedError, listen
 from .agent import Agent
 from .caller import Caller
-from .options import read_options
+from .exit_codes import PASSED, REFUSED
+from .options import asks_to_drain, read_options
 from .placement import Placement, find_placement
+from .pod_gate import check_gate
 from .rendezvous import Note, Rendezvous
 from .siblings import hold_siblings, wait_for_first
 from .succession import Seat
@@ -33,15 +35,13 @@ from .termination import leave_last_words
 if TYPE_CHECKING:
     from .coordinator import Coordinator
 
-_FAILED, _REFUSED = 1, 2
-
 
 def launch(arguments: Sequence[str]) -> NoReturn:
     try:
         values = read_options(arguments)
     except PreflightError as error:
         _refuse(str(error))
-    launch_with(values, Caller(on_refusal=_complain))
+    launch_with(values, Caller(on_refusal=_complain, drains=asks_to_drain(arguments)))
 
 
 def launch_with(values: Json, caller: Caller) -> NoReturn:
@@ -52,17 +52,19 @@ def launch_with(values: Json, caller: Caller) -> NoReturn:
         signal.signal(signal.SIGTERM, lambda *__: _refuse("it was told to end."))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        passed = _take_part(find_placement(os.environ), values, secret, caller)
+        code = _take_part(find_placement(os.environ), values, secret, caller)
     except PreflightError as error:
         caller.on_refusal(str(error))
-        os._exit(_REFUSED)
-    os._exit(0 if passed else _FAILED)
+        code = REFUSED
+    os._exit(code)
 
 
-def _take_part(place: Placement, values: Json, secret: str | None, caller: Caller) -> bool:
+def _take_part(place: Placement, values: Json, secret: str | None, caller: Caller) -> int:
+    settings = run_settings(split_settings(values)[0])
+    check_gate(place, settings, drains=caller.drains)
     if place.local_rank:
-        wait_for_first(place, timeout_s=run_settings(split_settings(values)[0]).join_timeout_s)
-        return True
+        wait_for_first(place, timeout_s=settings.join_timeout_s)
+        return PASSED
     try:
         with hold_siblings(place):
             # Not asyncio.run, which would wait for a probe that hangs.
@@ -78,7 +80,7 @@ def _complain(complaint: str) -> None:
 
 def _refuse(complaint: str) -> NoReturn:
     _complain(complaint)
-    os._exit(_REFUSED)
+    os._exit(REFUSED)
 
 
 class _Launch:
@@ -87,9 +89,9 @@ class _Launch:
         self._place, self._values, self._settings = place, values, whole_settings(*split_settings(values))
         self._rendezvous = Rendezvous(place, self._settings, secret)
         self._agent = Agent(place, values)
-        self._coordinating: asyncio.Task[bool] | None = None
+        self._coordinating: asyncio.Task[int] | None = None
 
-    async def run(self) -> bool:
+    async def run(self) -> int:
         channel, note = await self._join()
         while True:
             address = channel.address
@@ -101,7 +103,7 @@ class _Launch:
                     raise PreflightError(f"{note.host}, which led the run, is lost: {error}.") from None
                 channel, note = found
 
-    async def _see_through(self, channel: Channel, note: Note) -> bool:
+    async def _see_through(self, channel: Channel, note: Note) -> int:
         serving = asyncio.create_task(self._serve(channel, note))
         try:
             return await (self._coordinating or serving)
@@ -110,7 +112,7 @@ class _Launch:
             if self._coordinating:
                 self._rendezvous.close()
 
-    async def _serve(self, channel: Channel, note: Note) -> bool:
+    async def _serve(self, channel: Channel, note: Note) -> int:
         try:
             return await self._agent.serve(channel, note)
         finally:

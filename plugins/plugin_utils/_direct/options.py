@@ -28,10 +28,15 @@ def read_options(arguments: Sequence[str]) -> Json:
     for word in unknown:
         raise PreflightError(f"'{word}' is not a flag. {nearest(word.partition('=')[0], [*_FLAGS, '--settings'])}")
     flags = vars(given)
+    flags.pop("drain", None)
     variables = _from_file(flags.pop("settings")) if "settings" in flags else {}
     for name, value in flags.items():
         variables[PREFIX + name] = ",".join(value) if isinstance(value, list) else value
     return checked_values(variables, carried=carried().get("payloads", ()))
+
+
+def asks_to_drain(arguments: Sequence[str]) -> bool:
+    return "drain" in _parser().parse_known_args(arguments)[0]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -43,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--settings", metavar="FILE", help="A YAML file of settings, with or without their prefix.")
+    drain = "In a Kubernetes pod: taint the bad nodes, and exit with 4 if any was tainted."
+    parser.add_argument("--drain", action="store_true", help=drain)
     for flag, name in _FLAGS.items():
         about, default = FIELDS[name].metadata, FIELDS[name].default
         text = about["doc"].replace("`", "").replace(" on the controller", "").replace("%", "%%")

@@ -13,10 +13,6 @@ from .._schedulers.kubernetes.taints import Kubernetes
 from .._schedulers.policy import plan_drain
 from .placement import Placement
 
-# The exit code of a failed gate that has tainted a node. A failure policy may start the job again each time that it
-# sees this code: each time takes one more node out, and preflight_drain_share limits their number.
-TRY_OTHER_NODES = 4
-
 
 @dataclass
 class Draining:
@@ -47,20 +43,16 @@ def check_gate(place: Placement, settings: RunSettings, *, drains: bool) -> None
 
 def drain_bad_nodes(report: Report, settings: RunSettings) -> Draining:
     """If this fails, the verdict still stands, so the failure is only reported."""
-    draining, cluster = Draining(), Kubernetes(FromThisPod())
     if not report.counts["bad"]:
-        return draining
+        return Draining()
+    cluster = Kubernetes(FromThisPod())
     try:
         plan = plan_drain(report, cluster, most_share=settings.drain_share)
-        for node, mark in plan.marks.items():
-            assert mark
-            cluster.drain(node, mark)
-            draining.nodes.append(node)
-            draining.lines.append(f"{node} is drained.")
+        plan.apply(cluster)
     except PreflightError as error:
-        draining.lines.append(f"A bad node stays in service. {error}")
-        return draining
+        return Draining(lines=[f"A bad node stays in service. {error}"])
+    lines = [f"{node} is drained." for node in plan.marks]
     for name, why in plan.left.items():
         if report.hosts[name].verdict == "bad":
-            draining.lines.append(f"{name} is left as it is: {why}.")
-    return draining
+            lines.append(f"{name} is left as it is: {why}.")
+    return Draining(list(plan.marks), lines)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import http.client
 import json
 import os
-import ssl
 from contextlib import closing
-from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Protocol
 
@@ -43,16 +42,19 @@ class FromThisPod:
         self._request("PATCH", f"/api/v1/nodes/{node}", json.dumps(changes))
 
     def _request(self, method: str, path: str, body: str | None = None) -> Json:
+        import ssl  # which a Python may lack, and which no other launch needs
+
         host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
         try:
             token = (ACCOUNT_FOLDER / "token").read_text().strip()  # the kubelet renews it, so it is read each time
             trusted = ssl.create_default_context(cafile=ACCOUNT_FOLDER / "ca.crt")
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json-patch+json"}
-            with closing(HTTPSConnection(host, port, timeout=_TIMEOUT_S, context=trusted)) as connection:
+            connection = http.client.HTTPSConnection(host, port, timeout=_TIMEOUT_S, context=trusted)
+            with closing(connection):
                 connection.request(method, path, body, headers)
                 response = connection.getresponse()
                 answer: Json = json.load(response)
-        except (OSError, HTTPException, ValueError) as error:
+        except (OSError, http.client.HTTPException, ValueError) as error:
             raise PreflightError(f"The API server at {host} could not be asked: {error}.") from None
         if response.status != 200:
             raise PreflightError(f"The API server refused the request: {answer.get('message', response.reason)}.")
