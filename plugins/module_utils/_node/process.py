@@ -7,6 +7,7 @@ import os
 import resource
 import select
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,6 +46,25 @@ def need_files(connections: int) -> None:
 def adopt_orphans() -> None:
     """All that this process starts then stays below it, even what leaves its session."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def ask_descendants_to_end(patience_s: float) -> None:
+    """After `adopt_orphans`. Each child's process group gets SIGTERM once, and this returns when all have ended.
+
+    A program may have to stop work that runs elsewhere on its behalf, as dcgmi does in DCGM's host engine.
+    """
+    deadline, asked = time.monotonic() + patience_s, set()
+    while (children := _children()) and time.monotonic() < deadline:
+        for pid in children:
+            with suppress(OSError):  # it may have become another user's
+                group = os.getpgid(pid)
+                target = pid if group == os.getpgrp() else -group
+                if target not in asked:
+                    asked.add(target)
+                    os.kill(target, signal.SIGTERM)
+            with suppress(OSError):
+                os.waitpid(pid, os.WNOHANG)
+        time.sleep(0.02)
 
 
 def end_descendants() -> None:

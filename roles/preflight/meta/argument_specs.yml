@@ -132,7 +132,8 @@ argument_specs:
       preflight_drain_share:
         type: float
         default: 0.25
-        description: C(drain) and C(recheck) refuse to hold more than this share of the cluster's nodes.
+        description: C(drain), C(recheck) and a gate's C(--drain) refuse to hold more than this share of the cluster's
+          nodes.
       preflight_reboot_timeout_s:
         type: float
         default: 1800

@@ -12,6 +12,7 @@ import sys
 from ....module_utils._core.job import Job
 from ....module_utils._node import host_lock
 from ....module_utils._node.launch import RUNNER_LOG, answer, failed_step
+from .launcher_variables import without_the_launchers
 
 
 def start() -> None:
@@ -27,7 +28,7 @@ def start() -> None:
     archive = os.path.abspath(sys.argv[0])
     os.chdir(job.folder)
     os.dup2(os.open(RUNNER_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
-    env = {name: value for name, value in os.environ.items() if name not in job.profile.unset}
+    env = {name: value for name, value in without_the_launchers(os.environ).items() if name not in job.profile.unset}
     env.update(job.profile.env)
     env.update({name: f"{env[name]}:{os.environ[name]}" for name in job.profile.prepend if os.environ.get(name)})
     _put_on_standard_input(text)

@@ -14,9 +14,10 @@ from collections.abc import Mapping, Sequence
 from typing import Callable, NoReturn
 
 from ....module_utils._core.records import Json
-from ....module_utils._node.process import adopt_orphans, end_descendants
+from ....module_utils._node.process import adopt_orphans, ask_descendants_to_end, end_descendants
 
 _LOOK_EVERY_S = 0.02
+_AFTER_SIGTERM_S = 5
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
@@ -24,6 +25,11 @@ def end_all() -> None:
     """Without being cut short by a signal."""
     for number in ENDING_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+    _end_descendants()
+
+
+def _end_descendants() -> None:
+    ask_descendants_to_end(_AFTER_SIGTERM_S)
     end_descendants()
 
 
@@ -50,7 +56,7 @@ class Keeper:
         """None while it runs. Then its exit `code`, why it was `not_started`, or nothing if the keeper was killed."""
         if os.waitpid(self._pid, os.WNOHANG)[0] == 0:
             return None
-        end_descendants()
+        _end_descendants()
         with open(self._report, "rb") as report:
             return dict(json.loads(report.read() or "{}"))
 

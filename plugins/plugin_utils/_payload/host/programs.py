@@ -92,6 +92,7 @@ class Programs:
             "GROUP_RANK": position,
             "NODE_RANK": position,
             "GROUP_WORLD_SIZE": len(ranks_by_host),
+            "TORCHELASTIC_RUN_ID": f"preflight-{port}",  # by which Lightning and others know torchrun
         }
         runs = []
         for local_rank in range(ranks_by_host[position]):
