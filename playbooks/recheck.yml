@@ -6,6 +6,7 @@
     - name: Choose the hosts and their partners
       gpufleet.preflight.recheck:
         nodes: "{{ preflight_nodes | default(omit) }}"
+        rebooted: "{{ _preflight_after_a_reboot | default(omit) }}"
         report: "{{ preflight_report | default(omit) }}"
       register: _preflight_recheck
       tags: always
@@ -37,14 +38,16 @@
   vars:
     preflight_fail: false
   tasks:
-    - name: Test the hosts
-      ansible.builtin.import_role:
-        name: gpufleet.preflight.preflight
-        rolespec_validate: false  # the role checks its settings itself
-  post_tasks:
-    - name: Resume those that pass  # noqa: run-once[task]
-      gpufleet.preflight.recheck:
-        prepared: "{{ hostvars.localhost._preflight_recheck }}"
-        report: "{{ preflight_result.report }}"
-      run_once: true
-      tags: always
+    - name: Test the hosts, and give them back whatever happens
+      block:
+        - name: Test the hosts
+          ansible.builtin.import_role:
+            name: gpufleet.preflight.preflight
+            rolespec_validate: false  # the role checks its settings itself
+      always:
+        - name: Resume those that pass, and drain those that are bad  # noqa: run-once[task]
+          gpufleet.preflight.recheck:
+            prepared: "{{ hostvars.localhost._preflight_recheck }}"
+            report: "{{ preflight_result.report | default(omit) }}"
+          run_once: true
+          tags: always

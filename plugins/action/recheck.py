@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from pathlib import Path
 
 from ..module_utils._core.errors import PreflightError
@@ -9,59 +8,97 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.retest import Retest
 from ..module_utils._core.text import listing
 from ..modules.recheck import DOCUMENTATION
-from ..plugin_utils._adapter import Tool
-from ..plugin_utils._controller.afterwards.recheck import Records
-from ..plugin_utils._controller.afterwards.rechecking import Recheck, give_back
-from ..plugin_utils._controller.inputs.node_lists import read_nodes
-from ..plugin_utils._report.storage.runs import run_folders
-from ..plugin_utils._report.storage.stored import load_report
+from ..plugin_utils._controller.afterwards.loans import give_back
+from ..plugin_utils._controller.afterwards.outcome import outcome_of, standings_after, ways_to_drain, without_a_test
+from ..plugin_utils._controller.afterwards.rechecking import Recheck
+from ..plugin_utils._report.storage.runs import reached_nobody
+from ..plugin_utils._report.storage.stored import load_report, report_path
 from ..plugin_utils._schedulers.choice import scheduler_named
-from ..plugin_utils._schedulers.policy import Scheduler, plan_after_recheck
-from ..plugin_utils._schedulers.slurm.states import Slurm
+from ..plugin_utils._schedulers.cluster import Cluster
+from ..plugin_utils._service_tool import ServiceTool
 
 
-class ActionModule(Tool):
+class ActionModule(ServiceTool):
     documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
         if arguments["prepared"]:
-            return self._conclude(arguments["prepared"], Path(arguments["report"]))
-        settings, named = self.settings(), [] if arguments["nodes"] is None else read_nodes(arguments["nodes"]).hosts
-        first = Path(arguments["report"]) if arguments["report"] else None
-        records = Records(run_folders(Path(settings.report_dir).expanduser()), first)
-        scheduler: Scheduler | None = self.scheduler(records.scheduler)
-        if isinstance(scheduler, Slurm) and not shutil.which("sinfo"):
+            return self._conclude(arguments["prepared"], arguments["report"])
+        if arguments["rebooted"] == []:
+            return {"hosts": []}
+        self.catch_up_with_janitors()
+        named = arguments["rebooted"] or self.named(arguments["nodes"])
+        records = self.records(arguments["report"])
+        cluster: Cluster | None = self.scheduler(records.scheduler)
+        if cluster and not cluster.is_installed():
             if not named:
                 raise PreflightError("No scheduler is here to ask whom we drained. Name the hosts in preflight_nodes.")
-            scheduler = None
-        inventory = {str(name) for name in self.task_vars["groups"]["all"]}
-        recheck = Recheck(records, scheduler, inventory, scheduler.standings() if scheduler else {})
+            cluster = None
+        recheck = Recheck(records, cluster, self.inventory())
         try:
             recheck.choose(named)
         finally:
             self.show(records.unreadable)
-        self.show(recheck.notes or ["We hold no node, so there is none to test."])
-        if not recheck.targets and recheck.notes:
+        self.show(recheck.notes)
+        if not recheck.targets and not recheck.not_tested:
+            self.show(["We hold no node, so there is none to test."])
+        elif not recheck.targets:
+            self._show_untested(recheck.not_tested, cluster)
             raise PreflightError("Nothing was tested.")
-        if self._task.check_mode or not recheck.targets:
-            return {"hosts": []}
-        hosts, held = recheck.take_hosts(os.getppid(), settings.timeout_s)
-        targets = {seen.name: {"tests": seen.retest.tests, "terms": seen.retest.words()} for seen in recheck.targets}
-        return {"hosts": hosts, "targets": targets, "held": held, "scheduler": scheduler.name if scheduler else None}
+        elif self._task.check_mode:
+            self._show_untested(recheck.not_tested, cluster)
+        else:
+            return self._take(recheck, cluster)
+        return {"hosts": []}
 
-    def _conclude(self, prepared: Json, stored: Path) -> Json:
+    def _take(self, recheck: Recheck, cluster: Cluster | None) -> Json:
+        nodes = [seen.node_in(recheck.nodes) or seen.name for seen in recheck.targets]
+        try:
+            hosts, held = recheck.take_hosts(os.getppid(), self.settings().timeout_s, self.reports())
+        except PreflightError:
+            self._show_untested({**recheck.not_tested, **dict.fromkeys(nodes, "it could not be borrowed")}, cluster)
+            raise
+        return {
+            "hosts": hosts,
+            "targets": {
+                seen.name: {"tests": seen.retest.tests, "terms": seen.retest.words()} for seen in recheck.targets
+            },
+            "target_nodes": nodes,
+            "not_tested": recheck.not_tested,
+            "held": held,
+            "scheduler": cluster.name if cluster else None,
+        }
+
+    def _show_untested(self, reasons: dict[str, str], cluster: Cluster | None) -> None:
+        if reasons:
+            nodes = cluster.standings() if cluster else {}
+            self.show(without_a_test(reasons, nodes))
+            self.show(ways_to_drain([], reasons, nodes, self.commands(), self.settings().drain_share))
+
+    def _conclude(self, prepared: Json, stored: str | None) -> Json:
         give_back(prepared["held"])
-        scheduler = scheduler_named(prepared["scheduler"]) if prepared["scheduler"] else None
+        cluster = scheduler_named(prepared["scheduler"]) if prepared["scheduler"] else None
+        report = load_report(Path(stored)) if stored else None
+        if not stored or not report or reached_nobody(report):
+            why = "the run reached no host" if report else "the run failed"
+            self._show_untested({**prepared["not_tested"], **dict.fromkeys(prepared["target_nodes"], why)}, cluster)
+            raise PreflightError(f"Nothing was tested, and nothing has changed: {why}.")
         retests = {name: Retest.from_words(own["tests"], own["terms"]) for name, own in prepared["targets"].items()}
-        plan = plan_after_recheck(load_report(stored), scheduler, retests)
-        if scheduler:
-            plan.apply(scheduler)
-        for node, mark in plan.marks.items():
-            self.show([f"{node} stays drained: {mark.reason}" if mark else f"{node} is resumed."])
-        self.show(plan.reasons())
-        self.show(f"The fault of {name} stays open: {why}." for name, why in plan.still_open.items())
-        resumed = [node for node, mark in plan.marks.items() if not mark]
-        result = {"changed": bool(plan.marks), "nodes": resumed, "left": {**plan.left, **plan.still_open}}
-        if plan.still_open:
-            return {**result, "failed": True, "msg": f"Not back in service: {listing(plan.still_open)}."}
+        before, share = cluster.standings() if cluster else {}, self.settings().drain_share
+        outcome = outcome_of(report, before, retests, most_share=share)
+        try:
+            if cluster:
+                outcome.apply(cluster)
+        finally:
+            now = cluster.standings() if cluster else {}
+            self.show(standings_after(outcome, before, now))
+        self.show(without_a_test(prepared["not_tested"], now))
+        left = {**prepared["not_tested"], **outcome.still_open}
+        bad = [node for node, verdict in outcome.verdicts.items() if verdict == "bad"]
+        self.show(ways_to_drain(bad, left, now, self.commands(), share, str(report_path(Path(stored)).parent)))
+        resumed = [node for node, mark in outcome.marks.items() if not mark]
+        drained = [node for node, mark in outcome.marks.items() if mark and not before[node].mark]
+        result = {"changed": bool(outcome.marks), "nodes": resumed, "drained": drained, "left": left}
+        if left:
+            return {**result, "failed": True, "msg": f"{listing(left)} did not pass."}
         return result

@@ -17,7 +17,6 @@ from ..module_utils._core.variables import near_misses
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import _command_line
 from ..plugin_utils._adapter import Action, plain, show_progress, show_summary, warn
-from ..plugin_utils._controller.afterwards.rechecking import SRUN
 from ..plugin_utils._controller.inputs.validation import checked_values
 from ..plugin_utils._controller.run import lifecycle
 from ..plugin_utils._controller.run.fleet import IMAGES_PYTHON, end_fleet, start_fleet
@@ -30,6 +29,7 @@ from ..plugin_utils._report.terminal import summary
 from ..plugin_utils._schedulers import KUBERNETES, SLURM
 from ..plugin_utils._schedulers.kubernetes.nodes import CONNECTION
 from ..plugin_utils._schedulers.kubernetes.template import NEEDED, read_template
+from ..plugin_utils._schedulers.slurm.cluster import SRUN
 
 
 class ActionModule(Action):

@@ -11,8 +11,8 @@ author: gpufleet (@gpufleet)
 description:
   - Runs C(scontrol) on the controller, as a user who must be a Slurm operator or administrator. For a run on
     Kubernetes it runs C(kubectl), and sets or removes the taint C(gpufleet.preflight/bad:NoSchedule).
-  - Drains only hosts that are C(bad), keeps a reason that a node already has, and refuses to hold more than
-    C(preflight_drain_share) of the cluster.
+  - Drains the hosts that are C(bad), or else those of O(nodes). It keeps a reason that a node already has, and refuses
+    to hold more than C(preflight_drain_share) of the cluster.
   - Resumes only nodes that it drained, and that a later run has passed in the same tests.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes
@@ -22,6 +22,14 @@ attributes:
   diff_mode:
     support: none
 options:
+  nodes:
+    description: The hosts to drain whatever a run says of them, as a list such as C(gpu[01-16]) or as a host file.
+    type: raw
+    version_added: 0.4.0
+  reason:
+    description: Why the hosts of O(nodes) are drained. Each of the two options needs the other.
+    type: str
+    version_added: 0.4.0
   report:
     description: A run's C(report.json) or folder. Unless set, C(latest) in C(preflight_report_dir).
     type: str

@@ -24,7 +24,7 @@ options:
     description: The module on whose behalf it runs.
     type: str
     required: true
-    choices: [node_facts, nccl_env, venv, benchmark]
+    choices: [node_facts, nccl_env, venv, benchmark, reboot]
   request:
     description: What that module has worked out on the controller, as JSON.
     type: str
@@ -107,7 +107,13 @@ def _benchmark(request: Json, check_mode: bool) -> Json:
         raise PreflightError(f"cannot start the runner: {error}") from None
 
 
-_STEPS = {"node_facts": _node_facts, "nccl_env": _nccl_env, "venv": _venv, "benchmark": _benchmark}
+def _reboot(request: Json, check_mode: bool) -> Json:
+    from ..module_utils._node.rebooting import look, reboot
+
+    return reboot(**request) if request and not check_mode else look()
+
+
+_STEPS = {"node_facts": _node_facts, "nccl_env": _nccl_env, "venv": _venv, "benchmark": _benchmark, "reboot": _reboot}
 
 
 def main() -> None:

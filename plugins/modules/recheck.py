@@ -10,8 +10,8 @@ version_added: 0.2.0
 author: gpufleet (@gpufleet)
 description:
   - The playbook C(gpufleet.preflight.recheck) is the way to use it.
-  - Without O(prepared), it picks the hosts and their partners from the stored runs, and takes them from Slurm.
-  - With it, it gives them back, and resumes each host or leaves it drained with the new reason.
+  - Without O(prepared), it picks the hosts and their partners from the stored runs, and takes them from the scheduler.
+  - With it, it gives them back, resumes each host that has passed, and drains each that is bad.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes
 attributes:
@@ -27,6 +27,11 @@ options:
   prepared:
     description: What the first step returned.
     type: dict
+  rebooted:
+    description: The nodes that the repair playbook has rebooted. They take the place of O(nodes), and may be none.
+    type: list
+    elements: str
+    version_added: 0.4.0
   report:
     description: At first, a run to read before those of C(preflight_report_dir). Afterwards, the recheck's own.
     type: str
@@ -50,4 +55,10 @@ nodes:
   returned: from the second step
   type: list
   elements: str
+drained:
+  description: The nodes that were in service, and are now drained.
+  returned: from the second step
+  type: list
+  elements: str
+  version_added: 0.4.0
 """

@@ -30,9 +30,7 @@ from ._controller.run.deadline import Stalled, deadline
 from ._controller.run.fleet import IMAGES_PYTHON
 from ._controller.run.journal import Journal
 from ._profiles.render import env_files
-from ._schedulers.choice import scheduler_named
 from ._schedulers.kubernetes.nodes import CONNECTION
-from ._schedulers.policy import Scheduler
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
@@ -171,12 +169,6 @@ class Tool(Action):
 
     def settings(self) -> RunSettings:
         return run_settings(split_settings(read_settings(self.variables()))[0])
-
-    def scheduler(self, of_the_report: str | None) -> Scheduler:
-        try:
-            return scheduler_named(self.preflight_variables().get(f"{PREFIX}scheduler") or of_the_report)
-        except PreflightError as error:
-            raise PreflightError(f"{PREFIX}scheduler: {error}") from None
 
     def stored_run(self, chosen: str | None) -> Path:
         return Path(chosen or Path(self.settings().report_dir, "latest"))

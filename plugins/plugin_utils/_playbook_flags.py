@@ -23,12 +23,14 @@ _TAGS_OF_EVERY_TASK = {"all", "untagged"}
 # By playbook, those of TOOL_VARIABLES that it reads.
 _READS = {
     "anonymize": ("report",),
-    "drain": ("report", "scheduler"),
+    "drain": ("report", "scheduler", "nodes", "reason"),
     "kubernetes": ("nodes",),
     "payload": ("payload",),
     "recheck": ("report", "scheduler", "nodes"),
     "rejudge": ("report",),
+    "repair": ("scheduler", "nodes"),
     "resume": ("report", "scheduler"),
+    "status": ("report", "scheduler"),
     "triage": ("report", "logs", "job", "nodes"),
 }
 
@@ -114,6 +116,8 @@ def _check_extra_variables(playbook: str, given: Mapping[str, Any], *, has_own_n
         takes_limit = has_own_nodes or playbook in ("preflight", "accept", "tune")
         advice = "Choose among the inventory's hosts with --limit." if takes_limit else "It takes all hosts of a run."
         raise PreflightError(f"{playbook} cannot obey {PREFIX}nodes here. {advice}")
+    if playbook == "drain" and f"{PREFIX}nodes" in given and f"{PREFIX}reason" not in given:
+        raise PreflightError(f"To drain the hosts of {PREFIX}nodes, also give -e \"{PREFIX}reason='why'\".")
     for name in map(str, given):
         bare = name.lower().replace("-", "_").removeprefix(PREFIX)
         if name.startswith(PREFIX) and bare in TOOL_VARIABLES and bare not in read:

@@ -24,6 +24,7 @@ from .suite import SPECS
 from .text import counted, listing
 
 _FIRST_WITH_TORCH = next(spec.name for spec in SPECS.values() if not spec.by_perftest)
+_OF_THE_RAILS = tuple(spec.name for spec in SPECS.values() if spec.duplex)
 _FOUND_AS_TORCH_STARTS = ("gpu.unusable", "drift.nccl")
 _OF_THE_GPU_TOOL = ("gpu.driver", "gpu.lost", "gpu.unreadable")
 _TERM = re.compile(r"([^<>=~]+)(>=|<=|=|~)(.*)")
@@ -64,6 +65,9 @@ class Retest:
 
     def and_also(self, later: Retest) -> Retest:
         """For a host that has failed again. Of two terms the stricter stays, or else the earlier."""
+        tests = tuple(dict.fromkeys((*self.tests, *later.tests)))
+        if self.terms is None and later.terms is None:
+            return Retest(tests)
         demands = later.demands
         for key, term in self.demands.items():
             if key in (*KINDS, _PROBES) and key in demands:
@@ -71,7 +75,7 @@ class Retest:
             elif not term.is_met_by(demands.get(key)):
                 demands[key] = term
         return Retest(
-            tests=tuple(dict.fromkeys((*self.tests, *later.tests))),
+            tests=tests,
             faults=tuple(dict.fromkeys((*self.faults, *later.faults))),
             criteria=tuple(dict.fromkeys((*self.criteria, *later.criteria))),
             terms=_without_defaults(demands.values()),
@@ -117,11 +121,14 @@ def _without_defaults(terms: Iterable[Term]) -> tuple[str, ...]:
     return tuple(word for word in map(str, terms) if word not in defaults)
 
 
-def retest_of(report: Report, name: str, *, in_full: bool = False) -> Retest:
-    """What a host's faults ask of a later run. `in_full` also asks for all else that this run was to do on it."""
+def retest_of(report: Report, name: str, *, in_full: bool = False, more_tests: Iterable[str] = ()) -> Retest:
+    """What a host's faults ask of a later run. `in_full` also asks for all else that this run was to do on it.
+
+    `more_tests` are asked for under this run's settings, although it did not give them to the host.
+    """
     host, faults, peers = report.hosts[name], _faults_of(report, name), _peers_of(report, name)
     settings = whole_settings(report.run.settings, host.record.settings)
-    tests = [*host.tests, *_tests_that_show(faults)]
+    tests = [*host.tests, *_tests_that_show(faults), *more_tests]
     for spec in settings.specs if in_full else ():
         if not spec.by_perftest and (peers or not spec.needs_two_hosts):
             tests.append(spec.name)
@@ -138,6 +145,13 @@ def retest_of(report: Report, name: str, *, in_full: bool = False) -> Retest:
     elif peers and (in_full or host.tests or needs_a_peer):
         terms.append(Term(_PEERS, AT_LEAST, "1"))
     return replace(retest, terms=_without_defaults(terms))
+
+
+def retest_of_an_unknown_fault(last: Report | None, name: str) -> Retest:
+    """For a host that was drained by name: the tests of the last run that reached it. An inspection is never enough."""
+    if last is None:
+        return Retest((_FIRST_WITH_TORCH, *_OF_THE_RAILS))
+    return retest_of(last, name, more_tests=() if last.hosts[name].tests else (_FIRST_WITH_TORCH,))
 
 
 def _faults_of(report: Report, name: str) -> list[Finding]:
@@ -157,7 +171,7 @@ def _tests_that_show(faults: Collection[Finding]) -> Iterator[str]:
         if item.check in _FOUND_AS_TORCH_STARTS:
             yield _FIRST_WITH_TORCH
         if item.check == "rail.swapped":
-            yield from (spec.name for spec in SPECS.values() if spec.duplex)
+            yield from _OF_THE_RAILS
 
 
 def _criteria_that_are(status: str, report: Report, name: str) -> tuple[str, ...]:

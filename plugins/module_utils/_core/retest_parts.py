@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Callable, NamedTuple
 
 from .facts import Disk, Mount
+from .rails import port_of, subnet
 from .report import HostReport
 
 ALL_GPUS = "gpus"  # the part of a finding about the GPUs' tool or driver as a whole
@@ -71,6 +72,19 @@ def _partitions(host: HostReport) -> list[str]:
     return [f"{nics[label]}:{partition}" for label, partition in _partitions_by_rail(host)]
 
 
+def _subnets_by_rail(host: HostReport) -> set[tuple[str, str]]:
+    facts, found = host.record.facts, set()
+    for rail in host.rails:
+        if facts and (port := port_of(facts, rail)) and (network := subnet(facts, port)):
+            found.add((rail.label, network))
+    return found
+
+
+def _subnets(host: HostReport) -> list[str]:
+    nics = {rail.label: rail.name for rail in host.rails}
+    return [f"{nics[label]}:{network}" for label, network in _subnets_by_rail(host)]
+
+
 class Kind(NamedTuple):
     found_on: Callable[[HostReport], Collection[str]]
     lack: str  # what a run did, for the parts that it lacks
@@ -85,6 +99,7 @@ KINDS = {
     "mounts": Kind(_working_mounts, "did not find {} mounted and working"),
     "mount_points": Kind(_mount_points, "did not find {} mounted"),
     "partitions": Kind(_partitions, "did not find the partition {}"),
+    "subnets": Kind(_subnets, "did not find the subnet {}"),
 }
 
 
@@ -107,16 +122,20 @@ def parts_of_a_fault(
         if part in _drives_with_a_log(host):
             yield "drive_logs", part
     if check == "rdma.pkey":
-        yield from (("partitions", name) for name in _partitions_due(part, host, peers))
+        yield from (("partitions", name) for name in _usual_on_its_rail(_partitions_by_rail, part, host, peers))
+    if check == "rdma.subnet":
+        yield from (("subnets", name) for name in _usual_on_its_rail(_subnets_by_rail, part, host, peers))
 
 
-def _partitions_due(nic: str, host: HostReport, peers: Collection[HostReport]) -> Iterator[str]:
-    """Those that most peers have on its rail. The hosts of a later run may all lack one."""
+def _usual_on_its_rail(
+    by_rail: Callable[[HostReport], set[tuple[str, str]]], nic: str, host: HostReport, peers: Collection[HostReport]
+) -> Iterator[str]:
+    """The partitions or subnets that most peers have there. The hosts of a later run may be wrong alike."""
     labels = [rail.label for rail in host.rails if rail.name == nic]
     members: Counter[str] = Counter()
     voters = 0
     for peer in peers:
-        if own := [partition for label, partition in _partitions_by_rail(peer) if label in labels]:
+        if own := [value for label, value in by_rail(peer) if label in labels]:
             members.update(own)
             voters += 1
-    yield from (f"{nic}:{partition}" for partition, count in members.items() if 2 * count > voters)
+    yield from (f"{nic}:{value}" for value, count in members.items() if 2 * count > voters)

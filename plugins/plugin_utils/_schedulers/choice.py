@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ...module_utils._core.values import choice
 from . import KUBERNETES, SLURM
-from .kubernetes.taints import Kubernetes
-from .policy import Scheduler
-from .slurm.states import Slurm
+from .cluster import Cluster
+from .kubernetes.cluster import KubernetesCluster
+from .slurm.cluster import SlurmCluster
 
 
-def scheduler_named(name: str | None) -> Scheduler:
+def scheduler_named(name: str | None) -> Cluster:
     """A run over SSH names none."""
-    return Kubernetes() if choice((SLURM, KUBERNETES))(name or SLURM) == KUBERNETES else Slurm()
+    return KubernetesCluster() if choice((SLURM, KUBERNETES))(name or SLURM) == KUBERNETES else SlurmCluster()

@@ -4,12 +4,10 @@ import errno
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run import lifecycle
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.janitor import start_janitor
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.journal_folders import JournalFolder
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import folder as outputs
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import other_disks
@@ -55,17 +53,6 @@ def test_a_baseline_that_is_damaged_deep_inside_does_not_lose_the_run(tmp_path):
         f"the baseline {tmp_path}/report.json is damaged"
     ]
     assert (report.hosts["h1"].verdict, (folder / "report.html").exists()) == ("good", True)
-
-
-def test_a_janitor_cleans_up_after_a_killed_controller_unless_it_was_dismissed(tmp_path):
-    with subprocess.Popen(["sleep", "60"]) as controller:
-        os.unlink(start_janitor(controller.pid, (tmp_path / "dismissed").touch))
-        start_janitor(controller.pid, (tmp_path / "cleaned").touch)
-        controller.kill()
-    deadline = time.monotonic() + 20
-    while not (tmp_path / "cleaned").exists() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert [path.name for path in tmp_path.iterdir()] == ["cleaned"]
 
 
 @pytest.mark.parametrize(

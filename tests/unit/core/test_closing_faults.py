@@ -17,6 +17,7 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest im
     why_still_open,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards import recheck
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.outcome import outcome_of
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.rechecking import Recheck
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.amending import (
     as_in_the_amended_run,
@@ -32,6 +33,7 @@ from simulation.cluster import facts_numbered, simulated_run
 from simulation.reference import CURRENT, DGX_H100
 from simulation.reference.host import Identity
 from simulation.reference.reading import healthy
+from unit.diagnosis.verdict.test_bad_is_earned import in_another_subnet
 from unit.hosts import as_stored, machines, report_of
 
 DIAG = {"name": "diag", "run": "TOKEN=abcdef123456 diag", "figure": r"(\d+)", "limit": 100}
@@ -308,6 +310,19 @@ def test_hosts_that_lack_a_partition_do_not_vouch_for_each_other():
     assert "mlx5_3:0x0002" in why_not_resumed(reference_run(outside_the_partition), later)
 
 
+def test_hosts_in_the_same_wrong_subnet_do_not_vouch_for_each_other():
+    def run(hosts, wrong):
+        facts = {f"h{number}": copy.deepcopy(facts_numbered(number)) for number in hosts}
+        for number in wrong:
+            in_another_subnet(facts[f"h{number}"])
+        return Report.load(report_of(facts))
+
+    found = run(range(1, 6), wrong=[2])
+    assert [item.check for item in found.hosts["h2"].findings if item.severity == "fail"] == ["rdma.subnet"]
+    assert "did not find the subnet" in why_not_resumed(found, run(range(1, 5), wrong=[2, 3]))
+    assert why_not_resumed(found, run(range(1, 5), wrong=[])) is None
+
+
 def test_a_group_of_two_needs_no_second_peer():
     found = reference_run(mount("/lustre/fs1", state="absent"), hosts=(1, 2))
     assert why_not_resumed(found, reference_run(hosts=(1, 2))) is None
@@ -356,7 +371,7 @@ def test_a_mark_without_terms_asks_only_for_its_tests():
 def test_a_host_that_fails_a_looser_recheck_keeps_what_it_was_drained_for():
     scheduler = Marks()
     policy.plan_drain(measured(is_slow=True), scheduler, most_share=1).apply(scheduler)
-    policy.plan_after_recheck(inspected(low_memlock), scheduler, {"h2": policy.Retest()}).apply(scheduler)
+    outcome_of(inspected(low_memlock), scheduler.standings(), {"h2": Retest()}, most_share=1).apply(scheduler)
     assert scheduler.standings()["h2"].mark.reason.startswith("host.memlock")
     assert "slow_ratio" in policy.plan_resume(under(measured(is_slow=False), slow_ratio=0.85), scheduler).left["h2"]
     assert policy.plan_resume(measured(is_slow=False), scheduler).marks == {"h2": None}
@@ -372,9 +387,9 @@ def store(folder, report, *, hours_ago=1, started=None):
 
 
 def inherited_by_a_recheck(folders, *names):
-    steps = Recheck(recheck.Records(folders), None, ["h1", "h2", "h3"], {})
+    steps = Recheck(recheck.Records(folders), None, ["h1", "h2", "h3"])
     steps.choose(names)
-    return {host["name"]: json.loads(host["inherited"]) for host in steps.take_hosts(0, 60)[0]}
+    return {host["name"]: json.loads(host["inherited"]) for host in steps.take_hosts(0, 60, folders[0].parent)[0]}
 
 
 def test_a_recheck_is_as_strict_as_each_run_that_found_one_of_its_hosts(tmp_path):
@@ -401,7 +416,7 @@ def test_a_recheck_reads_only_the_runs_that_it_needs_and_names_a_damaged_one(tmp
     folders += [store(tmp_path / f"run{n}", measured(is_slow=n == 4), hours_ago=n) for n in range(1, 8)]
     read, load = [], recheck.load_report
     monkeypatch.setattr(recheck, "load_report", lambda path: read.append(path.name) or load(path))
-    steps = Recheck(recheck.Records(folders), None, ["h1", "h2", "h3"], {})
+    steps = Recheck(recheck.Records(folders), None, ["h1", "h2", "h3"])
     steps.choose(["h2"])
     assert (steps.notes, read) == (["Testing h2 beside h1 and h3."], ["edited", "run1", "run4"])
     assert 'run.started is "yesterday"' in steps.records.unreadable[0]

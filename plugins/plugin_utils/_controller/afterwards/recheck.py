@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os.path
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -13,31 +14,34 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.inheritance import inheritable
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import Report
-from ....module_utils._core.retest import Retest, retest_of
+from ....module_utils._core.retest import Retest, retest_of, retest_of_an_unknown_fault
 from ....module_utils._core.text import counted, natural
-from ..._report.storage.runs import is_a_copy
+from ..._report.storage.runs import is_a_copy, reached_nobody
 from ..._report.storage.stored import load_report, reading, report_path
-from ..._schedulers.policy import Standing, node_named
+from ..._schedulers.policy import Mark, Standing, node_named
 
 _MOST_RUNS = 100
 _OUR_VENVS = "/gpufleet-preflight/"  # one of those is built again where a repair has lost it
 _LATELY_DAYS = 14
-_PARTNERS = 2  # a NIC is convicted by two that pass with each other
+PARTNERS = 2  # a NIC is marked as bad when it fails with two that pass with each other
+_PLACE = ("block", "switch")  # the settings that say where a host stands, the widest first
 
 
 @dataclass(frozen=True)
 class Seen:
-    """A host in one stored run."""
+    """A host in one stored run. One that no run has reached has no `path`."""
 
     name: str
     hostname: str
-    verdict: str
-    group: str
-    run: str
-    age_days: float
-    scheduler: str | None
-    settings: Json
-    retest: Retest  # for a good host it asks nothing
+    verdict: str = "untested"
+    group: str = ""
+    run: str = ""
+    path: Path | None = None
+    started_s: float = 0
+    scheduler: str | None = None
+    settings: Json = field(default_factory=dict)
+    retest: Retest = field(default_factory=Retest)  # for a good host it asks nothing
+    was_reached: bool = False
 
     def node_in(self, nodes: Mapping[str, Standing]) -> str | None:
         return node_named((self.name, self.hostname), nodes)
@@ -67,16 +71,46 @@ class Records:
                 self.unreadable.append(f"A stored run is left out: {error}")
         return self._read[path]
 
-    def of(self, name: str) -> Seen:
-        """In the last run that found it bad, or else in the last that tested it."""
+    def last(self, name: str, nodes: Mapping[str, Standing]) -> Seen | None:
+        """In the last run that reached it, which may know a node only by its host name."""
+        names = {name}
+        if node := node_named([name], nodes):
+            names |= {node, nodes[node].hostname or node}
         for path in self._paths:
-            if path in self._read or _may_name(report_path(path), name):
+            if path in self._read or any(_may_name(report_path(path), each) for each in names):
                 for seen in self._hosts(path):
-                    if seen.goes_by(name):
-                        return self._last_bad(seen.name) or seen
-        raise PreflightError(
-            f"No stored run has tested {name}. Set preflight_report_dir to the folder of one that has."
-        )
+                    if seen.was_reached and any(map(seen.goes_by, names)):
+                        return seen
+        return None
+
+    def of(self, name: str, nodes: Mapping[str, Standing]) -> Seen | None:
+        """In the last run that found it bad, or else in the last that reached it."""
+        last = self.last(name, nodes)
+        bad = self._last_bad(last.name) if last else None
+        if not bad:
+            return last
+        node = bad.node_in(nodes)
+        mark = nodes[node].mark if node else None
+        return last if mark and _was_closed_before(bad, mark) else bad
+
+    def like_its_neighbour(self, name: str) -> Seen:
+        """For a host that no run has reached: the group and settings of the good host with the most similar name."""
+        for hosts in self._recent_runs():
+            if good := [seen for seen in hosts if seen.verdict == "good"]:
+                like = max(good, key=lambda seen: likeness(name, seen.name))
+                settings = {key: value for key, value in like.settings.items() if key not in _PLACE}
+                return Seen(name, name, group=like.group, scheduler=like.scheduler, settings=settings)
+        return Seen(name, name)
+
+    def retest_without_a_finding(self, name: str, nodes: Mapping[str, Standing]) -> Retest:
+        last = self.last(name, nodes)
+        if last and last.path:
+            return retest_of_an_unknown_fault(load_report(last.path), last.name)
+        return retest_of_an_unknown_fault(None, name)
+
+    def newest(self) -> list[Seen]:
+        """The hosts of the last run that said anything."""
+        return next(filter(None, map(self._hosts, self._paths)), [])
 
     def _last_bad(self, name: str) -> Seen | None:
         for path in self._paths:
@@ -94,15 +128,16 @@ class Records:
                 for seen in self._hosts(path):
                     if seen.verdict == "bad":
                         return seen.scheduler
-        return next((seen.scheduler for path in self._paths for seen in self._hosts(path)), None)
+        return next((seen.scheduler for seen in self.newest()), None)
 
     def had_peers(self, targets: Sequence[Seen]) -> bool:
         names, group = {seen.name for seen in targets}, targets[0].group
         return any(seen.group == group and seen.name not in names for hosts in self._read.values() for seen in hosts)
 
     def partners(self, targets: Sequence[Seen], is_free: Callable[[Seen], bool]) -> list[Seen]:
-        """For hosts of one group: from the newest runs that have enough, and those of their own leaves first."""
-        wanted, leaves = max(_PARTNERS, len(targets) // 2), {seen.settings.get("switch") for seen in targets}
+        """For hosts of one group: from the newest runs that have enough, and those of their blocks and leaves first."""
+        wanted = max(PARTNERS, len(targets) // 2)
+        places = {(key, seen.settings.get(key)) for seen in targets for key in _PLACE}
         known, fit = {seen.name for seen in targets}, []
         for hosts in self._recent_runs():
             for seen in hosts:
@@ -111,16 +146,31 @@ class Records:
                 known.add(seen.name)  # a host's last word counts
             if len(fit) >= wanted:
                 break
-        fit.sort(key=lambda seen: (seen.settings.get("switch") not in leaves, seen.age_days, natural(seen.name)))
+
+        def distance(seen: Seen) -> list[bool]:
+            return [(key, seen.settings.get(key)) not in places for key in _PLACE]
+
+        fit.sort(key=lambda seen: (distance(seen), -seen.started_s, natural(seen.name)))
         return fit[:wanted]
 
     def _recent_runs(self) -> Iterator[list[Seen]]:
         for number, path in enumerate(self._paths):
             hosts = self._hosts(path)
-            if not hosts or hosts[0].age_days <= _LATELY_DAYS:
+            if not hosts or time.time() - hosts[0].started_s <= _LATELY_DAYS * 86400:
                 yield hosts
             elif number:  # the first may be the user's choice, and of any age
                 return
+
+
+def _was_closed_before(bad: Seen, mark: Mark) -> bool:
+    """The host was back in service after that run, and has been drained for something else since."""
+    is_older = mark.first_s is not None and bad.started_s < mark.first_s
+    return is_older and set(bad.retest.faults).isdisjoint(mark.retest.faults)
+
+
+def likeness(name: str, other: str) -> int:
+    """Hosts of one kind usually share the start of their names."""
+    return len(os.path.commonprefix([name, other]))  # noqa: RUF071
 
 
 def _may_name(file: Path, text: str) -> bool:
@@ -133,15 +183,17 @@ def _may_name(file: Path, text: str) -> bool:
 
 
 def _hosts_in(report: Report, path: Path) -> list[Seen]:
+    if reached_nobody(report):
+        return []
     found = []
     with reading(report_path(path)):
         for name, host in report.hosts.items():
             if host.verdict != "untested" and (host.tests or host.verdict != "good"):
-                found.append(_seen(report, name))
+                found.append(_seen(report, name, path))
     return found
 
 
-def _seen(report: Report, name: str) -> Seen:
+def _seen(report: Report, name: str, path: Path) -> Seen:
     host = report.hosts[name]
     settings = {**report.run.settings, **host.record.settings}
     if report.run.scheduler and not {"python", "launcher", "venv"} & settings.keys():
@@ -155,15 +207,18 @@ def _seen(report: Report, name: str) -> Seen:
         verdict=host.verdict,
         group=host.group or "",
         run=report.run.id,
-        age_days=round((time.time() - datetime.fromisoformat(report.run.started).timestamp()) / 86400, 3),
+        path=path,
+        started_s=datetime.fromisoformat(report.run.started).timestamp(),
         scheduler=report.run.scheduler,
         settings=inheritable(settings),
         retest=retest_of(report, name) if host.verdict in ("bad", "suspect") else Retest(),
+        was_reached=bool(host.record.facts),
     )
 
 
 def lack_of_partners(targets: Sequence[Seen], partners: Sequence[Seen]) -> str | None:
-    if len(partners) >= _PARTNERS:
+    if len(partners) >= PARTNERS:
         return None
     found = counted(len(partners), "idle host")
-    return f"group {targets[0].group} has {found} that passed in the last {_LATELY_DAYS} days"
+    group = f"group {targets[0].group}" if targets[0].group else "the cluster"
+    return f"{group} has {found} that passed in the last {_LATELY_DAYS} days"

@@ -29,6 +29,8 @@ def inherited_settings(
         for seen in (*own, *partners):
             of_the_host = {name: value for name, value in seen.settings.items() if name in PER_HOST}
             inherited[seen.name] = settings = {**shared, **of_the_group, **of_the_host, "group": seen.group}
+            if not all(target.was_reached for target in own):
+                del settings["group"]  # it is a guess, so the hardware decides
             if "payloads" in settings and any(seen.run == target.run for target in own):
                 settings["payloads"] = _with_own_commands(settings["payloads"], seen)
     return inherited

@@ -1,88 +1,108 @@
-"""The steps of a recheck around its run: take the hosts from their scheduler, and give them back."""
+"""The steps of a recheck around its run: choose the hosts, take them from their scheduler, and give them back."""
 
 from __future__ import annotations
 
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json
 from ....module_utils._core.retest import Retest
-from ....module_utils._core.text import listing
-from ..._schedulers import SLURM
-from ..._schedulers.kubernetes.nodes import host_variables, select
-from ..._schedulers.kubernetes.taints import Kubernetes, nodes_with_gpus_in_use
-from ..._schedulers.policy import Mark, Scheduler, Standing
-from ..._schedulers.slurm.allocation import allocate, release
-from ..run.janitor import start_janitor
-from .recheck import Records, Seen, lack_of_partners
+from ....module_utils._core.text import listing, natural
+from ..._schedulers.cluster import Activity, Cluster, Loan
+from ..._schedulers.policy import Mark, Standing, no_such_node, node_named
+from .loans import borrow
+from .recheck import PARTNERS, Records, Seen, lack_of_partners, likeness
 from .recheck_settings import inherited_settings
 
-SRUN = "gpufleet.preflight.srun"
 
-
-@dataclass
 class Recheck:
-    """`scheduler` is None where there is none to ask. `inventory` has the hosts that SSH can reach."""
-
-    records: Records
-    scheduler: Scheduler | None
-    inventory: Collection[str]
-    nodes: Mapping[str, Standing]
-    by_group: dict[str, tuple[list[Seen], list[Seen]]] = field(default_factory=dict)  # targets and partners
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, records: Records, cluster: Cluster | None, inventory: Collection[str]) -> None:
+        """`cluster` is None where there is no scheduler to ask. `inventory` has the hosts that SSH can reach."""
+        self.records, self._cluster, self._inventory = records, cluster, inventory
+        self.nodes: Mapping[str, Standing] = cluster.standings() if cluster else {}
+        self._activities: Mapping[str, Activity] = cluster.activities() if cluster else {}
+        self.by_group: dict[str, tuple[list[Seen], list[Seen]]] = {}  # targets and partners
+        self.not_tested: dict[str, str] = {}  # by node, or by host where it is none, the reason
+        self.notes: list[str] = []
 
     def choose(self, named: Sequence[str]) -> None:
-        groups = defaultdict(list)
+        """A host that cannot be tested now does not keep the others waiting."""
+        groups: dict[str, dict[str, Seen]] = defaultdict(dict)
         for name in named or [node for node, standing in self.nodes.items() if standing.mark]:
-            try:
-                seen = self.records.of(name)
-            except PreflightError as error:
-                if named:
-                    raise
-                self.notes.append(str(error))
+            seen = self._seen(name)
+            if why := self._why_out_of_reach(seen):
+                self._leave_out([seen], why)
             else:
-                groups[seen.group].append(seen)
-        in_use = nodes_with_gpus_in_use() if groups and isinstance(self.scheduler, Kubernetes) else set()
+                groups[seen.group][seen.name] = seen
         for group, targets in groups.items():
-            self._check_reach(targets)
-            partners = self.records.partners(targets, partial(self._is_free, target=targets[0], in_use=in_use))
-            self._check_partners(targets, partners)
-            self.by_group[group] = targets, partners
-            self.notes.append(f"Testing {_names(targets)} beside {_names(partners) or 'no other host'}.")
+            self._add_group(group, list(targets.values()))
 
-    def _only_inspects(self, targets: Sequence[Seen]) -> bool:
-        return all(seen.settings.get("level") == "inspect" for seen in targets)
+    def _seen(self, name: str) -> Seen:
+        if seen := self.records.of(name, self.nodes):
+            return seen
+        if not node_named([name], self.nodes) and name not in self._inventory:
+            unknown = no_such_node(name, self._cluster, self.nodes) if self._cluster else "The inventory lacks it too."
+            raise PreflightError(f"No stored run in preflight_report_dir has reached {name}. {unknown}")
+        seen = self.records.like_its_neighbour(name)
+        source = "those of a host with a similar name" if seen.group else "the defaults"
+        self.notes.append(f"No stored run in preflight_report_dir has reached {name}, so its settings are {source}.")
+        if not seen.group and self._marks([seen]) and not self._retest(seen).tests:
+            seen.settings["level"] = "inspect"
+        return seen
 
-    def _is_free(self, seen: Seen, target: Seen, in_use: Collection[str]) -> bool:
-        if self._goes_by_ssh(target) and seen.name not in self.inventory:
-            return False
-        node = seen.node_in(self.nodes)
-        return not self.scheduler or bool(node and self.nodes[node].is_idle and node not in in_use)
+    def _leave_out(self, hosts: Sequence[Seen], why: str) -> None:
+        for seen in hosts:
+            self.not_tested[seen.node_in(self.nodes) or seen.name] = why
 
     def _goes_by_ssh(self, seen: Seen) -> bool:
-        return seen.name in self.inventory and seen.scheduler != SLURM and not isinstance(self.scheduler, Kubernetes)
+        return seen.name in self._inventory and (not self._cluster or self._cluster.allows_ssh(seen.scheduler))
 
-    def _check_reach(self, targets: Sequence[Seen]) -> None:
-        for seen in targets:
-            node = seen.node_in(self.nodes)
-            if self._goes_by_ssh(seen):
-                continue
-            if not node or not self.scheduler:
-                raise PreflightError(f"Neither the inventory nor a scheduler has {seen.name}. Give one with -i.")
-            if held := self.nodes[node].held:
-                raise PreflightError(f"{seen.name} is {held}. That is not our doing, so we do not lift it.")
+    def _why_out_of_reach(self, seen: Seen) -> str | None:
+        node = seen.node_in(self.nodes)
+        if self._goes_by_ssh(seen):
+            return None
+        if not node:
+            return "neither the inventory nor a scheduler has it. Give an inventory with -i"
+        if self.nodes[node].held:
+            return "somebody else keeps jobs off it, and we do not lift that"
+        if self._activities[node].trouble:
+            return self._activities[node].trouble
+        return "it runs a job" if self._activities[node].is_busy else None
 
-    def _check_partners(self, targets: Sequence[Seen], partners: Sequence[Seen]) -> None:
-        has_peers = self.records.had_peers(targets)
-        if (lack := lack_of_partners(targets, partners)) and has_peers and not self._only_inspects(targets):
+    def _add_group(self, group: str, targets: list[Seen]) -> None:
+        is_free = partial(self._is_free, target=targets[0])
+        partners = self.records.partners(targets, is_free) if group else self._unknown_partners(targets)
+        only_inspects = all(
+            seen.settings.get("level") == "inspect" and not self._retest(seen).tests for seen in targets
+        )
+        lack = lack_of_partners(targets, partners)
+        if lack and self.records.had_peers(targets) and not only_inspects:
             if not partners:
-                raise PreflightError(f"Nothing was tested: {lack}. Try again when two are idle.")
+                self._leave_out(targets, f"{lack}. Try again when two are idle")
+                return
             self.notes.append(f"A fault may not be pinned on its host: {lack}.")
+        self.by_group[group] = targets, partners
+        self.notes.append(f"Testing {_names(targets)} beside {_names(partners) or 'no other host'}.")
+
+    def _unknown_partners(self, targets: Sequence[Seen]) -> list[Seen]:
+        """Where no stored run has a good host: the idle ones with the most similar names."""
+        names = sorted(set(self.nodes or self._inventory) - {seen.name for seen in targets}, key=natural)
+        names.sort(key=lambda name: -likeness(name, targets[0].name))
+        hosts = [Seen(name, name) for name in names]
+        return [seen for seen in hosts if self._is_free(seen, targets[0])][:PARTNERS]
+
+    def _is_free(self, seen: Seen, target: Seen) -> bool:
+        if self._goes_by_ssh(target) and seen.name not in self._inventory:
+            return False
+        if not self._cluster:
+            return True
+        node = seen.node_in(self.nodes)
+        return bool(node and self.nodes[node].is_idle and not self._activities[node].is_busy)
 
     @property
     def targets(self) -> list[Seen]:
@@ -97,45 +117,38 @@ class Recheck:
         marks = self._marks([seen]).values()
         return next((mark.retest.and_also(seen.retest) for mark in marks), seen.retest)
 
-    def take_hosts(self, controller_pid: int, seconds: float) -> tuple[list[Json], list[Json]]:
+    def take_hosts(self, controller_pid: int, seconds: float, reports: Path) -> tuple[list[Json], list[Json]]:
         """Returns each host's variables, and what `give_back` needs."""
         inherited = inherited_settings(self.by_group, {seen.name: self._retest(seen) for seen in self.targets})
-        hosts = {name: {"name": name, "inherited": json.dumps(settings)} for name, settings in inherited.items()}
-        held = []
-        if isinstance(self.scheduler, Kubernetes):
-            for name, node in select([""]).items():
-                hosts.get(name, {}).update(host_variables(node))
-        elif self.scheduler:
-            seconds += max(seen.settings.get("soak", 0) for seen in self.targets)
-            for targets, partners in self.by_group.values():
-                held += self._allocate(targets, partners, hosts, controller_pid, seconds)
-        return list(hosts.values()), held
+        seconds += max(seen.settings.get("soak", 0) for seen in self.targets)
+        held, reached_by = [], {}
+        if self._cluster:
+            for loan in self._loans(self._cluster.blocks()):
+                variables, receipt = borrow(self._cluster, loan, seconds, controller_pid, reports)
+                reached_by.update(variables)
+                held.append(receipt)
+        hosts = []
+        for targets, partners in self.by_group.values():
+            for seen in (*targets, *partners):
+                variables = reached_by.get(seen.node_in(self.nodes) or "", {})
+                hosts.append({**variables, "name": seen.name, "inherited": json.dumps(inherited[seen.name])})
+        return hosts, held
 
-    def _allocate(
-        self, targets: list[Seen], partners: list[Seen], hosts: dict[str, Json], controller_pid: int, seconds: float
-    ) -> list[Json]:
-        """Over SSH a drained node needs no job, but its partners must still be kept from other jobs."""
-        by_ssh = self._goes_by_ssh(targets[0])
-        drained = {} if by_ssh else self._marks(targets)
-        nodes = {seen.name: seen.node_in(self.nodes) for seen in (*targets, *partners)}
-        idle = [node for node in nodes.values() if node and (self.nodes[node].is_idle or not by_ssh)]
-        if not idle:
-            return []
-        job_name = f"preflight-recheck-{os.urandom(3).hex()}"
-        janitor = start_janitor(controller_pid, partial(release, job_name, drained))
-        job = allocate(job_name, drained, [node for node in idle if node not in drained], seconds)
-        for name, node in nodes.items():
-            hosts[name].update(slurm_job_id=job, **({} if by_ssh else {"ansible_connection": SRUN, "slurm_node": node}))
-        marks = {node: mark.to_json() for node, mark in drained.items()}
-        return [{"name": job_name, "janitor": janitor, "drained": marks}]
+    def _loans(self, blocks: Mapping[str, str]) -> Iterator[Loan]:
+        """Over SSH a drained node is not borrowed, but its partners must still be kept from other jobs."""
+        for targets, partners in self.by_group.values():
+            over_ssh = all(map(self._goes_by_ssh, targets))
+            by_block = defaultdict(list)
+            for seen in (*targets, *partners):
+                node = seen.node_in(self.nodes)
+                if node and (self.nodes[node].is_idle or not over_ssh):
+                    by_block[blocks.get(node)].append(node)
+            marks = self._marks(targets)
+            for nodes in by_block.values():
+                drained = {node: marks[node] for node in nodes if node in marks}
+                others = tuple(node for node in nodes if node not in marks)
+                yield Loan(f"preflight-recheck-{os.urandom(3).hex()}", drained, others, over_ssh)
 
 
 def _names(hosts: Sequence[Seen]) -> str:
     return listing(seen.name for seen in hosts)
-
-
-def give_back(held: Sequence[Json]) -> None:
-    """The drained nodes stay so."""
-    for each in held:
-        release(each["name"], {node: Mark.load(mark) for node, mark in each["drained"].items()})
-        os.unlink(each["janitor"])

@@ -8,10 +8,10 @@ from functools import partial
 
 from ....module_utils._core.errors import PreflightError
 from ..._payload.coordination.lease import SOAK_LEASE_S
-from ..._schedulers.kubernetes.manifest import Terms
+from ..._schedulers.kubernetes.manifest import RUN_LABEL, Terms
 from ..._schedulers.kubernetes.pods import delete_pods, start_pods
 from ..._schedulers.kubernetes.template import read_template
-from .janitor import start_janitor
+from .janitor import Duty, start_janitor
 from .journal import Fleet, Journal
 
 IMAGES_PYTHON = "python3"
@@ -23,7 +23,8 @@ def start_fleet(journal: Journal, nodes: list[str]) -> None:
     shared, settings = journal.shared, {name: journal.settings(name) for name in nodes if not journal.is_out(name)}
     template = read_template(shared.pod_template or "")
     run, namespace = os.urandom(4).hex(), shared.namespace or template.namespace
-    janitor = start_janitor(journal.run.controller_pid, partial(delete_pods, run, namespace))
+    duty, reports = Duty(f"delete the pods with the label {RUN_LABEL}={run}"), journal.report_folder.parent
+    janitor = start_janitor(journal.run.controller_pid, partial(delete_pods, run, namespace), reports, duty)
     journal.fleet.put(value=Fleet(run, namespace, janitor))
     silence_s = _SILENCE_S + _SILENCE_PER_NODE_S * len(nodes) + 2 * shared.probe_timeout_s
     silence_s += SOAK_LEASE_S if shared.soak else 0

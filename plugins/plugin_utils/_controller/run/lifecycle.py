@@ -31,7 +31,7 @@ from ..._report.content.document import build_report
 from ..._report.history.auto_baseline import baseline_for
 from ..._report.storage.folder import check_exports, check_writable, new_run_folder, write_report
 from ..._report.storage.other_disks import write_or_keep
-from ..._report.storage.runs import prune
+from ..._report.storage.runs import prune, reached_nobody
 from ..._report.storage.stored import load_baseline, reading, report_path
 from ..inputs.amending import as_in_the_amended_run
 from ..inputs.cabling_plan import read_plan
@@ -227,7 +227,7 @@ def report(journal: Journal) -> Report:
     document = write_or_keep(journal.report_folder, _against_its_baseline(journal, run), journal.shared.exports)
     with suppress(OSError):
         journal.reported.put(value=True)
-    if run.shared.keep and not run.stopped and not document.unwritten:
+    if run.shared.keep and not run.stopped and not document.unwritten and not reached_nobody(document):
         spared = {journal.report_folder.resolve(), Path(run.shared.baseline or "").parent}
         prune(journal.report_folder.parent, run.shared.keep, spared=spared)
     return document

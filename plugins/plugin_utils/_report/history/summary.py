@@ -21,7 +21,7 @@ from ..content.charts import linear_chart
 from ..content.tables import Table
 from ..formats.html import render
 from ..formats.markdown import escaped, section
-from ..storage.runs import is_a_copy
+from ..storage.runs import is_a_copy, reached_nobody
 from ..storage.stored import load_report, reading
 from .packed import ByPart, HostPart, shared
 from .trends import RunFigures, figures_of, trends
@@ -176,6 +176,8 @@ def _read_run(path: Path) -> dict[str, _Run]:
     report = load_report(path)
     if is_a_copy(report.run, path.parent):
         return {}
+    if reached_nobody(report):
+        raise PreflightError(f"{path.parent} is a run that reached no host.")
     with reading(path):
         return {report.run.id: _essence(report)}
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ....module_utils._core.errors import PreflightError
-from ....module_utils._core.report import Run
+from ....module_utils._core.report import Report, Run
 from .folder import remove_report
 from .stored import load_report
 
@@ -30,6 +30,11 @@ def run_folders(reports: Path, depth: str = "**") -> list[Path]:
 def is_a_copy(run: Run, folder: Path) -> bool:
     """An anonymized copy of release 0.2.0 is known only by the name of its folder."""
     return bool(run.rejudged_from or run.anonymized or _ANONYMIZED_FOLDER.fullmatch(folder.name))
+
+
+def reached_nobody(report: Report) -> bool:
+    """Such a run shows a wrong inventory, key or network on the controller's side, and says nothing of any host."""
+    return not any(host.record.facts for host in report.hosts.values())
 
 
 def prune(reports: Path, keep: int, *, spared: set[Path]) -> None:

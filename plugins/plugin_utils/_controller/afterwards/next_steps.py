@@ -1,0 +1,45 @@
+"""The command that an operator runs next. It works as printed."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ....module_utils._core.settings import PREFIX
+from ....module_utils._core.text import natural
+
+_PLAIN_VALUE = re.compile(r"[\w@%+:,./~-]+")
+
+
+@dataclass(frozen=True)
+class Commands:
+    """What the present command line has that the next one needs too. A recheck takes the rest from the stored run."""
+
+    flags: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)  # without their prefix
+
+    def line(self, playbook: str, nodes: Collection[str] = (), **more: str) -> str:
+        variables = {**self.variables, **more}
+        if nodes:
+            variables["nodes"] = ",".join(sorted(nodes, key=natural))
+        words = ["ansible-playbook", f"gpufleet.preflight.{playbook}", *self.flags]
+        for name, value in variables.items():
+            # Ansible would split `name=value` at a space.
+            is_plain = _PLAIN_VALUE.fullmatch(value)
+            words += ["-e", f"{PREFIX}{name}={value}" if is_plain else json.dumps({PREFIX + name: value})]
+        return shlex.join(words)
+
+    def drain(self, *, held: int, of: int, most_share: float, nodes: Collection[str] = (), **more: str) -> str:
+        """With the share that it takes to hold so many nodes, where the present one is too small."""
+        if held > most_share * of:
+            more["drain_share"] = f"{min(1, math.floor(100 * held / of + 1) / 100):g}"
+        return self.line("drain", nodes, **more)
+
+
+def local_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,154 @@
+"""The steps of a repair before its recheck: choose the hosts, reboot them, and wait until they are back."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.text import duration
+from ..._schedulers.cluster import Cluster
+from ..._schedulers.policy import Mark, Reboot, Scheduler, Standing, no_such_node, node_named
+from .next_steps import local_time
+from .reboots import RebootLog, awaits_its_recheck, why_no_reboot
+from .recheck import Records
+
+BETWEEN_LOOKS_S = 5
+IS_THE_CONTROLLER = "it is the machine that runs this playbook"
+_JITTER_S = 10  # a scheduler works the time of a boot out from the uptime, anew at each registration
+
+
+@dataclass
+class RepairPlan:
+    to_reboot: list[str] = field(default_factory=list)
+    rebooted: list[str] = field(default_factory=list)  # by an earlier run, which did not get to recheck them
+    over_ssh: dict[str, str] = field(default_factory=dict)  # for those nodes that SSH must reach, the inventory's name
+    left: dict[str, str] = field(default_factory=dict)  # by node, why it is not to be rebooted
+    troubles: dict[str, str] = field(default_factory=dict)  # by node, why it cannot be repaired although it should
+
+
+def plan_repair(
+    cluster: Cluster, log: RebootLog, records: Records, named: Sequence[str], inventory: Collection[str]
+) -> RepairPlan:
+    plan, nodes = RepairPlan(), cluster.standings()
+    marks = _marks_of(cluster, nodes, named, plan)
+    for node, mark in marks.items():
+        if awaits_its_recheck(mark):
+            plan.rebooted.append(node)
+        elif why := why_no_reboot(node, mark, log):
+            plan.left[node] = why
+        else:
+            plan.to_reboot.append(node)
+    if plan.to_reboot:
+        _leave_those_in_use(cluster, nodes, plan)
+    needs_ssh = [node for node in plan.rebooted if (reboot := marks[node].reboot) and reboot.over_ssh]
+    if plan.to_reboot and not cluster.rebooter():
+        needs_ssh += plan.to_reboot
+    for node in needs_ssh:
+        if host := _in_the_inventory(node, nodes, records, inventory):
+            plan.over_ssh[node] = host
+        else:
+            plan.troubles[node] = f"{cluster.name} cannot reboot it. Give an inventory that reaches it by SSH, with -i"
+    plan.to_reboot = [node for node in plan.to_reboot if node not in plan.troubles]
+    plan.rebooted = [node for node in plan.rebooted if node not in plan.troubles]
+    return plan
+
+
+def _marks_of(
+    cluster: Cluster, nodes: Mapping[str, Standing], named: Sequence[str], plan: RepairPlan
+) -> dict[str, Mark]:
+    marks = {}
+    for name in named or nodes:
+        node = node_named([name], nodes)
+        if node is None:
+            raise PreflightError(f"Nothing was rebooted: {no_such_node(name, cluster, nodes)}")
+        if mark := nodes[node].mark:
+            marks[node] = mark
+        elif named:
+            plan.left[node] = "we have not drained it"
+    return marks
+
+
+def _leave_those_in_use(cluster: Cluster, nodes: Mapping[str, Standing], plan: RepairPlan) -> None:
+    activities, with_jobs = cluster.activities(), cluster.nodes_with_jobs()
+    this_machine = node_named([socket.gethostname()], nodes)
+    for node in plan.to_reboot:
+        if node == this_machine:
+            plan.left[node] = IS_THE_CONTROLLER
+        elif trouble := activities[node].trouble:
+            plan.left[node] = trouble
+        elif node in with_jobs:
+            plan.left[node] = "it still runs a job"
+    plan.to_reboot = [node for node in plan.to_reboot if node not in plan.left]
+
+
+def _in_the_inventory(
+    node: str, nodes: Mapping[str, Standing], records: Records, inventory: Collection[str]
+) -> str | None:
+    seen = records.last(node, nodes)
+    if seen and seen.name in inventory:
+        return seen.name
+    return next((host for host in sorted(inventory) if node_named([host], {node: nodes[node]})), None)
+
+
+def reboot_once(scheduler: Scheduler, log: RebootLog, node: str, reboot: Reboot, send: Callable[[], None]) -> None:
+    """The mark is written first, so that neither another run nor a second try after a crash reboots it again.
+
+    `send` raises an error only where it is certain that the host does not reboot.
+    """
+    mark = scheduler.standings()[node].mark
+    if not mark or mark.reboot:
+        raise PreflightError("somebody has resumed or rebooted it in the meantime")
+    scheduler.drain(node, replace(mark, reboot=reboot))
+    try:
+        send()
+    except PreflightError:
+        scheduler.drain(node, mark)
+        raise
+    log.add(node, mark)
+
+
+def reboot_through_scheduler(cluster: Cluster, log: RebootLog, node: str) -> None:
+    rebooter = cluster.rebooter()
+    booted_s = rebooter.booted_s(node) if rebooter else None
+    if not rebooter or booted_s is None:
+        raise PreflightError(f"{cluster.name} does not know when it booted, so a reboot could not be verified")
+    reboot = Reboot(over_ssh=False, boot_before=str(booted_s), asked_s=int(time.time()))
+    reboot_once(cluster, log, node, reboot, lambda: rebooter.reboot(node))
+
+
+def wait_until_back(cluster: Cluster, nodes: Collection[str], timeout_s: float) -> dict[str, str]:
+    """Returns, by node, why one is not back. Where SSH was the way, it has already shown the new boot id."""
+    troubles, waiting, rebooter = {}, list(nodes), None
+    while waiting:
+        standings, activities = cluster.standings(), cluster.activities()
+        for node in list(waiting):
+            mark = standings[node].mark
+            if not mark or not mark.reboot:
+                troubles[node] = "it has lost our mark during its reboot"
+                waiting.remove(node)
+                continue
+            why = activities[node].trouble
+            if not why and not mark.reboot.over_ssh:
+                rebooter = rebooter or cluster.rebooter()
+                booted_s = rebooter.booted_s(node) if rebooter else None
+                if (booted_s or 0) <= int(mark.reboot.boot_before) + _JITTER_S:
+                    why = f"{cluster.name} shows no new boot"
+            if why and time.time() < mark.reboot.asked_s + timeout_s:
+                continue
+            if why:
+                troubles[node] = not_back(mark.reboot, timeout_s, why)
+            waiting.remove(node)
+        if waiting:
+            time.sleep(BETWEEN_LOOKS_S)
+    return troubles
+
+
+def not_back(reboot: Reboot, timeout_s: float, why: str) -> str:
+    return f"it is not back within {duration(timeout_s)} of its reboot on {local_time(reboot.asked_s)}: {why}"
+
+
+def sentences(start: str, reasons: Mapping[str, str]) -> list[str]:
+    return [f"{node} {start}: {why.rstrip('.')}." for node, why in reasons.items()]

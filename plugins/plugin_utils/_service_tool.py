@@ -1,0 +1,83 @@
+"""What the actions that take hosts out of service, and bring them back, need from Ansible."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+from ansible import constants, context
+
+from ..module_utils._core.errors import PreflightError
+from ..module_utils._core.records import Json
+from ..module_utils._core.settings import PREFIX
+from ._adapter import Tool, warn
+from ._controller.afterwards.loans import give_back_for_janitors
+from ._controller.afterwards.next_steps import Commands
+from ._controller.afterwards.recheck import Records
+from ._controller.inputs.node_lists import read_nodes
+from ._controller.run.deadline import deadline
+from ._controller.run.janitor import janitors_failures
+from ._report.storage.runs import run_folders
+from ._schedulers.choice import scheduler_named
+from ._schedulers.cluster import Cluster
+
+# No stored run tells these. Other variables are not repeated, because they may hold secrets.
+_REPEATED_VARIABLES = ("report_dir", "scheduler", "pod_template", "namespace", "drain_share")
+_REPEATED_OPTIONS = {"remote_user": "--user", "private_key_file": "--private-key"}
+
+
+class ServiceTool(Tool):
+    def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
+        # Ansible's worker would outlive a killed controller, and borrow nodes after their janitor has come and gone.
+        with deadline(math.inf):
+            return super().run(tmp, task_vars)
+
+    def reports(self) -> Path:
+        return Path(self.settings().report_dir).expanduser()
+
+    def records(self, first: str | None = None) -> Records:
+        return Records(run_folders(self.reports()), Path(first) if first else None)
+
+    def scheduler(self, of_the_report: str | None) -> Cluster:
+        try:
+            return scheduler_named(self.preflight_variables().get(f"{PREFIX}scheduler") or of_the_report)
+        except PreflightError as error:
+            raise PreflightError(f"{PREFIX}scheduler: {error}") from None
+
+    def inventory(self) -> set[str]:
+        return {str(name) for name in self.task_vars["groups"]["all"]}
+
+    @staticmethod
+    def named(nodes: Any) -> list[str]:
+        return [] if nodes is None else read_nodes(nodes).hosts
+
+    def warn_of_janitors(self) -> None:
+        advice = "The status playbook says what to do."
+        warn(f"{failure.sentence()} {advice}" for failure in janitors_failures(self.reports()))
+
+    def catch_up_with_janitors(self) -> None:
+        if not self._task.check_mode:
+            self.show(give_back_for_janitors(self.reports()))
+        self.warn_of_janitors()
+
+    def commands(self) -> Commands:
+        given = self.preflight_variables()
+        variables = {name: str(given[PREFIX + name]) for name in _REPEATED_VARIABLES if given.get(PREFIX + name)}
+        return Commands(tuple(_repeated_flags()), variables)
+
+
+def _repeated_flags() -> list[str]:
+    flags, sources = [], list(context.CLIARGS.get("inventory") or ())
+    if sources != list(constants.DEFAULT_HOST_LIST):
+        for source in sources:
+            flags += ["-i", str(source)]
+    for variables in context.CLIARGS.get("extra_vars") or ():
+        if variables.startswith("@"):
+            flags += ["-e", str(variables)]
+    for option, flag in _REPEATED_OPTIONS.items():
+        if context.CLIARGS.get(option):
+            flags += [flag, str(context.CLIARGS[option])]
+    if context.CLIARGS.get("become"):
+        flags.append("--become")
+    return flags
