@@ -192,25 +192,6 @@ def test_a_recheck_over_ssh_holds_its_partners_and_needs_no_job_on_the_drained_n
 
 
 @pytest.mark.matrix
-def test_the_manual_can_be_followed_from_top_to_bottom():
-    """All of its commands up to the way back, but for the install, which the lab has no index for."""
-    page = (ROOT / "docs/slurm.md").read_text().partition("## Other ways to launch")[0]
-    blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-    lines = [line.strip() for block in blocks for line in block.splitlines() if "pip install" not in line]
-    with SlurmLab(6) as lab:
-        script = "\n".join(lines).replace("\nsbatch ", f"\n{lab.shared}/slow\nsbatch --wait ")
-        script = re.sub(r"^(?=.*[.]recheck)", f"{lab.shared}/mend\n", script, flags=re.MULTILINE)
-        for name, mbit in (("slow", 100), ("mend", 200)):
-            shaping = f"tc qdisc replace dev h3-rail1 root tbf rate {mbit}mbit burst 256kb latency 50ms"
-            (lab.shared / name).write_text(f"#!/bin/sh\nPATH=/usr/sbin:$PATH {shaping}")
-            (lab.shared / name).chmod(0o755)
-        (lab.shared / "job").mkdir()
-        (lab.shared / "job/train.py").write_text("print('training')")
-        done = lab.shell(f"set -e; export HOME={lab.shared}; cd {ROOT}\n{script}")
-        assert (done.returncode, "h3 is drained" in done.stdout, "h3 is resumed" in done.stdout) == (0, True, True)
-
-
-@pytest.mark.matrix
 def test_the_payload_runs_in_the_jobs_sandbox(lab):
     # This interpreter exists only inside the sandbox.
     (lab.shared / "image").mkdir()

@@ -1,6 +1,6 @@
 """The code blocks of the pages in docs/, so that a test runs what the page prints and never a copy of it.
 
-    lab.shell(block("slurm.md", "sbatch gated_job"))
+    lab.shell(block("slurm.md", "srun -N4"))
 
 Call `block` with two literal strings, in the test that runs the block. tests/unit/test_docs_are_run.py finds these
 calls, and fails when a page that any test reads has a block that no test takes.
