@@ -5,10 +5,11 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 LAB = $(SUDO) env $(VERSIONS) PYTHONPATH=collections:tests PYTHONDONTWRITEBYTECODE=1 $(CURDIR)/$(BIN)/python
 TORCH := torch==2.13.0
 LAB_PACKAGES := git iperf3 iproute2 nftables openssh-client openssh-server procps python3-venv
-TEST_PACKAGES := bubblewrap chromium ethtool fio fonts-dejavu-core gcc libc6-dev libfaketime libopenmpi-dev munge openmpi-bin slurm-client slurmctld slurmd sudo
+TEST_PACKAGES := bubblewrap chromium ethtool fio fonts-dejavu-core gcc libc6-dev libfaketime libopenmpi-dev munge openmpi-bin openssl slurm-client slurmctld slurmd sudo
 NCCL_PACKAGES := debian-archive-keyring g++ python3-venv
 RCCL_PACKAGES := $(NCCL_PACKAGES) patchelf
 SLURM_SUITE := trixie
+FOR_THE_SLURM_PAGE := .cache/ansible-wheels $(if $(shell command -v micromamba),.cache/apptainer)
 KUBERNETES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 coredns=1.8.4
 KUBERNETES_PACKAGES := libseccomp2 libyajl2 openssl
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
@@ -38,14 +39,14 @@ else  # The lab measures speeds, so its tests get the machine to themselves.
 	$(LAB) -m pytest --ignore=tests/unit
 endif
 
-test-faults: test-tools  # The rest of the fault matrix, and other slow tests.
+test-faults: test-tools $(FOR_THE_SLURM_PAGE)  # The rest of the fault matrix, and other slow tests.
 	$(LAB) -m pytest -m matrix $(ARGS)
 
 test-kubernetes: test-tools .cache/kubernetes
 	$(LAB) -m pytest -m '' tests/integration/test_kubernetes.py $(ARGS)
 
 test-slurm: override VERSIONS += LAB_SLURM=$(CURDIR)/.cache/slurm-$(SLURM_SUITE)
-test-slurm: test-tools .cache/slurm-$(SLURM_SUITE)/version  # Every Slurm test, on the Slurm of a newer Debian.
+test-slurm: test-tools $(FOR_THE_SLURM_PAGE) .cache/slurm-$(SLURM_SUITE)/version  # Every Slurm test, on the Slurm of a newer Debian.
 	$(LAB) -m pytest -m 'not kubernetes and not nccl' \
 		$$(grep -l SlurmLab tests/integration/*.py) $(ARGS)
 
@@ -138,6 +139,13 @@ $(BIN)/pip:
 # The oldest that we support, which Ubuntu 24.04 and Red Hat's platform ship.
 .cache/ansible-2.16: | $(BIN)/pip
 	python3 -m venv $@ && $@/bin/pip install -q --disable-pip-version-check 'ansible-core~=2.16.0' jmespath || { rm -r $@; exit 1; }
+
+# The lab's hosts have no network to install from.
+.cache/ansible-wheels: | $(BIN)/pip
+	$(BIN)/pip download -q --disable-pip-version-check -d $@ ansible-core jmespath || { rm -rf $@; exit 1; }
+
+.cache/apptainer:
+	micromamba create -y -q -p $(CURDIR)/$@ --override-channels -c conda-forge apptainer
 
 # Unpacked, not installed: it must not become this machine's kernel.
 .cache/kernel:
