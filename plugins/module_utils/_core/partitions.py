@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from .facts import Facts
 from .records import Rail
 
@@ -17,3 +19,7 @@ def keys_of(facts: Facts, rail: Rail) -> list[int] | None:
 def partition_of(key: int) -> int:
     """Zero for an empty entry."""
     return key & ~_FULL_MEMBER
+
+
+def partitions_of(keys: Iterable[int]) -> set[int]:
+    return set(map(partition_of, keys)) - {0}

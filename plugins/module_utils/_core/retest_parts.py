@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator
 from typing import Callable, NamedTuple
 
 from .facts import Disk, Mount
+from .partitions import keys_of, partitions_of
 from .rails import port_of, subnet
 from .report import HostReport
 
 ALL_GPUS = "gpus"  # the part of a finding about the GPUs' tool or driver as a whole
 _OF_A_MOUNT = {"mount.dead": "network", "disk.failed": "disk", "disk.read_only": "disk", "disk.hung": "disk"}
-_PARTITION_BITS = 0x7FFF
 
 
 def _nics(host: HostReport) -> list[str]:
@@ -58,12 +58,10 @@ def _mount_points(host: HostReport) -> list[str]:
 
 
 def _partitions_by_rail(host: HostReport) -> set[tuple[str, str]]:
-    tables = host.record.facts.get("pkeys", {}) if host.record.facts else {}
-    found = set()
+    facts, found = host.record.facts, set()
     for rail in host.rails:
-        for key in tables.get(f"{rail.device}:{rail.port}", ()):
-            if partition := int(key, 16) & _PARTITION_BITS:
-                found.add((rail.label, f"{partition:#06x}"))
+        if facts and (keys := keys_of(facts, rail)):
+            found.update((rail.label, f"{partition:#06x}") for partition in partitions_of(keys))
     return found
 
 

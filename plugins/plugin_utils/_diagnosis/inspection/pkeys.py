@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ....module_utils._core.checks import finding
-from ....module_utils._core.partitions import keys_of, partition_of
+from ....module_utils._core.partitions import keys_of, partition_of, partitions_of
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import listing
 from ..votes import majority
@@ -25,7 +25,7 @@ class _Table(NamedTuple):
 
     @property
     def partitions(self) -> set[int]:
-        return {partition_of(key) for key in self.keys} - {0}
+        return partitions_of(self.keys)
 
 
 def _by_rail(hosts: Peers) -> dict[str, list[_Table]]:
