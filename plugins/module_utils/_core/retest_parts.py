@@ -58,7 +58,8 @@ def _mount_points(host: HostReport) -> list[str]:
 
 
 def _partitions_by_rail(host: HostReport) -> set[tuple[str, str]]:
-    facts, found = host.record.facts, set()
+    facts = host.record.facts
+    found: set[tuple[str, str]] = set()
     for rail in host.rails:
         if facts and (keys := keys_of(facts, rail)):
             found.update((rail.label, f"{partition:#06x}") for partition in partitions_of(keys))
