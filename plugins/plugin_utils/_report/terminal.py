@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...module_utils._core.report import Report
-from ...module_utils._core.soak import SOAK
 from ...module_utils._core.text import printable
-from .content import acceptance, soaks, tuning
-from .content.problems import left_out, problems, verdict_line
+from .content import acceptance, criteria, soaks
+from .content.omissions import left_out
+from .content.problems import problems, verdict_line
+from .content.tuning import tuned_groups
 from .storage.other_disks import how_to_put_back, where_written
 
 _MOST_PROBLEMS = 12
@@ -28,8 +29,9 @@ def summary(report: Report, folder: Path, *, silent: bool) -> list[tuple[str, st
     if len(found) > _MOST_PROBLEMS:
         lines.append(("warn", f"{len(found) - _MOST_PROBLEMS} more in the report."))
     lines += [("plain", printable(note)) for note in left_out(report)[:_MOST_PROBLEMS]]
-    lines += [("plain", printable(line)) for line in tuning.summary_lines(report)]
-    if report.tuning:
+    tuned = tuned_groups(report)
+    lines += [("plain", printable(line)) for each in tuned for line in each.summary_lines()]
+    if any(each.has_a_better_variant for each in tuned):
         lines.append(("plain", f"To adopt the winners: -e @{written / 'tuned.yml'}"))
     lines += _of_an_acceptance(report, written)
     lines += [("warn", printable(error)) for error in report.output_errors]
@@ -54,12 +56,9 @@ def _where_to_look(report: Report, folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def _of_an_acceptance(report: Report, folder: Path) -> Iterator[tuple[str, str]]:
-    for line in soaks.summary_lines(report):
+    for line in (*soaks.summary_lines(report), *criteria.summary_lines(report)):
         yield "plain", printable(line)
-    for name, wanted, status, text, hosts in acceptance.criteria_table(list(report.criteria)).rows:
-        if status != "not run" and name != SOAK:
-            yield "plain", printable(f"{name}, {wanted}: {status}; at worst {text}, on {hosts}.")
     if report.run.shared.accept and (report.kept_in or not report.unwritten):
         sheet = acceptance.sheet_of(report)
         yield acceptance.tone(sheet), printable(acceptance.headline(sheet))
-        yield "plain", f"Sheet: {folder / 'acceptance.html'}"
+        yield "plain", f"Acceptance report: {folder / 'acceptance.html'}"

@@ -24,6 +24,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inp
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.inputs.validation import checked_values
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content import acceptance
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.acceptance_tables import leading_tables
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers import policy
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import Mark, Standing
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.states import _MARK
@@ -446,7 +447,7 @@ def amending(earlier, later):
 
 
 def states_of(report):
-    return [row[-1] for row in acceptance.leading_tables(acceptance.sheet_of(report))[-1].rows]
+    return [str(row[-1]) for row in leading_tables(acceptance.sheet_of(report))[-1].rows]
 
 
 def test_a_sheet_keeps_a_fault_open_until_a_run_closes_it():
@@ -506,9 +507,9 @@ def test_a_second_amendment_gives_each_group_its_own_payloads(tmp_path):
 
 def test_a_sheet_says_which_tests_the_settings_left_out():
     sheet = acceptance.sheet_of(simulated_run(2, accept=True, tests="gemm", soak=0))
-    criteria, not_tested, __ = acceptance.leading_tables(sheet)
+    criteria, __, not_tested, __ = leading_tables(sheet)
     assert acceptance.headline(sheet).startswith("Only partly accepted: no fault was found on 2 hosts. Not run: memory")
-    assert [row[2] for row in criteria.rows if row[0] == "tests"] == ["not run"]
+    assert [str(row[2]) for row in criteria.rows if row[0] == "Tests"] == ["not run"]
     assert any(what.endswith("mesh, gradsync, soak") and where == "all" for what, where in not_tested.rows)
 
 

@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._node.env_files
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.zipapp import write_payload
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._profiles.render import env_files
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.tuning import tuned_file
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.formats.tuned_file import tuned_file
 
 from simulation.cluster import records, simulated_run
 from unit.hosts import as_stored

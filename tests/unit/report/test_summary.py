@@ -52,7 +52,7 @@ def test_a_hosts_text_stays_text_and_secrets_stay_out(tmp_path):
     report = report_of(hosts, env={"HF_TOKEN": "hunter2"}, index_url="https://me:hunter2@example.com/simple")
     folder = new_run_folder(tmp_path / "reports", 2, datetime.now())
     write_report(folder, Report.load(report))
-    assert r"| \<b\>\|\*x\* \[2J | good |" in (folder / "report.md").read_text()
+    assert r"| \<b\>\|\*x\* \[2J and h1 | good |" in (folder / "report.md").read_text()
     assert not any(b"hunter2" in path.read_bytes() for path in folder.iterdir())
 
 

@@ -18,10 +18,22 @@ def spread(speeds: Sequence[float]) -> float:
 
 def is_faster(speeds: Sequence[float], usual: Sequence[float], *, chance: float) -> bool:
     """Student's test on the logarithms. `chance` is how often it may say so of two that are the same."""
+    return math.log1p(gain(speeds, usual)) > _margin(speeds, usual, chance)
+
+
+def gain_range(speeds: Sequence[float], usual: Sequence[float]) -> list[float] | None:
+    """The gain's 95% confidence interval, once both have been measured often enough to give one."""
+    if min(len(speeds), len(usual)) < 3:
+        return None
+    middle, margin = math.log1p(gain(speeds, usual)), _margin(speeds, usual, 0.025)
+    return [math.expm1(middle - margin), math.expm1(middle + margin)]
+
+
+def _margin(speeds: Sequence[float], usual: Sequence[float], chance: float) -> float:
     freedom = len(speeds) + len(usual) - 2
     variance = ((len(speeds) - 1) * spread(speeds) ** 2 + (len(usual) - 1) * spread(usual) ** 2) / freedom
     error = math.sqrt(variance * (1 / len(speeds) + 1 / len(usual)))
-    return math.log1p(gain(speeds, usual)) > student_quantile(1 - chance, freedom) * error
+    return student_quantile(1 - chance, freedom) * error
 
 
 def student_quantile(share: float, freedom: int) -> float:

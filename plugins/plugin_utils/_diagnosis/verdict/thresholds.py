@@ -9,7 +9,7 @@ from ..search.planner import Investigation
 
 
 def thresholds_of(investigation: Investigation) -> Thresholds:
-    """A test whose speed is not judged has an empty entry. One with a threshold for each variant has none."""
+    """Only where the speed is judged, and all variants of the test share one threshold."""
     variants = Counter(search.spec.name for search in investigation.collectives)
     found: Thresholds = {}
     for search in investigation.collectives:

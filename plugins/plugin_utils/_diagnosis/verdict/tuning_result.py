@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding, Group, Json
 from ....module_utils._core.settings import CURRENT
-from ..search.significance import gain, spread
+from ..search.significance import gain, gain_range, spread
 from ..search.tuning import Tuning
 from .wording import failure_text
 
@@ -16,13 +16,17 @@ from .wording import failure_text
 def tuning_result(tuning: Tuning, group: Group) -> Json:
     figure = tuning.spec.figure
     return {
-        "winner": CURRENT if tuning.next_round() else tuning.winner,
+        "winner": tuning.winner if _has_finished(tuning) else None,
         "test": tuning.spec.name,
         "unit": figure.unit,
         "better": "lower" if figure.lower_is_better else "higher",
         "hosts": list(tuning.hosts),
         "variants": {name: _variant(tuning, name, group) for name in tuning.names},
     }
+
+
+def _has_finished(tuning: Tuning) -> bool:
+    return bool(tuning.speeds(CURRENT)) and not tuning.failure(CURRENT) and not tuning.next_round()
 
 
 def _variant(tuning: Tuning, name: str, group: Group) -> Json:
@@ -33,7 +37,11 @@ def _variant(tuning: Tuning, name: str, group: Group) -> Json:
         about["why"] = group.variants[name]["reason"]
     if failure := tuning.failure(name):
         status = failure.status if failure.failed else "error"
-        return {**about, "status": status, "reason": failure_text([failure]) if failure.failed else "gave no figure"}
+        return {
+            **about,
+            "status": status,
+            "reason": failure_text([failure]) if failure.failed else "gave no measurement",
+        }
     if not tuning.speeds(name):
         return {**about, "status": "not run"}
     curves, usual = tuning.curves(name), tuning.curves(CURRENT)
@@ -46,6 +54,7 @@ def _variant(tuning: Tuning, name: str, group: Group) -> Json:
         **_summary(tuning, tuning.speeds(name), tuning.speeds(CURRENT)),
         "status": "ignored" if tuning.changes_nothing(name) else "ok",
         "beyond_noise": tuning.beats_current(name),
+        "gain_range": gain_range(tuning.speeds(name), tuning.speeds(CURRENT)),
         "sizes": sizes,
     }
 
@@ -64,8 +73,8 @@ def _summary(tuning: Tuning, speeds: Sequence[float], usual: Sequence[float]) ->
 
 def tuning_findings(tuning: Tuning, group: str, because: str) -> Iterator[Finding]:
     if failure := tuning.failure(CURRENT):
-        said = failure_text([failure]) if failure.failed else "gave no figure"
+        said = failure_text([failure]) if failure.failed else "gave no measurement"
         yield finding("tuning.failed", (), f"In group {group}, {tuning.spec.name} as it is set now {said}.", group)
-    elif tuning.next_round() or not tuning.speeds(CURRENT):
+    elif not _has_finished(tuning):
         reason = because if tuning.hosts else ": no host has passed the tests."
         yield finding("tuning.failed", (), f"Group {group} was not tuned to the end{reason}", group)

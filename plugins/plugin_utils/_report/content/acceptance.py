@@ -1,9 +1,13 @@
-"""What the sheet of an acceptance says. It is JSON, because the report of a run that amends it keeps it."""
+"""An acceptance's result, its `sheet`. It is JSON, because the report of a run that amends it keeps it.
+
+A sheet of an earlier release lacks the keys that are read with `get`.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
+from dataclasses import replace
 
 from ....module_utils._core.checks import CHECKS, verdict_of
 from ....module_utils._core.facts import Facts, GpuHealth
@@ -17,26 +21,37 @@ from ....module_utils._core.suite import TESTS
 from ....module_utils._core.text import counted, listing, natural
 from ..._diagnosis.versions import all_versions
 from . import soaks
-from .problems import notes_by_host, run_line
-from .table import Table
+from .criteria import shortfalls, slowest_nics, title_of
+from .naming import with_library
+from .omissions import notes_by_host
+from .problems import run_line
 
-PARTIES = ("For the supplier", "For the buyer")
-_LEFT_OUT = "the later run did not measure it"
+_ON_A_SHORTFALL = "Check the power limit and the cooling, or agree on a lower speed for long loads."
+_OF_PARTS = ("GPU firmware", "NIC firmware")  # these versions are in their parts' rows
 
 
 def sheet_of(report: Report) -> Json:
-    notes = notes_by_host(report)
+    notes, slowest, timelines = notes_by_host(report), slowest_nics(report), soaks.timelines(report)
+    lines = [run_line(report), *soaks.summary_lines(report)]
+    warnings = [_entry(item) for item in report.findings if item.severity == "warn" and not verdict_of(item)]
+    for timeline in timelines:
+        hosts = list(report.run.soaks[timeline["group"]]["hosts"])
+        for shortfall in shortfalls([timeline]):
+            warnings.append({"hosts": hosts, "part": "GPUs", "fault": shortfall, "remedy": _ON_A_SHORTFALL})
     own = {
-        "runs": [{"id": report.run.id, "lines": [run_line(report), *soaks.summary_lines(report)]}],
-        "hosts": {name: _host(report, name, notes.get(name, [])) for name in report.hosts},
-        "shared": [_repair(item) for item in report.findings if item.severity == "fail" and not item.waived],
+        "runs": [{"id": report.run.id, "started": report.run.started, "lines": lines}],
+        "hosts": {
+            name: {**_host(report, name, notes[name]), "slowest_nic": slowest.get(name)} for name in report.hosts
+        },
+        "shared": [_entry(item) for item in report.findings if item.severity == "fail" and not item.waived],
+        "warnings": warnings,
         "criteria": [item.to_json() for item in report.criteria],
-        "timelines": [{**each, "run": report.run.id} for each in soaks.timelines(report)],
+        "timelines": [{**each, "run": report.run.id} for each in timelines],
     }
     return _amended(report.run.earlier_sheet, own, report) if report.run.earlier_sheet else own
 
 
-def _repair(item: Finding) -> Json:
+def _entry(item: Finding) -> Json:
     return {"hosts": list(item.hosts), "part": item.component or "", "fault": item.message, "remedy": item.remedy}
 
 
@@ -50,11 +65,28 @@ def _host(report: Report, name: str, notes: list[str]) -> Json:
         "settings": {**report.run.settings, **host.record.settings},
         "retest": _retest_json(retest_of(report, name, in_full=True)),
         "not_chosen": _not_chosen(report, host),
-        "repairs": [_repair(item) for item in faults],
+        "repairs": [{**_entry(item), "serial": _serial_of(host, item.component)} for item in faults],
         "repaired": [],
+        "warnings": [_entry(item) for item in host.findings if item.severity == "warn" and not verdict_of(item)],
         "not_tested": notes,
         "parts": list(_parts(host, host.record.facts)) if host.record.facts else [],
     }
+
+
+def _serial_of(host: HostReport, component: str | None) -> str | None:
+    """Of the part that failed, which a later run may find replaced; or else of its host."""
+    facts = host.record.facts
+    if not facts:
+        return None
+    for rail in host.rails:
+        port = port_of(facts, rail) if rail.name == component else None
+        if port and port["guid"]:
+            return port["guid"]
+    for gpu in facts["gpu_health"] or ():
+        if gpu["pci"] == component and "serial" in gpu:
+            return gpu["serial"]
+    serial = facts["system"].get("serial")
+    return f"{serial} (the host's)" if serial else None
 
 
 def _retest_json(retest: Retest) -> Json:
@@ -77,7 +109,7 @@ def _not_chosen(report: Report, host: HostReport) -> list[str]:
 def _parts(host: HostReport, facts: Facts) -> Iterator[tuple[str, str | None, str | None, str | None]]:
     """Each with its name, model, serial number and firmware."""
     versions = all_versions(facts, host.rails, host.record.torch)
-    software = ", ".join(f"{what} {version}" for what, version in versions.items() if "firmware" not in what)
+    software = ", ".join(f"{with_library(what, host)} {versions[what]}" for what in versions if what not in _OF_PARTS)
     yield "Host", facts["system"].get("product"), facts["system"].get("serial"), software
     health = {gpu["pci"]: gpu for gpu in facts["gpu_health"] or ()}
     for gpu in facts["gpus"]:
@@ -88,7 +120,7 @@ def _parts(host: HostReport, facts: Facts) -> Iterator[tuple[str, str | None, st
         model = port and " ".join(filter(None, (port["vendor"], port["device_id"])))
         yield f"NIC {rail.name}{cabled}", model, port and port["guid"], port and port["firmware"]
         if optics := facts.get("wires", {}).get(wire_of(facts, rail) or "", {}).get("optics"):
-            yield f"Module of {rail.name}", optics.get("part"), optics.get("serial"), None
+            yield f"Transceiver of {rail.name}", optics.get("part"), optics.get("serial"), None
 
 
 def still_open(report: Report) -> dict[str, str]:
@@ -120,45 +152,96 @@ def _amended(earlier: Json, later: Json, report: Report) -> Json:
     for name in later["hosts"].keys() & earlier["hosts"].keys():
         hosts[name] = _amended_host(earlier["hosts"][name], later["hosts"][name], why_open.get(name))
     again = later["hosts"].keys() - why_open.keys()
-    shared = [item for item in earlier["shared"] if not again >= set(item["hosts"] or earlier["hosts"])]
+    dropped = _dropped_criteria(earlier, later, again)
+    criteria = _amended_criteria(earlier, later, again)
+
+    def remaining(entries: list[Json]) -> list[Json]:
+        return [item for item in entries if not again >= set(item["hosts"] or earlier["hosts"])]
+
     return {
         "runs": earlier["runs"] + later["runs"],
         "hosts": {name: hosts[name] for name in sorted(hosts, key=natural)},
-        "shared": shared + later["shared"],
-        "criteria": [item.to_json() for item in _amended_criteria(earlier, later, again)],
+        "shared": remaining(earlier["shared"]) + later["shared"],
+        "warnings": remaining(earlier.get("warnings", [])) + later["warnings"],
+        "dropped": remaining(earlier.get("dropped", [])) + dropped,
+        "criteria": [_held_to_whole_groups(item, hosts).to_json() for item in criteria],
         "timelines": earlier["timelines"] + later["timelines"],
     }
 
 
-def _amended_criteria(earlier: Json, later: Json, again: Set[str]) -> Iterator[Criterion]:
-    def key(item: Criterion) -> tuple[str, str]:
-        return item.name, "" if item.name == SOAK else item.wanted  # a later soak may be longer
+def _key(item: Criterion) -> tuple[str, str]:
+    return item.name, "" if item.name == SOAK else item.wanted  # a later soak may be longer
 
-    new = {key(item): item for item in map(Criterion.load, later["criteria"])}
-    # Where the sheet has a host's retest, that has seen to it that another figure is a stricter one.
-    unguarded = {name for name in again if "retest" not in earlier["hosts"].get(name, {})}
+
+def _hosts_without_it(old: Criterion, earlier: Json, again: Set[str]) -> tuple[str, ...]:
+    """Those that the later run had to hold to a criterion which it does not have.
+
+    Where the sheet has a host's retest, that has seen to it that the later run's criterion is a stricter one.
+    """
+    measured = {host for item in old.readings for host in item.hosts}
+    unguarded = [name for name in measured & again if "retest" not in earlier["hosts"].get(name, {})]
+    return tuple(sorted(unguarded, key=natural))
+
+
+def _dropped_criteria(earlier: Json, later: Json, again: Set[str]) -> list[Json]:
+    kept, dropped = {_key(Criterion.load(item)) for item in later["criteria"]}, []
     for old in map(Criterion.load, earlier["criteria"]):
-        readings = [item for item in old.readings if not again >= set(item.hosts)]
-        if key(old) in new:
-            readings += new.pop(key(old)).readings
-        elif dropped := {host for item in old.readings for host in item.hosts if host in unguarded}:
-            readings.append(Reading(tuple(sorted(dropped, key=natural)), "not run", _LEFT_OUT))
+        if _key(old) not in kept and (hosts := _hosts_without_it(old, earlier, again)):
+            dropped.append({"name": old.name, "hosts": hosts})
+    return dropped
+
+
+def _amended_criteria(earlier: Json, later: Json, again: Set[str]) -> Iterator[Criterion]:
+    new = {_key(item): item for item in map(Criterion.load, later["criteria"])}
+    for old in map(Criterion.load, earlier["criteria"]):
+        readings = tuple(item for item in old.readings if not again >= set(item.hosts))
+        if repeated := new.pop(_key(old), None):
+            yield replace(repeated, wanted=old.wanted, readings=readings + repeated.readings)
+            continue
+        if hosts := _hosts_without_it(old, earlier, again):
+            readings += (Reading(hosts, "not run", "the later run did not measure it"),)
         if readings:
-            yield Criterion(old.name, old.wanted, tuple(readings))
+            yield replace(old, readings=readings)
     yield from new.values()
+
+
+def _held_to_whole_groups(item: Criterion, hosts: Json) -> Criterion:
+    """Two runs that each had some of a group's hosts do not add up to a measurement on all of them."""
+    if not item.of_all_hosts:
+        return item
+    readings = list(item.readings)
+    for group in dict.fromkeys(hosts[name].get("group") for reading in item.readings for name in reading.hosts):
+        everyone = tuple(name for name, host in hosts.items() if host.get("group") == group)
+        if not any(set(everyone) <= set(reading.hosts) for reading in readings):
+            readings.append(Reading(everyone, "not run", f"no run measured all {len(everyone)} hosts together"))
+    return replace(item, readings=tuple(readings))
 
 
 def objections(sheet: Json) -> list[str]:
     """Why it is not accepted."""
-    hosts = [name for name, host in sheet["hosts"].items() if host["verdict"] != "good"]
-    readings = [(item["name"], reading["text"]) for item in sheet["criteria"] for reading in item["readings"]]
-    dropped = [name for name, text in readings if text == _LEFT_OUT]
-    reasons = [f"{counted(len(hosts), 'host')} not good ({listing(hosts, most=4)})"] if hosts else []
-    reasons += [counted(len(sheet["shared"]), "shared fault")] if sheet["shared"] else []
-    return reasons + ([f"{listing(dropped)} not measured again"] if dropped else [])
+    reasons = []
+    if hosts := [name for name, host in sheet["hosts"].items() if host["verdict"] != "good"]:
+        reasons.append(f"{counted(len(hosts), 'host')} not good ({listing(hosts, most=4)})")
+    if sheet["shared"]:
+        reasons.append(f"{counted(len(sheet['shared']), 'fault')} that no single host explains")
+    if dropped := sheet.get("dropped"):
+        reasons.append(f"{listing(title_of(item['name']) for item in dropped)} not measured again")
+    return reasons
 
 
-def _hosts_by_test_left_out(sheet: Json) -> dict[str, list[str]]:
+def warnings_of(sheet: Json) -> list[Json]:
+    """One entry for a warning that several hosts have alike."""
+    entries = [
+        *sheet.get("warnings", ()),
+        *(item for host in sheet["hosts"].values() for item in host.get("warnings", ())),
+    ]
+    hosts: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    for item in entries:
+        hosts[item["part"], item["fault"], item["remedy"]].update(dict.fromkeys(item["hosts"]))
+    return [{"hosts": list(names), "part": key[0], "fault": key[1], "remedy": key[2]} for key, names in hosts.items()]
+
+
+def hosts_by_test_left_out(sheet: Json) -> dict[str, list[str]]:
     found = defaultdict(list)
     for name, host in sheet["hosts"].items():
         for test in host.get("not_chosen", ()):
@@ -168,8 +251,8 @@ def _hosts_by_test_left_out(sheet: Json) -> dict[str, list[str]]:
 
 def reservations(sheet: Json) -> list[str]:
     """What an acceptance without objections does not cover."""
-    left_out = _hosts_by_test_left_out(sheet)
-    unmet = [item["name"] for item in sheet["criteria"] if item["status"] != "met"]
+    left_out = hosts_by_test_left_out(sheet)
+    unmet = [title_of(item["name"]) for item in sheet["criteria"] if item["status"] != "met"]
     sentences = [f"Not run: {', '.join(left_out)}."] if left_out else []
     return sentences + ([f"Not shown to be met: {listing(unmet)}."] if unmet else [])
 
@@ -183,72 +266,8 @@ def tone(sheet: Json) -> str:
 def headline(sheet: Json) -> str:
     if reasons := objections(sheet):
         return f"Not accepted: {'; '.join(reasons)}."
+    hosts, warnings = counted(len(sheet["hosts"]), "host"), len(warnings_of(sheet))
+    to_read = f" Read the {counted(warnings, 'warning')}." if warnings else ""
     if gaps := reservations(sheet):
-        return f"Only partly accepted: no fault was found on {counted(len(sheet['hosts']), 'host')}. {' '.join(gaps)}"
-    return f"Accepted: {counted(len(sheet['hosts']), 'host')}, all good."
-
-
-def criteria_table(criteria: list[Criterion]) -> Table:
-    rows = []
-    for item in criteria:
-        failing = {
-            host for reading in item.readings if reading.status == item.status != "met" for host in reading.hosts
-        }
-        is_same_everywhere = len(item.readings) > 1 and len({reading.text for reading in item.readings}) == 1
-        where = "all" if is_same_everywhere else listing(failing or item.worst.hosts, most=4)
-        rows.append((item.name, item.wanted, item.status, item.worst.text, where))
-    return Table("Agreed figures", "", ("Criterion", "Wanted", "Result", "Worst measurement", "On"), rows)
-
-
-def leading_tables(sheet: Json) -> list[Table]:
-    """Those before the plots."""
-    hosts = sheet["hosts"]
-    not_good = [name for name, host in hosts.items() if host["verdict"] != "good"]
-    every_host = (
-        "hosts",
-        f"all {len(hosts)} good",
-        "missed" if not_good else "met",
-        f"{len(hosts) - len(not_good)} good",
-        listing(not_good, most=4),
-    )
-    agreed = criteria_table([Criterion.load(item) for item in sheet["criteria"]])
-    notes = defaultdict(list)
-    for name, host in hosts.items():
-        for note in host["not_tested"]:
-            notes[note].append(name)
-        if host.get("not_chosen"):
-            notes[f"Left out by the settings: {', '.join(host['not_chosen'])}"].append(name)
-    untested = [(note, "all" if len(names) == len(hosts) else listing(names)) for note, names in notes.items()]
-    return [
-        Table("Criteria", "", agreed.header, [every_host, _every_test(sheet), *agreed.rows]),
-        Table("Not tested", "" if untested else "Nothing was left out.", ("What", "On"), untested),
-        _repairs(sheet),
-    ]
-
-
-def _every_test(sheet: Json) -> tuple[str, ...]:
-    left_out, wanted = _hosts_by_test_left_out(sheet), "those of level full, and a soak"
-    if not left_out:
-        return "tests", wanted, "met", "none left out", "all"
-    hosts = {name for names in left_out.values() for name in names}
-    where = "all" if len(hosts) == len(sheet["hosts"]) else listing(hosts, most=4)
-    return "tests", wanted, "not run", f"without {', '.join(left_out)}", where
-
-
-def _repairs(sheet: Json) -> Table:
-    entries = [(item, listing(item["hosts"]), "open") for item in sheet["shared"]]
-    for name, host in sheet["hosts"].items():
-        entries += [(item, name, "open") for item in host["repairs"]]
-        state = "passed since" if host["verdict"] == "good" else "not yet passed"
-        entries += [(item, name, state) for item in host["repaired"] if item not in host["repairs"]]
-    rows = [(hosts, item["part"], item["fault"], item["remedy"], state) for item, hosts, state in entries]
-    return Table("Repairs", "" if rows else "None.", ("Host", "Part", "Fault", "To do", "State"), rows)
-
-
-def inventory_table(sheet: Json) -> Table:
-    rows = []
-    for name, host in sheet["hosts"].items():
-        for number, part in enumerate(host["parts"] or [("not inspected", None, None, None)]):
-            rows.append(("" if number else f"{name} ({host['verdict']})", *(cell or "-" for cell in part)))
-    header = ("Host", "Part", "Model", "Serial number or GUID", "Firmware or software")
-    return Table("Serial numbers and firmware", "A dash stands for what could not be read.", header, rows)
+        return f"Only partly accepted: no fault was found on {hosts}. {' '.join(gaps)}{to_read}"
+    return f"Accepted: {hosts}, all good.{to_read}"

@@ -1,34 +1,45 @@
-"""Where things go in the page's drawings. The template turns this into SVG."""
+"""What each chart shows, and where that goes in the page's drawings. The template turns this into SVG."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ....module_utils._core.records import Json
+from ....module_utils._core.settings import CURRENT
 from ....module_utils._core.text import MIB, figure
 from .figures import Curves, RailMap, Spread
 
-LEFT, RIGHT, TOP, BOTTOM = 52, 400, 14, 170  # the plot's edges, in a picture of 420 by 210
+LEFT, RIGHT, TOP, BOTTOM = 58, 406, 18, 170  # the plot's edges, in a picture of 420 by 210
 _BINS = 60
 Tick = tuple[float, str]
+Spot = tuple[float, float]
+MARKS = {"thresholds": "threshold", "dips": "transient slowdown", "failures": "slow until its host was removed"}
 
 
 def level(share: float | None, slow_ratio: float) -> str:
     """A heat map's classes, which differ in lightness and not only in hue."""
     if share is None:
         return "none"
-    return "dead" if not share else "slow" if share < slow_ratio else "low" if share < (1 + slow_ratio) / 2 else "ok"
+    if not share:
+        return "dead"
+    if share < slow_ratio:
+        return "slow"
+    return "low" if share < low_below(slow_ratio) else "ok"
 
 
-def strips(rail_map: RailMap, way: str, slow_ratio: float) -> Iterator[tuple[str, str]]:
+def low_below(slow_ratio: float) -> float:
+    return (1 + slow_ratio) / 2
+
+
+def strips(rail_map: RailMap, way: str) -> Iterator[tuple[str, str]]:
     """For hosts along x and rails along y: a path for each class but `ok`, which is the background. Worst last."""
     paths = defaultdict(list)
     for row, rail in enumerate(rail_map.expected):
         for column, host in enumerate(rail_map.speeds):
-            paths[level(rail_map.share(host, rail, way), slow_ratio)].append(f"M{column}.5 {row}v1")
+            paths[level(rail_map.share(host, rail, way), rail_map.slow_ratio)].append(f"M{column}.5 {row}v1")
     return ((name, "".join(paths[name])) for name in ("none", "low", "slow", "dead") if paths[name])
 
 
@@ -38,112 +49,134 @@ def landmarks(rail_map: RailMap) -> list[str]:
     return [names[round((len(names) - 1) * part / 4)] for part in range(5)]
 
 
-def slow_hosts(rail_map: RailMap, slow_ratio: float) -> list[str]:
-    return [name for name, speeds in rail_map.speeds.items() if speeds and rail_map.lowest(name) < slow_ratio]
+def slow_hosts(rail_map: RailMap) -> list[str]:
+    return [name for name, speeds in rail_map.speeds.items() if speeds and rail_map.lowest(name) < rail_map.slow_ratio]
 
 
 @dataclass(frozen=True)
 class LineChart:
+    x_title: str
+    y_title: str
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    limit_y: float | None
-    lines: dict[str, list[tuple[float, float]]]
-    marks: Sequence[tuple[float, float]] = ()
+    lines: dict[str, list[Spot]]
+    limit: Tick | None = None  # a horizontal line
+    marks: Mapping[str, Sequence[Spot]] = field(default_factory=dict)  # by a key of MARKS
+    events: Sequence[Tick] = ()  # vertical lines
 
 
-def by_size(curves: Curves) -> LineChart | None:
-    """One size makes no curve."""
-    lines = {
-        name: [(p.size_bytes / MIB, p.median) for p in points if p.median] for name, points in curves.series.items()
-    }
-    return line_chart(lines, curves.limit) if max(map(len, lines.values())) > 1 else None
+@dataclass(frozen=True)
+class Plot:
+    """What a chart shows, in its own units. The pages and the PNG files both draw it."""
+
+    x_title: str
+    y_title: str
+    lines: Mapping[str, Sequence[Spot]]
+    x_labels: Mapping[float, str] | None = None  # they span a linear axis; without them, it is logarithmic
+    limit: Tick | None = None
+    marks: Mapping[str, Sequence[Spot]] = field(default_factory=dict)
+    events: Sequence[Tick] = ()
+
+    @property
+    def top(self) -> float:
+        spots = [spot for own in (*self.lines.values(), *self.marks.values()) for spot in own]
+        return _round_up(max([self.limit[0] if self.limit else 0, *(value for __, value in spots)]) or 1)
+
+    @property
+    def ticks(self) -> Mapping[float, str]:
+        if self.x_labels:
+            return self.x_labels
+        places = sorted(at for own in self.lines.values() for at, __ in own)
+        distinct = list({round(math.log2(at), 1): at for at in places}.values())  # sizes are rounded to suit the ranks
+        return {at: figure(at) for at in distinct[::-1][:: len(distinct) // 11 + 1]}
 
 
-def by_hosts(curves: Curves) -> LineChart | None:
+def of_curves(curves: Curves) -> list[Plot]:
+    """By message size, by the number of hosts, or both: whichever makes a curve."""
+    sizes = {name: [(p.size_bytes / MIB, p.median) for p in own if p.median] for name, own in curves.series.items()}
+    has_several_sizes = max(map(len, sizes.values())) > 1
     has_several_counts = any(len(points) > 1 for points in curves.by_hosts.values())
-    return (
-        line_chart(curves.by_hosts, curves.limit)
-        if curves.by_hosts and (has_several_counts or not by_size(curves))
-        else None
-    )
+    limit = None
+    if curves.limit and not curves.is_bound_by_latency:
+        limit = (curves.limit, f"estimated limit across hosts, {curves.spec.figure.text(curves.limit)}")
+    thresholds = {int(hosts): value for hosts, value in curves.thresholds.items()}
+    plots = []
+    if has_several_sizes:
+        # With several numbers of hosts, only the other chart can show which threshold is whose.
+        marks = [] if has_several_counts else [(curves.sizes[-1] / MIB, value) for value in thresholds.values()]
+        plots.append(Plot("message size, MiB", curves.quantity, sizes, limit=limit, marks={"thresholds": marks}))
+    if curves.by_hosts and (has_several_counts or not has_several_sizes):
+        x_title = f"hosts, with messages of {curves.largest_size}" if curves.largest_size else "hosts"
+        drawn = {hosts for line in curves.by_hosts.values() for hosts, __ in line}
+        marks = [(hosts, value) for hosts, value in thresholds.items() if hosts in drawn]
+        plots.append(Plot(x_title, curves.quantity, curves.by_hosts, limit=limit, marks={"thresholds": marks}))
+    return plots
 
 
-def line_chart(lines: Mapping[str, Sequence[tuple[float, float]]], limit: float | None = None) -> LineChart:
-    """With a logarithmic x axis."""
-    points = [point for own in lines.values() for point in own]
-    top = _round_up(max([limit or 0, *(value for __, value in points)]) or 1)
-    powers = {
-        round(math.log2(at), 1): at for at in sorted(at for at, __ in points)
-    }  # sizes are rounded to suit the ranks
-    low, high = min(powers), max(powers)
+def over_time(timeline: Json) -> Plot:
+    points, removals = timeline["points"], timeline.get("removals", ())
+    marks = {kind: [(at_s, value) for at_s, value in timeline.get(kind, ())] for kind in ("dips", "failures")}
+    events = [(each["at_s"], each["label"]) for each in removals]
+    end_s = max(spot[0] for spot in (*points, *marks["dips"], *marks["failures"], *events))
+    unit, unit_s = next((each for each in (("hours", 3600), ("minutes", 60)) if end_s >= 3 * each[1]), ("seconds", 1))
+    columns = {"median": 2, "lowest": 1, "highest": 3}
+    lines = {name: [(point[0], point[column]) for point in points] for name, column in columns.items()}
+    end = 4 * math.ceil(round(end_s / unit_s, 1) / 4) or 4
+    labels = {end * unit_s * part / 4: figure(end * part / 4) for part in range(5)}
+    limit = None
+    if value := timeline.get("limit"):
+        limit = (value, f"criterion, {figure(value)} {timeline['unit']}")
+    return Plot(unit, timeline["unit"], lines, labels, limit, marks, events)
 
-    def x(power: float) -> float:
-        return round(LEFT + 20 + (RIGHT - LEFT - 40) * ((power - low) / (high - low) if high - low > 0.3 else 0.5), 1)
+
+def of_tuning(result: Json) -> Plot | None:
+    """The current settings and the winner come first, where no other line has their colours."""
+    variants, lines = result["variants"], {}
+    for name in sorted(variants, key=lambda name: (name != CURRENT, name != result["winner"])):
+        if len(variants[name].get("sizes", ())) > 1:
+            lines[name] = [(max(point["size_bytes"], 1) / MIB, point["figure"]) for point in variants[name]["sizes"]]
+    return Plot("message size, MiB", result["unit"], lines) if lines else None
+
+
+def colour(line: int) -> int:
+    """Of seven. Those of the first two lines are never used again."""
+    return line if line < 2 else 2 + (line - 2) % 5
+
+
+def laid_out(plot: Plot) -> LineChart:
+    along: Callable[[float], float] = float if plot.x_labels else math.log2
+    places = [along(at) for at in plot.x_labels or [at for own in plot.lines.values() for at, __ in own]]
+    low, span, top = min(places), max(places) - min(places), plot.top
+
+    def x(at: float) -> float:
+        share = (along(at) - low) / span if span > 0.3 else 0.5
+        return round(LEFT + 15 + (RIGHT - LEFT - 30) * share, 1)
 
     def y(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * value / top, 1)
 
     return LineChart(
-        x_ticks=[(x(power), figure(at)) for power, at in list(powers.items())[:: len(powers) // 11 + 1]],
+        plot.x_title,
+        plot.y_title,
+        x_ticks=[(x(at), label) for at, label in plot.ticks.items()],
         y_ticks=[(y(top * part / 4), figure(top * part / 4)) for part in range(5)],
-        limit_y=y(limit) if limit else None,
-        lines={name: [(x(math.log2(at)), y(value)) for at, value in own] for name, own in lines.items()},
+        lines={name: [(x(at), y(value)) for at, value in own] for name, own in plot.lines.items()},
+        limit=plot.limit and (y(plot.limit[0]), plot.limit[1]),
+        marks={kind: sorted({(x(at), y(value)) for at, value in own}) for kind, own in plot.marks.items() if own},
+        events=[(x(at), label) for at, label in plot.events],
     )
-
-
-def linear_chart(
-    lines: Mapping[str, Sequence[tuple[float, float]]],
-    labels: Mapping[float, str],
-    marks: Sequence[Sequence[float]] = (),
-) -> LineChart:
-    """`labels` are those of the x axis, and span it."""
-    top = _round_up(max(value for own in lines.values() for __, value in own) or 1)
-    first, span = min(labels), max(labels) - min(labels) or 1
-
-    def point(at: float, value: float) -> tuple[float, float]:
-        x = LEFT + 10 + (RIGHT - LEFT - 20) * (at - first) / span
-        return round(x, 1), round(BOTTOM - (BOTTOM - TOP) * value / top, 1)
-
-    return LineChart(
-        x_ticks=[(point(at, 0)[0], label) for at, label in labels.items()],
-        y_ticks=[(point(0, top * part / 4)[1], figure(top * part / 4)) for part in range(5)],
-        limit_y=None,
-        lines={name: [point(*each) for each in own] for name, own in lines.items()},
-        marks=sorted({point(*each) for each in marks}),
-    )
-
-
-def over_time(timeline: Json) -> tuple[LineChart, str]:
-    """With the title of its x axis."""
-    points = timeline["points"]
-    end_s = max(point[0] for point in (*points, *timeline["dips"]))
-    unit, unit_s = next((each for each in (("hours", 3600), ("minutes", 60)) if end_s >= 3 * each[1]), ("seconds", 1))
-    columns = {"median": 2, "lowest": 1, "highest": 3}
-    lines = {name: [(point[0], point[column]) for point in points] for name, column in columns.items()}
-    end = math.ceil(round(end_s / unit_s, 1)) or 1
-    labels = {end * unit_s * part / 4: figure(end * part / 4) for part in range(5)}
-    return linear_chart(lines, labels, timeline["dips"]), unit
-
-
-def of_tuning(result: Json) -> LineChart | None:
-    lines = {
-        name: [(max(point["size_bytes"], 1) / MIB, point["figure"]) for point in variant["sizes"]]
-        for name, variant in result["variants"].items()
-        if variant.get("sizes")
-    }
-    return line_chart(lines) if lines else None
 
 
 @dataclass(frozen=True)
 class Histogram:
     x_ticks: list[Tick]
     bars: list[tuple[float, float, int]]  # x, height and count
-    reference_x: float | None
+    threshold_x: float | None
 
 
 def histogram(spread: Spread) -> Histogram:
     """From zero, so that a small spread looks small; with heights by the logarithm, so that one device shows."""
-    top = _round_up(spread.values[-1])
+    top = _round_up(max(spread.values[-1], spread.threshold or 0) or 1)
     counts = Counter(round(value / top * _BINS) for value in spread.values)
     tallest = math.log(1 + max(counts.values()))
 
@@ -153,7 +186,7 @@ def histogram(spread: Spread) -> Histogram:
     return Histogram(
         x_ticks=[(x(part / 4), figure(top * part / 4)) for part in range(5)],
         bars=[(x(slot / _BINS), round(56 * math.log(1 + count) / tallest, 1), count) for slot, count in counts.items()],
-        reference_x=x(spread.reference / top) if spread.reference else None,
+        threshold_x=x(spread.threshold / top) if spread.threshold else None,
     )
 
 

@@ -16,7 +16,6 @@ from ..._diagnosis.verdict.judge import Judgement, judge
 from ..._diagnosis.verdict.remedies import with_testing_again
 from ..._diagnosis.verdict.snapshot import Snapshot
 from .masking import Mask
-from .problems import SAT_OUT
 
 _WORST_FIRST = ("fail", "warn", "info")
 
@@ -71,7 +70,7 @@ def _host(name: str, record: HostRecord, findings: list[Finding], judged: Judgem
     not_run = result.not_run.get(name, {}) if result else {}
     if judged.verdicts[name] != "good":
         sat_out = _sat_out(settings, tests, judged.layout.rails.get(name, []))
-        not_run = {**dict.fromkeys(sat_out, SAT_OUT), **not_run}
+        not_run = {**dict.fromkeys(sat_out, _why_left_out(judged.verdicts[name], run)), **not_run}
         findings = [with_testing_again(item) for item in findings] if sat_out else findings
     return HostReport(
         verdict=judged.verdicts[name],
@@ -85,6 +84,16 @@ def _host(name: str, record: HostRecord, findings: list[Finding], judged: Judgem
         record=record,
         untraced=result.untraced.get(name, ()) if result else (),
     )
+
+
+def _why_left_out(verdict: str, run: Run) -> str:
+    if verdict == "unreachable":
+        return "the host did not answer"
+    if verdict != "untested":
+        return "an earlier check or test had failed, so the host was left out"
+    if run.stopped:
+        return "the run ended early"
+    return "the host could not be tested, as its finding explains"
 
 
 def _sat_out(settings: Settings, ran: Sequence[str], rails: Sequence[Rail]) -> list[str]:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from ....module_utils._core.checks import CHECKS
-from ....module_utils._core.probes import unchecked
 from ....module_utils._core.records import Finding
-from ....module_utils._core.report import VERDICTS, HostReport, Report
+from ....module_utils._core.report import VERDICTS, Report
 from ....module_utils._core.soak import SOAK
-from ....module_utils._core.text import MIB, counted, duration, figure, listing
+from ....module_utils._core.text import counted, duration, listing
 
-SAT_OUT = "the host was out of the run by then"
 _MOST_APART = 5  # more findings of one check than this are one entry
 
 
@@ -97,13 +95,18 @@ def _by_host(report: Report) -> Iterator[tuple[str | None, Finding]]:
             yield None, item
 
 
+def problems_of_hosts(report: Report) -> list[Problem]:
+    """For an output that shows the findings for the network's owner in a place of their own."""
+    return [problem for problem in problems(report) if not CHECKS[problem.check].for_network_owner]
+
+
 def verdict_line(report: Report) -> str:
     parts = [f"{report.counts['good']} of {counted(len(report.hosts), 'host')} good"]
     for verdict in VERDICTS[:-1]:
         names = [name for name, host in report.hosts.items() if host.verdict == verdict]
         parts += [f"{len(names)} {verdict} ({listing(names, most=4)})"] if names else []
     if report.selected_hosts is not None:
-        parts.append(f"{report.run.shared.min_good} needed from one group")
+        parts.append(f"and the job needs {report.run.shared.min_good} good hosts of one group")
     return f"Preflight {'PASSED' if report.passed else 'FAILED'}: {', '.join(parts)}."
 
 
@@ -114,67 +117,3 @@ def run_line(report: Report) -> str:
     line += f" Tests: {', '.join(test for test in (*run.chosen_tests, SOAK) if test in ran) or 'none'}."
     line += f" It ended early: {run.stopped}." if run.stopped else ""
     return line + (f" Judged again from {run.rejudged_from}." if run.rejudged_from else "")
-
-
-def left_out(report: Report) -> list[str]:
-    """What was not checked, so that a pass is not taken for more than it is."""
-    hosts = defaultdict(list)
-    for name, notes in notes_by_host(report).items():
-        for note in notes:
-            hosts[note].append(name)
-    lines = [f"{note}, on {listing(names)}." for note, names in hosts.items()]
-    lines += [item.message for item in report.findings if item.check == "rail.oversubscribed"]
-    return lines if report.run.chosen_tests else ["Hosts were only inspected; no traffic was sent.", *lines]
-
-
-def notes_by_host(report: Report) -> dict[str, list[str]]:
-    notes = {name: list(_left_out_of(host)) for name, host in report.hosts.items()}
-    for note, names in _left_out_of_several(report):
-        for name in names:
-            if note not in notes[name]:
-                notes[name].append(note)
-    return notes
-
-
-def _left_out_of_several(report: Report) -> Iterator[tuple[str, Iterable[str]]]:
-    for item in report.findings:
-        if item.waived:
-            yield _waived(item), item.hosts or report.hosts
-    for skipped in (each for each in report.measurements if each.status == "skipped" and each.size_bytes):
-        yield f"Skipped: {skipped.test} at {figure(skipped.size_bytes / MIB)} MiB ({skipped.error})", skipped.hosts
-    for criterion in report.criteria:
-        for reading in criterion.readings:
-            if reading.status == "not run":
-                yield f"Not run: {criterion.name}, {criterion.wanted} ({reading.text})", reading.hosts
-    for soak in report.run.soaks.values():
-        for name, host in soak["hosts"].items():
-            if any("temp_c" not in gpu for pci, gpu in host["gpus"].items() if pci != "cpu"):
-                yield "Not run: the soak's watch on the GPUs' heat and errors (no driver showed them)", (name,)
-
-
-def _left_out_of(host: HostReport) -> Iterator[str]:
-    settings = host.record.settings
-    if within := [test for test in host.not_applicable if test in host.tests]:
-        yield f"Run within the one host, and not across hosts: {', '.join(within)}"
-    for test, why in host.not_applicable.items():
-        if test not in within:
-            yield f"Not applicable: {test} ({why})"
-    if sat_out := [test for test, why in host.tests_not_run.items() if why == SAT_OUT]:
-        yield f"Sat out: {', '.join(sat_out)}"
-    for probe in host.probes_not_run:
-        yield f"Not run: the check of {unchecked(probe['probe'])} ({probe['reason']})"
-    for test, why in host.tests_not_run.items():
-        if why != SAT_OUT:
-            yield f"Not run: the {test} test ({why})"
-    if settings.get("skip_checks"):
-        yield f"Skipped: {listing(settings['skip_checks'], most=99)}"
-    for item in host.findings:
-        if item.waived:
-            yield _waived(item)
-    for waiver in settings.get("waivers", ()):
-        if waiver.get("expired"):
-            yield f"Expired on {waiver['expires']}: the waiver of {waiver['check']}"
-
-
-def _waived(item: Finding) -> str:
-    return f"Waived: {item.check} of {item.component} ({item.waived})"

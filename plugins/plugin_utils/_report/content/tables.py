@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from ....module_utils._core.report import Report
-from ....module_utils._core.text import MIB, figure, listing
+from ....module_utils._core.soak import SOAK
+from ....module_utils._core.suite import TESTS
+from ....module_utils._core.text import MIB, figure
 from ..._diagnosis.verdict.bests import WAYS
-from . import tuning
-from .acceptance import criteria_table
-from .figures import Curves, Figures, RailMap
-from .table import Table
+from .criteria import criteria_table, slowest_nics
+from .figures import Curves, Figures, Point, RailMap
+from .glossary import RAIL, glossary
+from .naming import all_of, with_library
+from .omissions import only_within_the_host
+from .table import Cell, Table
+from .tuning import tuned_groups
 
 MOST_ROWS = 48  # of hosts; beyond it, only the worst are listed
+DEVICES = "Each device counts with its best result. Where there is no threshold, the speed is not judged."
 
 
 def all_tables(figures: Figures) -> Iterator[Table]:
     tables = (
-        *(tuning.table(group, result) for group, result in figures.report.tuning.items()),
-        criteria_table(list(figures.report.criteria)),
+        *(table for tuned in tuned_groups(figures.report) for table in (tuned.table, tuned.by_size)),
+        criteria(figures),
         changes(figures.report),
         *map(rails, figures.rail_maps),
         *map(bandwidths, figures.curves),
@@ -26,8 +33,20 @@ def all_tables(figures: Figures) -> Iterator[Table]:
         devices(figures),
         versions(figures),
         hosts(figures.report),
+        *explanations(figures.report),
     )
     return (table for table in tables if table.rows)
+
+
+def criteria(figures: Figures) -> Table:
+    return criteria_table(figures.report.criteria, slowest_nics(figures.report), figures.timelines)
+
+
+def explanations(report: Report) -> list[Table]:
+    """With the tests that were not chosen, since the report names those too."""
+    if not report.run.chosen_tests:
+        return glossary(())
+    return glossary({*TESTS, *report.run.chosen_tests, *([SOAK] if report.run.shared.soak else [])})
 
 
 def shown_hosts(rail_map: RailMap) -> list[str]:
@@ -36,7 +55,7 @@ def shown_hosts(rail_map: RailMap) -> list[str]:
 
 
 def rails(rail_map: RailMap) -> Table:
-    measured = rail_map.spec.figure
+    measured = rail_map.figure
 
     def cell(host: str, rail: str) -> str:
         speeds = [rail_map.speeds[host].get((rail, way)) for way in WAYS]
@@ -46,28 +65,52 @@ def rails(rail_map: RailMap) -> Table:
 
     names = shown_hosts(rail_map)
     rows = [(name, *(cell(name, rail) for rail in rail_map.expected)) for name in names]
-    rows.append(("expected", *(figure(measured.shown(speed)) if speed else "" for speed in rail_map.expected.values())))
-    note = f"Each NIC's best speed in {measured.unit}, sending / receiving."
-    note += f" The slowest {len(names)} of {len(rail_map.speeds)} hosts." if len(names) < len(rail_map.speeds) else ""
-    return Table(f"{rail_map.spec.name} in {rail_map.group}", note, ("Host", *rail_map.expected), rows)
+    for label, share in (("(expected)", 1.0), ("(threshold)", rail_map.slow_ratio)):
+        speeds = [figure(measured.shown(share * speed)) if speed else "" for speed in rail_map.expected.values()]
+        rows.append((label, *speeds))
+    note = f"Each NIC's best speed in {measured.unit}, as sending / receiving. Each column is a rail. {RAIL}"
+    if len(names) < len(rail_map.speeds):
+        note += f" These are the slowest {len(names)} of {len(rail_map.speeds)} hosts."
+    return Table(rail_map.title, note, ("Host", *rail_map.expected), rows)
 
 
 def bandwidths(curves: Curves) -> Table:
-    rows = [
-        (
-            name,
-            figure(point.size_bytes / MIB) if point.size_bytes else "",
-            f"{len(point.values)}" + (f", and {point.failed} failed" if point.failed else ""),
-            *(map(figure, (point.values[0], point.median or 0, point.values[-1])) if point.values else [""] * 3),
-            figure(point.latency_s * 1e6) if point.latency_s else "",
-        )
-        for name, points in curves.series.items()
-        for point in points
-    ]
-    note = "Bus bandwidth in GB/s, as nccl-tests defines it." if curves.spec.rails else f"{curves.quantity}."
-    note += f" Between hosts, the rails allow {figure(curves.limit)}." if curves.limit else ""
-    header = ("On", "MiB", "Figures", "Least", "Median", "Most", "Latency, µs")
-    return Table(f"{curves.spec.name} in {curves.group}", note, header, rows)
+    rows = []
+    for name, points in curves.series.items():
+        for point in points:
+            size = figure(point.size_bytes / MIB) if point.size_bytes else ""
+            threshold = _threshold(curves, point) if point is points[-1] else ""
+            latency = figure(point.latency_s * 1e6) if point.latency_s else ""
+            rows.append((name, size, _count(point), *_range(point), threshold, latency))
+    note = f"Measured: {curves.quantity}. {curves.explanation}".strip()
+    header = ("On", "Message, MiB", "Measurements", "Lowest", "Median", "Highest", "Threshold", "Latency, µs")
+    return Table(curves.title, note, header, rows)
+
+
+def at_the_largest_size(curves: Curves) -> Table:
+    rows = []
+    for name, (*__, point) in curves.series.items():
+        lowest, median, highest = _range(point)
+        worst = highest if curves.spec.figure.lower_is_better else lowest
+        rows.append((name, median, worst, _threshold(curves, point) or "none", point.failed or ""))
+    header = ("On", "Median", "Worst", "Threshold", "Failed")
+    columns = len(header) if any(row[-1] for row in rows) else -1
+    return Table(curves.title, "", header[:columns], [row[:columns] for row in rows])
+
+
+def _count(point: Point) -> str:
+    return f"{len(point.values)}, and {point.failed} failed" if point.failed else str(len(point.values))
+
+
+def _range(point: Point) -> list[str]:
+    if not point.values:
+        return ["", "", ""]
+    return [figure(value) for value in (point.values[0], point.median or 0, point.values[-1])]
+
+
+def _threshold(curves: Curves, point: Point) -> str:
+    threshold = curves.threshold(point.hosts)
+    return figure(threshold) if threshold and curves.spec.judges(point.variant or None) else ""
 
 
 def steps(figures: Figures) -> Table:
@@ -76,48 +119,50 @@ def steps(figures: Figures) -> Table:
         for s in figures.steps
     ]
     header = ("Group", "Hosts", "Strategy", "Step, ms", "Sent by a rank, MiB")
-    return Table("Gradient sync", "One training step under each strategy.", header, rows)
+    return Table("Gradient synchronisation", "The gradsync test: one training step with each strategy.", header, rows)
 
 
 def devices(figures: Figures) -> Table:
     rows = []
     for spread in figures.spreads:
-        slowest, values = spread.devices[0], spread.values
-        figures_shown = map(figure, (values[0], values[len(values) // 2], values[-1]))
-        rows.append((spread.group, spread.title, spread.unit, *figures_shown, f"{slowest.host} {slowest.name}"))
-    header = ("Group", "Test", "Unit", "Least", "Median", "Most", "Slowest")
-    return Table(
-        "Devices", "Each device's best figure. A CPU's speed is only its load, and is not judged.", header, rows
-    )
+        values = spread.values
+        shown = map(figure, (values[0], values[len(values) // 2], values[-1]))
+        threshold = figure(spread.threshold) if spread.threshold else "none"
+        rows.append((spread.group, spread.title, spread.unit, *shown, threshold, spread.devices[0].place))
+    header = ("Group", "Test", "Unit", "Lowest", "Median", "Highest", "Threshold", "Worst device")
+    return Table("Tests within each host", DEVICES, header, rows)
 
 
 def versions(figures: Figures) -> Table:
-    rows = [
-        (group, what, version, "all" if len(seen) == 1 else f"{len(names)}: {listing(names, most=4)}")
-        for (group, what), seen in figures.versions.items()
-        for version, names in seen
-    ]
-    return Table("Versions", "A kind with several rows has drifted.", ("Group", "Of", "Version", "Hosts"), rows)
+    rows = []
+    for (group, what), seen in figures.versions.items():
+        for number, (version, names) in enumerate(seen):
+            where = "all" if len(seen) == 1 else all_of(names)
+            rows.append((group, what, Cell(version, is_bad=number > 0), where))
+    note = "A component has several rows where the hosts differ. Its most common version comes first."
+    return Table("Versions", note, ("Group", "Component", "Version", "Hosts"), rows)
 
 
 def changes(report: Report) -> Table:
-    listed, against = (report.baseline.changes, report.baseline.id) if report.baseline else ((), "")
-    rows = [(change.what, change.before, change.now, listing(change.hosts, most=4)) for change in listed]
-    return Table("Changes since the baseline", f"Against {against}.", ("Of", "Then", "Now", "Hosts"), rows)
+    rows, against = [], ""
+    if report.baseline:
+        against = f"The baseline is the earlier run {report.baseline.id}."
+        for change in report.baseline.changes:
+            what = with_library(change.what, report.hosts[change.hosts[0]])
+            rows.append((what, change.before, change.now, all_of(change.hosts)))
+    return Table("Changes since the baseline", against, ("What", "Then", "Now", "Hosts"), rows)
 
 
 def hosts(report: Report) -> Table:
-    many = len(report.hosts) > MOST_ROWS
-    rows = [
-        (
-            name,
-            host.verdict,
-            host.group or "",
-            host.record.profile.name if host.record.profile else "",
-            ", ".join(host.tests),
-        )
-        for name, host in report.hosts.items()
-        if not many or host.verdict in ("bad", "unreachable")
-    ]
-    note = "Only the bad and the unreachable; report.html lists every host." if many else ""
-    return Table("Hosts", note, ("Host", "Verdict", "Group", "Profile", "Tests"), rows)
+    """Hosts that fared alike share a row."""
+    within, alike = only_within_the_host(report), defaultdict(list)
+    for name, host in report.hosts.items():
+        profile = host.record.profile.name if host.record.profile else ""
+        alike[host.verdict, host.group or "", profile, tests_that_ran(host.tests, within.get(name, ()))].append(name)
+    rows = [(all_of(names), *about) for about, names in alike.items()]
+    return Table("Hosts", "", ("Hosts", "Verdict", "Group", "Profile of settings", "Tests that ran"), rows)
+
+
+def tests_that_ran(tests: Sequence[str], only_within: Collection[str]) -> str:
+    named = [f"{test} (only within the host)" if test in only_within else test for test in tests]
+    return ", ".join(named) or "none"

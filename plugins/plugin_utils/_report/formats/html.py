@@ -17,13 +17,16 @@ from ....module_utils._core import text
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import VERDICTS, HostReport, Report
 from ..._diagnosis.verdict.bests import WAYS
-from ..content import acceptance, charts, soaks, tables, tuning
-from ..content.convictions import convictions
+from ..content import acceptance, acceptance_tables, charts, glossary, naming, network, omissions, proofs, soaks, tables
 from ..content.figures import Figures
-from ..content.problems import left_out, notes_by_host, problems, run_line, verdict_line
-from .evidence_files import ticket
+from ..content.problems import problems_of_hosts, run_line, verdict_line
+from ..content.table import Cell
+from ..content.tuning import tuned_groups
+from .evidence_files import evidence_path, ticket
 
 HOSTS_PER_BUNDLE = 64
+_MOST_TICKETS_PRINTED = 12
+_CONTENT = (acceptance, acceptance_tables, charts, glossary, naming, network, omissions, proofs, soaks, tables, text)
 
 
 def _part(name: str) -> str:
@@ -39,8 +42,10 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(acceptance=acceptance, charts=charts, soaks=soaks, tables=tables, tuning=tuning)
-    environment.globals.update(anchor=_anchor, text=text, WAYS=WAYS, VERDICTS=VERDICTS, style=_part("report.css"))
+    environment.globals.update({module.__name__.rpartition(".")[2]: module for module in _CONTENT})
+    environment.globals.update(anchor=_anchor, WAYS=WAYS, VERDICTS=VERDICTS, style=_part("report.css"))
+    environment.tests["rich"] = lambda cell: isinstance(cell, Cell)
+    environment.filters["printable"] = text.printable
     return environment
 
 
@@ -57,7 +62,8 @@ def acceptance_html(sheet: Json) -> str:
 def html(figures: Figures) -> str:
     report, script = figures.report, _part("report.js")
     names = sorted(report.hosts, key=lambda name: VERDICTS.index(report.hosts[name].verdict))
-    parts = {name: _addresses(host) for name, host in report.hosts.items()}
+    parts = {name: _parts(host) for name, host in report.hosts.items()}
+    with_a_file = [name for name in names if evidence_path(report, name)]
     return render(
         "report.html.j2",
         report=report,
@@ -65,14 +71,16 @@ def html(figures: Figures) -> str:
         settings=report.run.shared,
         title=verdict_line(report),
         run_line=run_line(report),
-        problems=problems(report),
-        left_out=left_out(report),
-        convictions=convictions(figures),
+        problems=problems_of_hosts(report),
+        tuned_groups=tuned_groups(report),
+        tickets=[list(ticket(figures, name)) for name in with_a_file[:_MOST_TICKETS_PRINTED]],
+        tickets_not_printed=with_a_file[_MOST_TICKETS_PRINTED:],
         names=names,
         good=[name for name, host in report.hosts.items() if host.verdict == "good"],
         files=_files_beside(report),
         parts=parts,
-        addresses={own: number for number, own in enumerate(dict.fromkeys(parts.values()))},  # most hosts have the same
+        named_addresses=_named_addresses,
+        kinds={own: number for number, own in enumerate(dict.fromkeys(parts.values()))},  # most hosts have the same
         bundles=_bundles(figures, names),
         hosts_per_bundle=HOSTS_PER_BUNDLE,
         script=script,
@@ -85,9 +93,22 @@ def _anchor(name: str) -> str:
     return f"host-{quote(name, safe='', errors='replace')}"
 
 
-def _addresses(host: HostReport) -> str:
-    gpus = host.record.facts["gpus"] if host.record.facts else []
-    return " ".join([*(gpu["pci"] for gpu in gpus), *(rail.pci for rail in host.rails if rail.pci)])
+def _parts(host: HostReport) -> str:
+    """The names, addresses and models by which the search finds a host."""
+    words: list[str | None] = []
+    if facts := host.record.facts:
+        for gpu in facts["gpus"]:
+            words += (gpu["pci"], gpu["model"])
+        words += (port["netdev"] for port in facts["rdma"])
+    for rail in host.rails:
+        words += (rail.name, rail.netdev, rail.pci, rail.switch)
+    return " ".join(filter(None, dict.fromkeys(words)))
+
+
+def _named_addresses(host: HostReport) -> str:
+    """Those of the NICs that its findings name."""
+    named = {item.component for item in host.findings}
+    return " ".join(rail.pci for rail in host.rails if rail.name in named and rail.pci)
 
 
 def _files_beside(report: Report) -> list[str]:
@@ -106,16 +127,18 @@ def _bundles(figures: Figures, names: list[str]) -> list[str]:
     speeds: dict[str, dict[str, str]] = defaultdict(dict)
     for part, speed in figures.bests.items():
         speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = part.spec.figure.text(speed)
-    notes = notes_by_host(report)
+    within = omissions.only_within_the_host(report)
 
     def details(name: str) -> str:
         host = report.hosts[name]
         has_a_fault = host.verdict != "good" or any(item.severity != "info" for item in host.findings)
         more = {
             "speeds": speeds[name],
-            "notes": notes[name],
+            "ran": tables.tests_that_ran(host.tests, within.get(name, ())),
+            "notes": figures.notes[name],
             "soak": soaks.lines_of_host(report, name),
-            "ticket": list(ticket(report, name, host, host.record.facts)) if has_a_fault and host.record.facts else [],
+            "ticket": list(ticket(figures, name)) if has_a_fault else [],
+            "ticket_file": evidence_path(report, name),
         }
         return f"{texts[name].removesuffix('}')}, {json.dumps(more).removeprefix('{')}"
 

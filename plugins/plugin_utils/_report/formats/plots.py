@@ -4,35 +4,52 @@ from __future__ import annotations
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ....module_utils._core.records import Json
-from ....module_utils._core.text import MIB, printable
+from ....module_utils._core.text import printable
 from ..._diagnosis.verdict.bests import WAYS
-from ..content.figures import Curves, Figures, RailMap, Spread
+from ..content import charts
+from ..content.figures import Figures, RailMap, Spread
+from ..content.naming import group_name
 from ..content.tables import MOST_ROWS
+from ..content.tuning import tuned_groups
 from .evidence_files import file_name
+
+_MARKS: dict[str, dict[str, Any]] = {
+    "thresholds": {"marker": "_", "color": "darkred", "markersize": 24, "markeredgewidth": 2},
+    "dips": {"marker": ".", "color": "darkgoldenrod"},
+    "failures": {"marker": "x", "color": "darkred"},
+}
 
 
 def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
     """Each with a name for its file."""
-    drawings = (
-        *((f"{item.spec.name} {item.group}", _heat_map, item) for item in figures.rail_maps),
-        *((f"{item.spec.name} {item.group}", _bandwidth, item) for item in figures.curves),
-        *((f"{item.title.replace(',', '')} {item.group}", _spread, item) for item in figures.spreads),
-        *((f"tuning {group}", _tuning, result) for group, result in figures.report.tuning.items()),
-    )
+    drawings: list[tuple[str, Any, Any]] = []
+    drawings += ((f"{item.spec.name} {item.group}", _heat_map, item) for item in figures.rail_maps)
+    for curves in figures.curves:
+        if own := charts.of_curves(curves):
+            drawings.append((f"{curves.spec.name} {curves.group}", _lines, (curves.title, own)))
+    for spread in figures.spreads:
+        drawings.append((f"{re.sub(r'[()]', '', spread.title)} {spread.group}", _spread, spread))
+    for tuned in tuned_groups(figures.report):
+        if plot := charts.of_tuning(tuned.result):
+            drawings.append((f"tuning {tuned.group}", _lines, (tuned.table.title, [plot])))
     yield from _drawn(drawings)
     yield from timeline_plots(figures.timelines)
 
 
 def timeline_plots(timelines: Iterable[Json]) -> Iterator[tuple[str, bytes]]:
-    return _drawn((f"soak {item['title'].replace(',', '').lower()}", _timeline, item) for item in timelines)
+    for item in timelines:
+        name = f"soak {item.get('quantity')} {item.get('group')}"
+        yield from _drawn([(name, _lines, (item["title"], [charts.over_time(item)]))])
 
 
 def _drawn(drawings: Iterable[tuple[str, Any, Any]]) -> Iterator[tuple[str, bytes]]:
@@ -47,7 +64,7 @@ def _drawn(drawings: Iterable[tuple[str, Any, Any]]) -> Iterator[tuple[str, byte
 
 
 def _heat_map(figure: Figure, rail_map: RailMap) -> None:
-    figure.suptitle(printable(f"{rail_map.spec.name} in {rail_map.group}: percent of the expected speed"))
+    figure.suptitle(printable(f"{rail_map.title}: percent of the expected speed"))
     hosts, rails = list(rail_map.speeds), list(rail_map.expected)
     step = math.ceil(2 * len(hosts) / MOST_ROWS)
     for axes, way in zip(figure.subplots(2, sharex=True), WAYS):
@@ -60,70 +77,39 @@ def _heat_map(figure: Figure, rail_map: RailMap) -> None:
     figure.colorbar(image, ax=figure.axes)
 
 
-def _bandwidth(figure: Figure, curves: Curves) -> None:
-    axes = figure.subplots()
-    if len(curves.sizes) == 1:
-        for name, line in curves.by_hosts.items():
-            axes.plot(*zip(*line), marker="o", label=printable(name))
-        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-        axes.set(
-            title=printable(f"{curves.spec.name} in {curves.group}"), xlabel="hosts", ylabel=printable(curves.quantity)
-        )
-        return
-    for index, (name, points) in enumerate(curves.series.items()):
-        sizes, speeds = [point.size_bytes / MIB for point in points], [point.median or math.nan for point in points]
-        axes.plot(sizes, speeds, marker="os^Dv"[index % 5], label=printable(name))
-    if curves.limit:
-        axes.axhline(curves.limit, color="black", linestyle="--", label="what the rails allow")
-    axes.set_xscale("log", base=2)
-    axes.set_xlim(curves.sizes[0] / MIB / 2, curves.sizes[-1] / MIB * 2)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-    title = printable(f"{curves.spec.name} in {curves.group}")
-    axes.set(title=title, xlabel="message size, MiB", ylabel=printable(curves.quantity))
-    axes.legend()
+def _lines(figure: Figure, titled: tuple[str, list[charts.Plot]]) -> None:
+    title, own = titled
+    figure.suptitle(printable(title))
+    for axes, plot in zip(figure.subplots(1, len(own), squeeze=False)[0], own):
+        _draw(axes, plot)
+
+
+def _draw(axes: Axes, plot: charts.Plot) -> None:
+    for index, (name, line) in enumerate(plot.lines.items()):
+        if line:
+            marker = "os^DvP"[index % 6] if len(line) <= 16 else ""
+            axes.plot(*zip(*line), marker=marker, color=f"C{charts.colour(index)}", label=printable(name))
+    for kind, spots in plot.marks.items():
+        if spots:
+            axes.plot(*zip(*spots), linestyle="", label=charts.MARKS[kind], **_MARKS[kind])
+    if plot.limit:
+        axes.axhline(plot.limit[0], color="black", linestyle="--", label=plot.limit[1])
+    for at, label in plot.events:
+        axes.axvline(at, color="darkred", linestyle=":")
+        axes.text(at, 0.03 * plot.top, printable(f"{label} left"), rotation=90, ha="right", fontsize=7)
+    if not plot.x_labels:
+        axes.set_xscale("log", base=2)
+    axes.set_xticks(list(plot.ticks), list(plot.ticks.values()), fontsize=8)
+    axes.set(xlabel=plot.x_title, ylabel=printable(plot.y_title), ylim=(0, plot.top))
+    axes.legend(fontsize=7)
 
 
 def _spread(figure: Figure, spread: Spread) -> None:
-    axes, speeds = figure.subplots(), [device.value for device in spread.devices]
-    axes.plot(range(1, len(speeds) + 1), speeds, ".")
-    if spread.reference:
-        axes.axhline(spread.reference, color="black", linestyle="--")
-    axes.set_ylim(0, 1.1 * max(speeds))
-    axes.set(
-        title=printable(f"{spread.title} in {spread.group}"),
-        xlabel="devices, slowest first",
-        ylabel=printable(spread.unit),
-    )
-
-
-def _tuning(figure: Figure, result: Json) -> None:
-    axes = figure.subplots()
-    for name, variant in result["variants"].items():
-        if points := variant.get("sizes"):
-            sizes, values = (
-                [max(1, point["size_bytes"]) / MIB for point in points],
-                [point["figure"] for point in points],
-            )
-            spreads = [point["figure"] * point["spread"] for point in points]
-            axes.errorbar(sizes, values, spreads, marker="o", capsize=3, label=printable(name))
-            axes.legend()
-    axes.set_xscale("log", base=2)
-    axes.set(
-        title=printable(f"{result['test']}: {result['winner']} wins"),
-        xlabel="message size, MiB",
-        ylabel=printable(result["unit"]),
-    )
-
-
-def _timeline(figure: Figure, timeline: Json) -> None:
-    axes = figure.subplots()
-    seconds, low, usual, high = zip(*timeline["points"])
-    minutes = [each / 60 for each in seconds]
-    axes.fill_between(minutes, low, high, alpha=0.25, label="lowest to highest")
-    axes.plot(minutes, usual, label="median")
-    if dips := timeline["dips"]:
-        axes.plot([at_s / 60 for at_s, __ in dips], [value for __, value in dips], "r.", label="dips")
-    axes.set_ylim(0, 1.1 * max(high))
-    axes.set(title=printable(timeline["title"]), xlabel="minutes", ylabel=printable(timeline["unit"]))
-    axes.legend()
+    axes, values = figure.subplots(), spread.values
+    axes.plot(range(1, len(values) + 1), values, ".")
+    if spread.threshold:
+        axes.axhline(spread.threshold, color="black", linestyle="--", label="threshold")
+        axes.legend()
+    axes.set_ylim(0, 1.1 * max(values[-1], spread.threshold or 0))
+    title = printable(f"{spread.title} in {group_name(spread.group)}")
+    axes.set(title=title, xlabel="devices, the lowest result first", ylabel=printable(spread.unit))

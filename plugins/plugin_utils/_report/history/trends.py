@@ -14,8 +14,9 @@ from ....module_utils._core.payloads import spec_for
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import Report
 from ....module_utils._core.spec import Kind, Spec
-from ....module_utils._core.text import MIB, counted, figure, listing
+from ....module_utils._core.text import MIB, counted, figure, natural
 from ..._diagnosis.verdict.snapshot import Shape, Snapshot
+from ..content.naming import in_one_unit
 from ..storage.stored import snapshot_of
 from .packed import ByPart, HostPart, Partners
 
@@ -158,7 +159,7 @@ def _without_partners(
         if host in proven:
             yield f"{host} {name}", part
         elif proven.isdisjoint(partners[part]) and host == min({host, *partners[part]}):
-            yield f"{listing({host, *partners[part]}).replace(' and ', ' or ')} {name}", part
+            yield f"{' or '.join(sorted({host, *partners[part]}, key=natural))} {name}", part
 
 
 def _noise(series: Iterable[Sequence[float]]) -> float:
@@ -189,12 +190,13 @@ def _falls(speeds: Sequence[float], noise: float, *, among: int) -> bool:
 
 
 def _trend(who: str, series: Series, points: _Points, *, falls: bool) -> Json:
-    shown = series.spec.figure
+    shown = in_one_unit(series.spec.figure, max(points.speeds))
     values = [shown.shown(speed) for speed in points.speeds]
     return {
         "of": who,
         "test": ", ".join(filter(None, (f"{series.test} {series.peers}".strip(), shown.unit))),
         "figures": values[-_MOST_SHOWN:],
+        "unit": shown.unit,
         "change": values[-1] / values[0] - 1,
         "falls": falls,
         "points": list(zip(points.runs, values)),

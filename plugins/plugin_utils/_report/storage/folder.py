@@ -18,12 +18,12 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.report import Report, measurement_json
 from ....module_utils._node.files import atomic_file, write_atomically
 from ..content.figures import Figures
-from ..content.tuning import tuned_file
 from ..formats.evidence_files import evidence_files
 from ..formats.exports import HOST_LISTS, host_lists, junit, measurements_csv
 from ..formats.html import acceptance_html, html
 from ..formats.markdown import markdown
 from ..formats.metrics import prometheus
+from ..formats.tuned_file import tuned_file
 
 Files = Iterable[tuple[str, Union[str, bytes]]]  # names within the folder, and their contents
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -66,7 +66,7 @@ _ALWAYS = (
     _one_file("metrics.prom", prometheus),
     _one_file("measurements.csv", lambda figures: measurements_csv(figures.report)),
     Export(("tuned.yml",), lambda figures: tuned_file(figures.report)),
-    Export(("evidence/*.txt",), lambda figures: evidence_files(figures.report)),
+    Export(("evidence/*.txt",), evidence_files),
 )
 _ON_REQUEST = {
     "png": Export(("plots/*.png",), _png, ("matplotlib",)),
