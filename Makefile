@@ -17,7 +17,7 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
+.PHONY: run demo demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-health bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -85,6 +85,9 @@ rounds: .venv/run
 
 bench: test-tools
 	$(LAB) -m benchmarks.speed $(ARGS)
+
+bench-health: lab .venv/test
+	$(LAB) -m benchmarks.health_speed
 
 bench-kubernetes: test-tools .cache/kubernetes
 	$(LAB) -m benchmarks.speed --kubernetes $(ARGS)

@@ -113,7 +113,7 @@ def _check_extra_variables(playbook: str, given: Mapping[str, Any], *, has_own_n
     """Those of -e were meant for this run, unlike those of an inventory."""
     read = () if has_own_nodes else _READS.get(playbook, ())
     if f"{PREFIX}nodes" in given and "nodes" not in read:
-        takes_limit = has_own_nodes or playbook in ("preflight", "accept", "tune")
+        takes_limit = has_own_nodes or playbook in ("preflight", "accept", "tune", "health")
         advice = "Choose among the inventory's hosts with --limit." if takes_limit else "It takes all hosts of a run."
         raise PreflightError(f"{playbook} cannot obey {PREFIX}nodes here. {advice}")
     if playbook == "drain" and f"{PREFIX}nodes" in given and f"{PREFIX}reason" not in given:

@@ -9,7 +9,7 @@ from lab.playbook import tool
 
 pytestmark = pytest.mark.matrix
 PLAYBOOKS = sorted(path.stem for path in (ROOT / "playbooks").glob("*.yml"))
-TAKE_A_LIMIT = ("accept", "preflight", "tune")
+TAKE_A_LIMIT = ("accept", "health", "preflight", "tune")
 
 
 @pytest.fixture

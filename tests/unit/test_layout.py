@@ -28,7 +28,8 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_schedulers": {"_core", "yaml"},
     "_triage": {"_core", "_node", "_diagnosis", "_report", "_schedulers", "_controller"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
-    "_entry": {"_node", "_payload", "_direct"},
+    "_health": {"_core", "_node", "_diagnosis", "_report", "_schedulers", "_direct"},
+    "_entry": {"_node", "_payload", "_direct", "_health"},
     "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_schedulers"},
     "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "_schedulers", "jmespath"},
 }

@@ -48,6 +48,7 @@ from .torch_probe import python_command, torchs_rocm
 from .wires import read_wire_counters, read_wires
 
 _QOS_PROBES = sorted({vendor.qos_probe for vendor in VENDORS})
+_NOT_WHEN_BRIEF = {*_QOS_PROBES, "wires", "lldp", "smpquery", "nccl_settings"}
 _COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
 _GRACE_S = 1.5  # for the counters' window, and for a probe to end the tool that it started
 _SECOND_LOOK_S = 20  # at most, and only where a dead job seems to hold a GPU
@@ -68,8 +69,12 @@ def inspect_host(
     own_job: str | None = None,
     python: str | None = None,
     launcher: Sequence[str] | None = None,
+    brief: bool = False,
 ) -> Facts:
-    """`python` and `launcher` are those of the job, where the user has named them."""
+    """`python` and `launcher` are those of the job, where the user has named them.
+
+    `brief` leaves out the probes that can only warn, and those that ask a switch or a transceiver.
+    """
     # The first wave reads only what the kernel holds, and learns which folders and processes the second must avoid.
     first: Probes = {
         "gpus": lambda: read_gpus(root),
@@ -90,6 +95,9 @@ def inspect_host(
         second["disk_warnings"] = lambda: read_warnings(tools, disks, partial(gaps.__setitem__, "disk_warnings"))
     if (python or launcher) and "rocm" in gpu_vendor_of(gpus).versions:
         second["torch_rocm"] = lambda: torchs_rocm(tools, python_command(launcher or (), python, "python3"))
+    if brief:
+        gaps.update(dict.fromkeys(second.keys() & _NOT_WHEN_BRIEF, "the health check of one node leaves it out"))
+        second = {name: probe for name, probe in second.items() if name not in _NOT_WHEN_BRIEF}
     more, also_not_run = run_probes(second, timeout_s, grace_s=_GRACE_S)
     health = reader_for(gpus).health(more) if gpus else None
     held = _held_gpus(tools, gpus, health or [], not_run)

@@ -51,34 +51,41 @@ def run_probes(
 
 
 def in_a_child(work: Callable[[], Any], timeout_s: float) -> Any:
-    """The result of `work`, which must fit in JSON.
+    advice = "Look for a folder of PATH whose automount never completes"
+    return Child(work).answer(timeout_s, f"the inspection did not end in {timeout_s:g} s. {advice}")
+
+
+class Child:
+    """Starts `work`, whose result must fit in JSON.
 
     A process cannot exit while one of its threads is stuck in the kernel, and its pipes stay open, for which SSH
     and launchers wait. So the work is done by a child that holds none of our files, and that we can leave behind.
     """
-    reading, writing = os.pipe()
-    pid = os.fork()
-    if pid == 0:
-        _answer_and_exit(work, writing)
-    os.close(writing)
-    with open(reading, "rb") as pipe:
-        poller = select.poll()
-        poller.register(pipe, select.POLLIN)
-        has_answered = bool(poller.poll(timeout_s * 1000))
-        line = pipe.readline() if has_answered else b""
-    if not has_answered:
-        os.kill(pid, signal.SIGKILL)
-    threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()
-    if not has_answered:
-        raise PreflightError(
-            f"the inspection did not end in {timeout_s:g} s. Look for a folder of PATH whose automount never completes"
-        )
-    if not line.endswith(b"\n"):
-        raise PreflightError("the inspecting process died without an answer")
-    answer = json.loads(line)
-    if "error" in answer:
-        raise PreflightError(answer["error"])
-    return answer["result"]
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._reading, writing = os.pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            _answer_and_exit(work, writing)
+        os.close(writing)
+
+    def answer(self, timeout_s: float, if_late: str) -> Any:
+        with open(self._reading, "rb") as pipe:
+            poller = select.poll()
+            poller.register(pipe, select.POLLIN)
+            has_answered = bool(poller.poll(timeout_s * 1000))
+            line = pipe.readline() if has_answered else b""
+        if not has_answered:
+            os.kill(self._pid, signal.SIGKILL)
+        threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()
+        if not has_answered:
+            raise PreflightError(if_late)
+        if not line.endswith(b"\n"):
+            raise PreflightError("the inspecting process died without an answer")
+        answer = json.loads(line)
+        if "error" in answer:
+            raise PreflightError(answer["error"])
+        return answer["result"]
 
 
 def _answer_and_exit(work: Callable[[], Any], writing: int) -> NoReturn:

@@ -38,6 +38,11 @@ def main() -> None:
         from .._payload.host.runner import run
 
         run(lock_fd=int(argument))
+    elif command == "health":
+        sys.path.insert(0, f"{sys.argv[0]}/libraries")
+        from .._health.command import health
+
+        health(sys.argv[2:])
     else:
         sys.path.insert(0, f"{sys.argv[0]}/libraries")
         from .._direct.main import launch
