@@ -36,7 +36,8 @@ class Course:
         self._events = events
         self._recent: list[Key] = []  # since the job last made progress
         self._failed: set[Who] = set()
-        self._has_a_cause = self._is_ending = False
+        self._has_a_cause = False  # no later exception is the program's own
+        self._is_ending = False  # no later death says anything
         self._unconfirmed: list[Key] = []  # exceptions that the program may have caught and printed
         self._before_last_steps: dict[Key, Event] = {}
         self._steps: set[str] = set()
@@ -70,6 +71,8 @@ class Course:
             self._unconfirmed.append(key)
         elif kind.role is Role.ENDED:
             self._is_ending = True
+            # Where the logs of several hosts were joined, the one that failed may come after those that it ended.
+            self._has_a_cause |= kind is not kinds.TOLD_TO_END
         elif kind.role is not Role.EXIT and (is_uncaught or traceback or not kind.survivable):
             self._failed.add(writer)
             self._has_a_cause |= kind.role in kinds.CAUSES and not kind.survivable
@@ -79,7 +82,7 @@ class Course:
     def _is_a_consequence(self, kind: Kind, writer: Who, is_uncaught: bool) -> bool:
         if kind is kinds.EXCEPTION:
             follows_another = bool(self._failed) and not is_uncaught
-            return self._is_ending or self._has_a_cause or follows_another or writer in self._failed
+            return self._has_a_cause or follows_another or writer in self._failed
         if not self._is_ending or kind is kinds.TIMEOUT:
             return False
         return kind.role in (Role.EXIT, Role.VICTIM) or kind is kinds.KILLED
@@ -104,6 +107,14 @@ class Course:
                 break
         if len(self._steps) >= _STEPS_THAT_SHOW_PROGRESS:
             self._went_on()
+
+    def forget_quotes(self, writer: Who) -> None:
+        """A gate has printed its summary into the job's log, and that quotes the errors of the hosts it left out."""
+        for key in self._recent:
+            if key[1] == writer and key in self._events and not self._events[key].traceback:
+                del self._events[key]
+        self._has_a_cause = self._is_ending = False
+        self._failed.clear()
 
     def _went_on(self) -> None:
         for key in self._recent:

@@ -80,6 +80,7 @@ _NO_CONNECTION = Kind("a connection or a wait that failed", Role.VICTIM, surviva
 TIME_LIMIT = Kind("the job's time limit", Role.ENDED)
 PREEMPTED = Kind("the job's pre-emption", Role.ENDED)
 CANCELLED = Kind("a job or step that was cancelled", Role.ENDED)
+TOLD_TO_END = Kind("a process that was told to end", Role.ENDED)
 
 # In each table, the first that matches counts.
 OF_RANKS = (
@@ -178,7 +179,7 @@ WORDS = frozenset(word for rule in (*OF_RANKS, *OF_LAUNCHERS) for word in rule.w
 # An exception that no rule above knows is the program's, unless it is one of these. None passes another's failure on.
 _OF_EXCEPTIONS: tuple[tuple[Kind | None, str], ...] = (
     (None, r"^[\w.]*(?:ChildFailed|ProcessExited|ProcessRaised|CalledProcess|RayTask|ActorDied|RayActor|SystemExit)"),
-    (CANCELLED, r"^[\w.]*(?:SignalException|KeyboardInterrupt|SIGTERMException)|killed by signal: Terminated"),
+    (TOLD_TO_END, r"^[\w.]*(?:SignalException|KeyboardInterrupt|SIGTERMException)|killed by signal: Terminated"),
     (
         _NO_GPU,
         r"No (?:CUDA|HIP) GPUs are available|no GPUs found|Found no NVIDIA driver|CUDA unknown error"

@@ -14,14 +14,15 @@ from .writers import split_prefix
 _NCCLS_WORDS = re.compile(r"NET/\w+ ?:|NET/OFI |Net ?:|socket[A-Z]\w+:|Call to (?:ibv_|recv|send)|Connect to ")
 
 _OF_A_START = {"Bootstrap", "OOB ", "Init START", "Init COMPLETE"}
-_OF_A_SUMMARY = {"host  ", "rank  ", "exitcode"}
+_OF_A_SUMMARY = {"host  ", "rank  ", "exitcode", "with return code"}
+_OUR_VERDICT = "Preflight PASSED"
 _MARKS = {nccl_warnings.WARN, nccl_warnings.FATAL}
 _OF_NCCLS_WORDS = {"NET/", "Net :", "Net:", "socket", "Call to ", "Connect to "}
 _NCCL_ERROR = "NCCL error"
 # Only lines that hold one of these are read. None may have a digit in it.
 WORDS = kinds.WORDS.union(
     progress.WORDS, ras.WORDS, reasons.WORDS, tracebacks.WORDS,
-    _OF_A_START, _OF_A_SUMMARY, _MARKS, _OF_NCCLS_WORDS, [_NCCL_ERROR],
+    _OF_A_START, _OF_A_SUMMARY, _MARKS, _OF_NCCLS_WORDS, [_NCCL_ERROR, _OUR_VERDICT],
 )  # fmt: skip
 
 
@@ -30,6 +31,7 @@ class Hints(NamedTuple):
 
     start: bool
     summary: bool
+    our_verdict: bool
     ras: bool
     progress: bool
     nccl_error: bool
@@ -50,6 +52,7 @@ def hints_from(words: frozenset[str]) -> Hints:
     return Hints(
         start=bool(words & _OF_A_START),
         summary=bool(words & _OF_A_SUMMARY),
+        our_verdict=_OUR_VERDICT in words,
         ras=bool(words & ras.WORDS),
         progress=bool(words & progress.WORDS),
         nccl_error=_NCCL_ERROR in words,

@@ -27,7 +27,7 @@ _GIDS = re.compile(r"localGid (?:::ffff:)?([0-9a-f:.]+) remoteGids? ?(?:::ffff:)
 _OWN_EFA = re.compile(r"My EFA addr: fi_addr_efa://\[([0-9a-f:]+)\]")
 _GLOO_PEER = re.compile(r"\[([0-9a-fA-F]*[.:][0-9a-fA-F:.]+)\]:\d+")
 _SUMMARY = re.compile(r"\s(host|rank|exitcode) {2,}: (-?\w[\w.-]*)")  # torchrun's, one field a line
-_WORKER_FAILED = re.compile(r"failed \(exitcode: (-?\d{1,3})\)")  # torchrun's, before its summary
+_WORKER_FAILED = re.compile(r"(?:failed \(exitcode:|exits with return code =) (-?\d{1,3})\b")
 _SRUNS_TASK = re.compile(r": task (\d{1,7}): ")
 
 
@@ -57,12 +57,14 @@ class LogReader:
                 self._placement.note_host(host)
             if host and "NCCL INFO" in line:
                 self._learn(host, line, hints)
-            elif hints.summary and self._read_torchrun(line):
+            elif hints.summary and self._read_failed_worker(line):
                 continue
             elif hints.launcher_rules and (launcher := kinds.first_match(hints.launcher_rules, line)):
                 self._read_launcher(*launcher, line)
             elif hints.ras and self._ras.read(line):
                 continue
+            elif hints.our_verdict:
+                course.forget_quotes(self._unnamed)
             elif host:
                 self._read_nccl(line, hints, host)
             else:
@@ -85,8 +87,8 @@ class LogReader:
         elif init := _INIT.search(line):
             self._placement.place_in_a_communicator(int(init[1]), int(init[2]), host)
 
-    def _read_torchrun(self, line: str) -> bool:
-        """Returns whether the line is one of its report on a worker that failed."""
+    def _read_failed_worker(self, line: str) -> bool:
+        """Returns whether the line is a part of torchrun's or DeepSpeed's report on a worker."""
         task = task_of(line)
         if failed := _WORKER_FAILED.search(line):
             self._read_exit_code(int(failed[1]), self._only_writer or split_prefix(line).place or self._unnamed, line)

@@ -70,6 +70,7 @@ BAD_ACCESS = "torch.AcceleratorError: CUDA error: an illegal memory access was e
 GLOO_TIMEOUT = "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting 15000ms for recv operation"
 CAUGHT = "WARNING: cannot read a sample, trying again\n" + raised("", "OSError: image file is truncated")
 STOCK_ADVICE = "[rank2]: Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"
+GATE = "n9 is bad.  [kernel.gpu]\n  The kernel logged Xid 79: GPU has fallen off the bus.\nPreflight PASSED: 4 good\n"
 PORT_ERROR = "NET/IB : mlx5_0:1 Got async event : port error"
 
 OF_THE_PROGRAM = {
@@ -86,6 +87,8 @@ OF_THE_PROGRAM = {
     "an exception under a local rank": raised("1: [default3]:", "IndexError: list index") + summary(1, 1, "1: "),
     "an exception long after a link came back": warned(1, PORT_ERROR) + steps() + on(2, "KeyError: 1") + exits(2),
     "an exception after many that were caught": (CAUGHT + steps()) * 50 + raised("", "TypeError: no") + exits(0),
+    "an exception in joined logs": TERMINATED + on(2, "KeyError: 1") + summary(2, 1),
+    "an exception after a gate that left a host out": GATE + raised("", "TypeError: no") + exits(0),
     "a missing module": raised("", "ModuleNotFoundError: No module named 'apex'") * 4 + exits(0, 1, 2, 3),
     "a wrong argument": "usage: train.py [-h]\ntrain.py: error: unrecognized arguments: --lr\n" + summary(0, 2),
     "a missing script": "/usr/bin/python3: can't open file '/a/train.py': [Errno 2] No such file\n" + exits(0),
@@ -145,6 +148,7 @@ UNKNOWN = {  # with the leads
     "one exits, and srun ends the others": (exits(2) + "srun: Terminating StepId=7.0\n" + exits(0, 1, 3), ["n2"]),
     "one aborts, and the others exit": (summary(2, -6) + exits(2, 0, 1, 3), ["n2"]),
     "one is killed": (exits(2, how="Killed") + on(0, "RuntimeError: the save failed") + exits(0), ["n2"]),
+    "one is killed under DeepSpeed": ("n2: [ERROR] [launch.py:434] ['python'] exits with return code = -9\n", ["n2"]),
     "one runs out of memory": (exits(2, how="Out Of Memory") + exits(0, 1), ["n2"]),
     "one has a GPU error": (on(2, "RuntimeError: CUDA error: unspecified launch failure") + STOCK_ADVICE, ["n2"]),
     "one has a bad access": (on(2, BAD_ACCESS) + STOCK_ADVICE, ["n2"]),
