@@ -1,12 +1,14 @@
 """docs/health.md as it is printed, on real Slurm: the role, all three hooks, and the way back into service."""
 
 import json
+import subprocess
 import time
 
 import pytest
 
 from lab.cluster import ROOT
 from lab.pages import block
+from lab.playbook import user_environment
 from lab.slurm import SlurmLab
 
 pytestmark = pytest.mark.matrix
@@ -31,7 +33,8 @@ def lab():
         (lab.shared / "inventory.yml").write_text(json.dumps(inventory))
         succeed(lab, "ansible-playbook gpufleet.preflight.payload")
         succeed(lab, "srun -N2 --exclusive --gres=gpu:8 python preflight.pyz --level inspect")
-        succeed(lab, block("health.md", "--become"))
+        install = block("health.md", "--become")  # the lab's ssh works only from outside its login node
+        subprocess.run(install, shell=True, check=True, cwd=lab.shared, env=user_environment(**lab.env))
         lines = dict(line.split("=") for line in block("health.md", "Prolog=").splitlines())
         lab.configure(**lines)
         yield lab
