@@ -207,7 +207,7 @@ def test_nodes_that_fail_at_the_same_time_stay_within_the_share(bad):
 def test_a_recheck_finds_the_evidence_which_holds_no_host_of_the_baseline(bad, tmp_path):
     keep_evidence(bad, "h3", tmp_path)
     (folder,) = run_folders(tmp_path)
-    seen = Records([folder]).of("h3")
+    seen = Records([folder]).of("h3", Scheduler().standings())
     assert (seen.verdict, seen.scheduler, seen.retest.faults[0]) == ("bad", "slurm", ("expect.gpus", "gpus"))
     written = json.loads((folder / "report.json").read_text())
     assert (list(written["hosts"]), written["output_errors"], (tmp_path / "latest").exists()) == (["h3"], [], False)
