@@ -43,7 +43,7 @@ flapping:
   type: list
   elements: dict
 trends:
-  description: Each group's figures from run to run, and the parts that slow. C(falls) marks those that get worse.
+  description: Each group's measurements from run to run, and the parts that slow. C(falls) marks those that get worse.
   returned: success
   type: list
   elements: dict

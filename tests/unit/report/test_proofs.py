@@ -111,7 +111,7 @@ def test_a_finding_for_the_networks_owner_has_its_own_place_and_its_pairs():
     text = markdown_of(report)
     assert "## What to do" not in text
     assert "**Warning: leaf L7**" in text.partition("## For the network's owner")[2]
-    assert f"| {sender} | {receiver} | {NIC} | 96 Gb/s (slow) |" in text
+    assert f"| {sender} | {receiver} | {NIC} | 368 Gb/s | 96 Gb/s | 368 Gb/s |" in text
 
 
 def test_no_check_for_the_networks_owner_makes_a_host_bad():

@@ -34,14 +34,14 @@ CHECKS = {
         "Check the fans or the coolant, the air flow and the heat sink, then soak this host again.",
         traits=Trait.COMPARES),
     "expect.versions": bad(
-        "A version is not that of `preflight_expect.versions`.", "Install the agreed version, then test again.",
+        "A version is not that of `preflight_expect.versions`.", "Install the required version, then test again.",
         traits=Trait.COMPARES | Trait.NEEDS_NO_PEER),
     "expect.group": shared(
-        "fail", "suspect", "A set of hosts misses an agreed figure together, or every host does.",
-        "Check what these hosts share: the fabric, NCCL's settings, the image, power and cooling, or the figure."),
+        "fail", "suspect", "A set of hosts misses an acceptance criterion together, or every host does.",
+        "Check what these hosts share: the fabric, NCCL's settings, the image, power and cooling, or the criterion."),
     "expect.not_measured": shared(
-        "fail", None, "In an acceptance, an agreed figure was not measured.",
-        "Mend the reason above and test again, or take the figure out."),
+        "fail", None, "In an acceptance, a criterion was not measured.",
+        "Correct the cause and test again, or remove the criterion."),
     "cabling.wrong": bad(
         "A NIC is not on the switch port that `preflight_cabling` gives it.", "Move the cable, or correct the plan.",
         traits=Trait.NEEDS_NO_PEER),

@@ -48,7 +48,7 @@ CHECKS = {
         "warn", None, "`RCCL_AINIC_ROCE` is set, but RCCL used its generic IB transport.",
         "Unset NCCL_NET_PLUGIN, and use a torch whose RCCL has the AINIC transport, or else AMD's ANP plugin."),
     "nccl.channels": shared(
-        "warn", None, "A rail's trials got fewer channels than we asked for, and may not have filled the NIC.",
+        "warn", None, "A rail's tests got fewer channels than we asked for, and may not have filled the NIC.",
         "Look for NCCL_MAX_NCHANNELS, NCCL_MAX_P2P_NCHANNELS or max_ctas. Rails are still compared with each other."),
     "nccl.gpudirect": bad(
         "NCCL used no GPUDirect RDMA on a host, as it did on its peers.", "Load the peer-memory module on this host.",
@@ -58,6 +58,6 @@ CHECKS = {
         "Load the peer-memory module, or set NCCL_DMABUF_ENABLE=1 where the drivers support it."),
     "nccl.warning": warn(
         "NCCL logged a harmful warning. The host that logs it is often innocent.",
-        "Read it beside the other findings; it convicts nobody by itself."),
+        "Read it beside the other findings; by itself it marks no host as bad."),
 }
 # fmt: on

@@ -17,7 +17,7 @@ CHECKS = {
         "See the launcher's output for this host. It needs Python, the payload and the shared report folder."),
     "host.unavailable": Check(
         "fail", "untested", "The scheduler has the node down, drained or cordoned, or `preflight_unavailable` is set.",
-        "Mend it and return it to service, or leave it out of the inventory."),
+        "Repair it and return it to service, or leave it out of the inventory."),
     "host.busy": Check(
         "warn", "untested", "Somebody's job or another preflight run is using the host.",
         "Test it when it is idle, or set preflight_allow_busy=true if this use is harmless."),
@@ -32,16 +32,16 @@ CHECKS = {
         "Correct preflight_profile, preflight_rails or preflight_env_dir for this host."),
     "setup.venv": Check(
         "fail", "untested", "The venv could not be built, or cannot import torch.",
-        "Mend the cause above, or set preflight_python to an interpreter that has torch."),
+        "Correct the cause, or set preflight_python to an interpreter that has torch."),
     "setup.python": Check(
         "fail", "untested", "The interpreter does not start, or lacks a torch that fits the GPUs.",
         "Point preflight_python at an interpreter whose torch fits this host, or unset it to have a venv built."),
     "setup.launch": Check(
         "fail", "untested", "The runner could not be started.",
-        "Mend the cause above, and test again."),
+        "Correct the cause, and test again."),
     "setup.pod": Check(
         "fail", "untested", "The node's pod did not start, or lacks what RDMA needs.",
-        "Mend the cause above in the pod's template or its namespace, or wait for the node's GPUs, and test again."),
+        "Correct the cause in the pod's template or its namespace, or wait for the node's GPUs, and test again."),
     "setup.network": Check(
         "fail", "untested", "Runners cannot reach each other over the management network.",
         "Allow TCP between the hosts, on preflight_ports if it is set, or set preflight_management_interface to a "

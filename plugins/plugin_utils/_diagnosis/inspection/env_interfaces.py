@@ -31,7 +31,7 @@ def socket_interface(view: View) -> Iterator[Finding]:
         yield view.wrong("env.stray_interface", name, f"also matches {listing(stray)}. {advice}")
     elif other := _takes_the_traffic_of(chosen, view.peer, facts):
         why = f"names {chosen[0]}, but the route to other hosts leaves by {other}."
-        yield view.wrong("env.socket_interface", name, f"{why} Use {name}=={other}, or mend the routes.")
+        yield view.wrong("env.socket_interface", name, f"{why} Use {name}=={other}, or correct the routes.")
 
 
 def _interfaces_for(spec: str, facts: Facts) -> list[str]:

@@ -53,7 +53,7 @@ def channels(hosts: Peers) -> Iterator[Finding]:
     for host in hosts:
         count = host.nccl_log.get("rail_channels")
         if count and count < RAIL_CHANNELS:
-            message = f"NCCL gave the rail trials {counted(count, 'channel')}, of the {RAIL_CHANNELS} asked for."
+            message = f"NCCL gave the rail tests {counted(count, 'channel')}, of the {RAIL_CHANNELS} asked for."
             yield finding("nccl.channels", host.name, message, "NCCL")
 
 

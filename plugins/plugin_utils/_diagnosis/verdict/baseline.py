@@ -126,7 +126,7 @@ class Comparison:
         measured = {peers.group for peers in self._peers} | {shape.group for shape in self._now.collectives}
         compared = {peers.group for peers in self._medians} | {shape.group for shape in self._shapes}
         for group in sorted(measured - compared):
-            message = f"No figure of group {group} can be compared with the baseline {self._before.run.id}."
+            message = f"No measurement of group {group} can be compared with the baseline {self._before.run.id}."
             yield finding("baseline.unlike", (), message, group)
 
     def _in_words(self, spec: Spec, old: float, new: float, hosts: set[str]) -> str:

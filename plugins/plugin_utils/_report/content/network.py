@@ -67,10 +67,11 @@ def _pairs_table(figures: Figures, item: Finding, tests: Mapping[Lane, list[Pair
         lanes = _lanes_of(figures.report, item, sender)
         own = list(_between(sender, receiver, [tests.get(lane, []) for lane in lanes]))
         rows.append((Cell(sender, is_host=True), Cell(receiver, is_host=True), *_result(figures, sender, own)))
-    note = "Each row is the slowest test of its pair."
+    note = "Each row is the slowest test of its pair. A pair that is slow only under load points to full uplinks."
     if len(item.pairs) > _MOST_PAIRS:
         note += f" These are {_MOST_PAIRS} of {len(item.pairs)} pairs; report.json lists them all."
-    return Table("The pairs that show it", note, ("Sender", "Receiver", "Rail", "Speed", "Expected"), rows)
+    header = ("Sender", "Receiver", "Rail", "Best speed", "While all pairs sent at once", "Expected")
+    return Table("The pairs that show it", note, header, rows)
 
 
 def _between(sender: str, receiver: str, by_lane: Sequence[Sequence[PairTest]]) -> Iterator[PairTest]:
@@ -80,10 +81,12 @@ def _between(sender: str, receiver: str, by_lane: Sequence[Sequence[PairTest]]) 
 
 def _result(figures: Figures, sender: str, tests: Sequence[PairTest]) -> tuple[object, ...]:
     if not tests:
-        return "", "", ""
-    test = min(tests, key=lambda each: each.speed)
+        return "", "", "", ""
+    test = min(tests, key=lambda each: min(each.speed, each.sent_by(sender).loaded_gb_per_s or each.speed))
     scale = figures.scale(figures.report.hosts[sender].group or "", test.spec, test.rail)
     expected = scale.figure.text(scale.expected) if scale.expected else ""
     if test.failure:
-        return test.rail, Cell(test.failure, is_bad=True), expected
-    return test.rail, scale.cell(test.spec.figure.speed(test.sent_by(sender))), expected
+        return test.rail, Cell(test.failure, is_bad=True), "", expected
+    sent = test.sent_by(sender)
+    under_load = scale.figure.text(sent.loaded_gb_per_s) if sent.loaded_gb_per_s else "not measured"
+    return test.rail, scale.cell(test.spec.figure.speed(sent)), under_load, expected

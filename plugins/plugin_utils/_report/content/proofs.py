@@ -104,6 +104,8 @@ def _speed_columns(test: PairTest, host: str, scale: Scale) -> dict[str, Cell]:
         columns[f"{host} receives"] = scale.cell(spec.figure.speed(received))
     if spec.duplex and (both := spec.duplex.speed(sent)):
         columns["Both directions at once"] = Cell(scale.figure.text((both + (spec.duplex.speed(received) or both)) / 2))
+    if sent.load is not None:
+        columns["Other transfers at that time"] = Cell(str(max(sent.load, received.load or 1) - 1))
     loss = max(sent.retransmitted or 0.0, received.retransmitted or 0.0)
     if loss >= LOSS_WORTH_NAMING:
         columns["TCP retransmissions"] = Cell(f"{loss:.1%}")
