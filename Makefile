@@ -17,13 +17,16 @@ GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perft
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-health bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
+.PHONY: run demo demo-guard demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-health bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
 
 demo: lab  # Catch a slow NIC in a lab of four hosts.
 	$(LAB) -m lab demo
+
+demo-guard: test-tools  # A NIC dies under a DDP job on real Slurm, and the job finishes on a spare.
+	$(LAB) -m lab.guarded
 
 demo-nccl: nccl-lab  # The same on real NCCL host code, with two stand-in GPUs in each of three hosts.
 	$(LAB) -m lab demo-nccl
@@ -85,6 +88,7 @@ rounds: .venv/run
 
 bench: test-tools
 	$(LAB) -m benchmarks.speed $(ARGS)
+	$(LAB) -m benchmarks.guard $(ARGS)
 
 bench-health: lab .venv/test
 	$(LAB) -m benchmarks.health_speed

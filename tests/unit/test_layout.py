@@ -29,7 +29,19 @@ ALLOWED = {  # beyond the standard library and the package itself
     "_triage": {"_core", "_node", "_diagnosis", "_report", "_schedulers", "_controller"},
     "_payload": {"_core", "_node", "_diagnosis", "torch"},
     "_health": {"_core", "_node", "_diagnosis", "_report", "_schedulers", "_direct"},
-    "_entry": {"_node", "_payload", "_direct", "_health"},
+    "_entry": {"_node", "_payload", "_direct", "_health", "_guard"},
+    "_guard": {
+        "_core",
+        "_node",
+        "_diagnosis",
+        "_profiles",
+        "_report",
+        "_payload",
+        "_controller",
+        "_schedulers",
+        "_triage",
+        "_direct",
+    },
     "_direct": {"_core", "_node", "_profiles", "_report", "_payload", "_controller", "_schedulers"},
     "_controller": {"_core", "_node", "_diagnosis", "_profiles", "_report", "_payload", "_schedulers", "jmespath"},
 }
@@ -39,6 +51,7 @@ ROOMS = {  # each imports only those before it, and the files that lie beside th
     "_diagnosis": ("inspection", "cluster", "search", "verdict"),
     "_payload": ("benchmarks", "coordination", "host"),
     "_report": ("content", "formats", "storage", "history", "anonymous"),
+    "_guard": ("rules", "host", "loop"),
     "_controller": ("inputs", "run", "afterwards"),
 }
 

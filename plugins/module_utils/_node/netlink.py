@@ -59,10 +59,13 @@ def _number(value: bytes | None) -> int:
 
 
 def _dump(kind: int, fixed_bytes: int) -> Iterator[tuple[bytes, dict[int, bytes]]]:
+    return ask_kernel(socket.NETLINK_ROUTE, kind, bytes([socket.AF_INET]).ljust(fixed_bytes, b"\0"), fixed_bytes)
+
+
+def ask_kernel(protocol: int, kind: int, request: bytes, fixed_bytes: int) -> Iterator[tuple[bytes, dict[int, bytes]]]:
     """Each message's fixed part, and its attributes. A sandbox may allow none."""
-    with suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as link:
-        request = bytes([socket.AF_INET]).ljust(fixed_bytes, b"\0")
-        link.send(_HEADER.pack(_HEADER.size + fixed_bytes, kind, _DUMP_REQUEST, 1, 0) + request)
+    with suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as link:
+        link.send(_HEADER.pack(_HEADER.size + len(request), kind, _DUMP_REQUEST, 1, 0) + request)
         while reply := link.recv(2**16):
             while reply:
                 length, answer, *__ = _HEADER.unpack_from(reply)

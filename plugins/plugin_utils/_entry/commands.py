@@ -45,6 +45,19 @@ def main() -> None:
         health(sys.argv[2:])
     else:
         sys.path.insert(0, f"{sys.argv[0]}/libraries")
+        _run_without_ansible(sys.argv[1:])
+
+
+def _run_without_ansible(arguments: list[str]) -> None:
+    if arguments[:1] == ["guard-step"]:
+        from .._guard.steps import run_step
+
+        run_step(arguments[1:])
+    elif "--" in arguments:
+        from .._guard.main import guard
+
+        guard(arguments)
+    else:
         from .._direct.main import launch
 
-        launch(sys.argv[1:])
+        launch(arguments)

@@ -25,8 +25,10 @@ _RUNNER = (
     "plugin_utils/_payload",
     "plugin_utils/_entry",
 )
-_DIRECT = tuple(f"plugin_utils/{name}" for name in ("_direct", "_controller", "_profiles", "_report", "_schedulers"))
-_DIRECT += ("plugin_utils/_health",)
+_DIRECT = tuple(
+    f"plugin_utils/{name}"
+    for name in ("_direct", "_guard", "_health", "_triage", "_controller", "_profiles", "_report", "_schedulers")
+)
 _ONLY_FOR_ANSIBLE = _PLUGINS / "plugin_utils/_report/anonymous"
 _LIBRARIES = {"jinja2": "Jinja2", "markupsafe": "MarkupSafe", "yaml": "PyYAML", "jmespath": "jmespath"}
 # Not ansible_collections, which an Ansible that is installed beside torch could shadow.
