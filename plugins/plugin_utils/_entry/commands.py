@@ -38,18 +38,17 @@ def main() -> None:
         from .._payload.host.runner import run
 
         run(lock_fd=int(argument))
-    elif command == "health":
-        sys.path.insert(0, f"{sys.argv[0]}/libraries")
-        from .._health.command import health
-
-        health(sys.argv[2:])
     else:
         sys.path.insert(0, f"{sys.argv[0]}/libraries")
         _run_without_ansible(sys.argv[1:])
 
 
 def _run_without_ansible(arguments: list[str]) -> None:
-    if arguments[:1] == ["guard-step"]:
+    if arguments[:1] == ["health"]:
+        from .._health.command import health
+
+        health(arguments[1:])
+    elif arguments[:1] == ["guard-step"]:
         from .._guard.steps import run_step
 
         run_step(arguments[1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib.metadata
 import importlib.util
 import io
@@ -29,7 +30,7 @@ _DIRECT = tuple(
     f"plugin_utils/{name}"
     for name in ("_direct", "_guard", "_health", "_triage", "_controller", "_profiles", "_report", "_schedulers")
 )
-_ONLY_FOR_ANSIBLE = _PLUGINS / "plugin_utils/_report/anonymous"
+_ONLY_FOR_ANSIBLE = (_PLUGINS / "plugin_utils/_report/anonymous", _PLUGINS / "plugin_utils/_controller/afterwards")
 _LIBRARIES = {"jinja2": "Jinja2", "markupsafe": "MarkupSafe", "yaml": "PyYAML", "jmespath": "jmespath"}
 # Not ansible_collections, which an Ansible that is installed beside torch could shadow.
 _TOP = "gpufleet_preflight"
@@ -88,7 +89,7 @@ def write_payload(dest: Path, *, check_mode: bool, payloads: Sequence[Json] = ()
 
 def _sources(folder: Path, inside: str) -> Iterator[tuple[str, bytes]]:
     for path in folder.rglob("*"):
-        if path.suffix in (".py", ".yml", ".j2", ".css", ".js") and path.parent != _ONLY_FOR_ANSIBLE:
+        if path.suffix in (".py", ".yml", ".j2", ".css", ".js") and path.parent not in _ONLY_FOR_ANSIBLE:
             yield f"{inside}/{path.relative_to(folder).as_posix()}", path.read_bytes()
 
 
@@ -97,7 +98,19 @@ def _library(package: str, project: str) -> Iterator[tuple[str, bytes]]:
     spec = importlib.util.find_spec(package)
     if not spec or not spec.origin:
         raise PreflightError(f"the payload bundles {project}, which the controller lacks: pip install {project}.")
-    yield from _sources(Path(spec.origin).parent, f"libraries/{package}")
+    for name, source in _sources(Path(spec.origin).parent, f"libraries/{package}"):
+        yield name, _without_docstrings(source)
     for file in importlib.metadata.files(project) or ():
         if file.name.upper().startswith("LICENSE"):
             yield f"libraries/{package}/{file.name}", file.read_binary()
+
+
+def _without_docstrings(source: bytes) -> bytes:
+    """The file must fit in a ConfigMap, and much of a library is its manual. The lines keep their numbers."""
+    lines = source.splitlines(keepends=True)
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node):
+            first, last = node.body[0].lineno - 1, node.body[0].end_lineno or 0
+            emptied = lines[first][: node.body[0].col_offset] + b'""\n'
+            lines[first:last] = [emptied, *[b"\n"] * (last - first - 1)]
+    return b"".join(lines)
