@@ -18,6 +18,7 @@
         ansible_remote_tmp: "{{ item.ansible_remote_tmp }}"
         kubernetes_labels: "{{ item.kubernetes_labels }}"
         preflight_switch: "{{ item.preflight_switch | default(omit) }}"
+        preflight_block: "{{ item.preflight_block | default(omit) }}"
         preflight_unavailable: "{{ item.preflight_unavailable | default(omit) }}"
       loop: "{{ _preflight_nodes.hosts | default([]) }}"
       loop_control:

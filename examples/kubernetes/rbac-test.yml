@@ -24,6 +24,7 @@ items:
     metadata: {name: preflight-test}
     rules:
       - {apiGroups: [""], resources: [nodes], verbs: [list]}
+      - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes], verbs: [get]}
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata: {name: preflight-test}

@@ -27,6 +27,7 @@ from ..plugin_utils._report.content.problems import verdict_line
 from ..plugin_utils._report.results import result_of, summary_of
 from ..plugin_utils._report.terminal import summary
 from ..plugin_utils._schedulers import KUBERNETES, SLURM
+from ..plugin_utils._schedulers.kubernetes.companions import companions_of
 from ..plugin_utils._schedulers.kubernetes.nodes import CONNECTION
 from ..plugin_utils._schedulers.kubernetes.template import NEEDED, read_template
 from ..plugin_utils._schedulers.slurm.cluster import SRUN
@@ -123,7 +124,7 @@ class ActionModule(Action):
         nodes = journal.nodes.take()
         show_progress(journal, f"starting {counted(len(nodes), 'pod')}")
         try:
-            start_fleet(journal, nodes)
+            start_fleet(journal, nodes, lambda line: show_progress(journal, line))
         except PreflightError as error:
             for name in nodes:
                 journal.add_problem(name, "setup.pod", str(error), "pod")
@@ -168,7 +169,7 @@ def _check_template(nodes: list[Json]) -> None:
     for path in {result["settings"].get("pod_template") for result in nodes}:
         if not path:
             raise PreflightError(NEEDED)
-        read_template(path)
+        warn(companions_of(read_template(path)).warnings())
 
 
 def _hosts_to_fail(report: Report) -> dict[str, str]:

@@ -24,7 +24,7 @@ options:
 from ansible.errors import AnsibleConnectionFailure
 
 from ..plugin_utils._command_connection import CommandConnection
-from ..plugin_utils._schedulers.kubernetes.manifest import CONTAINER, HEARD_FILE
+from ..plugin_utils._schedulers.kubernetes.manifest import HEARD_FILE
 from ..plugin_utils._schedulers.kubernetes.nodes import CONNECTION
 
 
@@ -35,5 +35,5 @@ class Connection(CommandConnection):
     def shell_command(self, script: str) -> list[str]:
         if not self.get_option("pod"):
             raise AnsibleConnectionFailure("a node has a pod only within the role gpufleet.preflight.preflight.")
-        place = (f"--namespace={self.get_option('namespace')}", f"--container={CONTAINER}", self.get_option("pod"))
+        place = (f"--namespace={self.get_option('namespace')}", self.get_option("pod"))
         return ["kubectl", "exec", "--stdin", *place, "--", "/bin/sh", "-c", f"true > {HEARD_FILE}; {script}"]

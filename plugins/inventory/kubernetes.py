@@ -9,7 +9,8 @@ version_added: 0.2.0
 author: gpufleet (@gpufleet)
 description:
   - Reads a YAML file, and asks C(kubectl), under its own configuration.
-  - Makes the groups C(kubernetes_nodes) and C(label_KEY_VALUE), and sets C(kubernetes_labels) and C(preflight_switch).
+  - Makes the groups C(kubernetes_nodes) and C(label_KEY_VALUE).
+  - Sets C(kubernetes_labels), and from the labels of the topology C(preflight_switch) and C(preflight_block).
   - A node that is not ready or is cordoned gets C(preflight_unavailable), so that it is reported and not contacted.
   - A run on these hosts needs C(preflight_pod_template).
 extends_documentation_fragment: ansible.builtin.constructed
@@ -37,15 +38,15 @@ compose:
 
 from ..module_utils._core.records import Json
 from ..plugin_utils._inventory import SchedulersInventory
-from ..plugin_utils._schedulers.kubernetes.nodes import GROUP, SWITCH_LABELS, host_variables, select
+from ..plugin_utils._schedulers.kubernetes.nodes import GROUP, host_variables, select
 
 
 class InventoryModule(SchedulersInventory):
     NAME = "gpufleet.preflight.kubernetes"
 
     def hosts(self) -> dict[str, Json]:
-        labels = [self.get_option("switch_label")] if self.get_option("switch_label") else SWITCH_LABELS
-        return {name: host_variables(node, labels) for name, node in select([self.get_option("selector")]).items()}
+        nodes = select([self.get_option("selector")])
+        return {name: host_variables(node, self.get_option("switch_label")) for name, node in nodes.items()}
 
     def groups_of(self, variables: Json) -> list[str]:
         labels = variables["kubernetes_labels"].items()

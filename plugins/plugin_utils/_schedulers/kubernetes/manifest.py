@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ....module_utils._core.records import Json
-from .taints import TAINT
+from .companions import companions_of
+from .nodes import TAINT
 from .template import Template
 
-CONTAINER = "preflight"
 RUN_LABEL, OWNER_LABEL = "gpufleet.preflight/run", "app.kubernetes.io/managed-by"
 OWNER = "gpufleet.preflight"
 PRIORITY_CLASS = "gpufleet-preflight"
@@ -20,6 +20,7 @@ _NOT_OF_THE_POD = (
 )
 _NOT_OF_THE_CONTAINER = ("args", "ports", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
 _QUEUES = ("kueue.x-k8s.io/", "scheduling.k8s.io/", "scheduling.volcano.sh/", "kubectl.kubernetes.io/")
+_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"  # the name of a container follows
 # The first process. It reaps orphans, and ends when no runner is left and the controller has been silent for long.
 _WAITER = f"""
 import os, signal, sys, time
@@ -52,13 +53,13 @@ def tolerations(template: Template) -> list[Json]:
 def manifest(template: Template, terms: Terms, *, name: str, node: str, python: str, by_scheduler: bool) -> Json:
     """Either way it evicts nobody: its priority class never preempts, and a kubelet does not for an ordinary pod."""
     container = {key: value for key, value in template.container.items() if key not in _NOT_OF_THE_CONTAINER}
-    container.update(name=CONTAINER, terminationMessagePolicy="FallbackToLogsOnError")
+    container.setdefault("name", "preflight")  # it keeps the job's name, by which annotations give it devices
+    container["terminationMessagePolicy"] = "FallbackToLogsOnError"
     container["command"] = [python, "-I", "-c", _WAITER, str(terms.first_silence_s), str(terms.silence_s)]
     spec = {key: value for key, value in template.spec.items() if key not in _NOT_OF_THE_POD}
     spec.update(
         containers=[container],
-        # Sidecars stay, since a network may need one.
-        initContainers=[each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"],
+        initContainers=companions_of(template).init_containers,
         tolerations=tolerations(template),
         restartPolicy="Never",
         terminationGracePeriodSeconds=1,
@@ -73,10 +74,20 @@ def manifest(template: Template, terms: Terms, *, name: str, node: str, python: 
         spec.update(priorityClassName=PRIORITY_CLASS, affinity={"nodeAffinity": required})
     else:
         spec["nodeName"] = node
-    annotations = {key: value for key, value in template.annotations.items() if not key.startswith(_QUEUES)}
+    annotations = _annotations(template, spec)
     # None of the job's labels, or its Services and controllers would take this pod for theirs.
     metadata = {"name": name, "labels": {RUN_LABEL: terms.run, OWNER_LABEL: OWNER}, "annotations": annotations}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _annotations(template: Template, spec: Json) -> Json:
+    names = [container["name"] for container in (*spec["containers"], *spec["initContainers"])]
+    annotations = {}
+    for key, value in template.annotations.items():
+        is_of_a_missing_container = key.startswith(_APPARMOR) and key.removeprefix(_APPARMOR) not in names
+        if not key.startswith(_QUEUES) and not is_of_a_missing_container:
+            annotations[key] = value
+    return {**annotations, "kubectl.kubernetes.io/default-container": names[0]}  # which `kubectl exec` then enters
 
 
 def _mounts(container: Json) -> list[Json]:

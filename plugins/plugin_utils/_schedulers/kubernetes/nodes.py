@@ -11,12 +11,16 @@ from .kubectl import items
 
 CONNECTION = "gpufleet.preflight.kubectl"
 GROUP = "kubernetes_nodes"
-# The labels by which clouds and NVIDIA's Topograph name the nearest switch.
-SWITCH_LABELS = (
-    "network.topology.nvidia.com/leaf",
-    "cloud.google.com/gce-topology-subblock",
-    "topology.k8s.aws/network-node-layer-3",
-    "oci.oraclecloud.com/rdma.local_block_id",
+TAINT = "gpufleet.preflight/bad"  # also the key of our annotation
+# The labels by which NVIDIA's Topograph and the clouds name a node's nearest switch, and the level above that switch.
+# The first row counts whose switch label the node has.
+_TOPOLOGY_LABELS = (
+    ("fabric.topograph.run/tier-0", "fabric.topograph.run/tier-1"),
+    ("network.topology.nvidia.com/leaf", "network.topology.nvidia.com/spine"),
+    ("cloud.google.com/gce-topology-subblock", "cloud.google.com/gce-topology-block"),
+    ("topology.k8s.aws/network-node-layer-4", "topology.k8s.aws/network-node-layer-3"),
+    ("topology.k8s.aws/network-node-layer-3", "topology.k8s.aws/network-node-layer-2"),
+    ("oci.oraclecloud.com/rdma.local_block_id", "oci.oraclecloud.com/rdma.network_block_id"),
 )
 
 
@@ -32,16 +36,37 @@ def why_unavailable(node: Json) -> str | None:
     ready: Json = next((each for each in node["status"].get("conditions", ()) if each["type"] == "Ready"), {})
     if ready.get("status") != "True":
         return f"Kubernetes has it not ready ({ready.get('message', 'it has never reported').rstrip('.')})"
-    return "Kubernetes has it cordoned" if node["spec"].get("unschedulable") else None
+    if node["spec"].get("unschedulable") and not is_open_to_daemonsets(node):
+        return "Kubernetes has it cordoned"
+    return None
 
 
-def host_variables(node: Json, switch_labels: Sequence[str] = SWITCH_LABELS) -> Json:
+def has_our_taint(node: Json) -> bool:
+    return any(taint["key"] == TAINT for taint in node["spec"].get("taints") or ())
+
+
+def is_open_to_daemonsets(node: Json) -> bool:
+    """Whether the node's cordon is ours, and stands in for our taint. See device_plugins.py."""
+    taints = node["spec"].get("taints") or ()
+    return any(taint["key"] == TAINT and taint["effect"] == "PreferNoSchedule" for taint in taints)
+
+
+def host_variables(node: Json, switch_label: str | None = None) -> Json:
     labels = node["metadata"].get("labels", {})
+    switch, block = (labels.get(switch_label), None) if switch_label else _switch_and_block(labels)
     variables = {
         "ansible_connection": CONNECTION,
         "ansible_remote_tmp": "/tmp/.ansible",  # an image's user may have no home
         "kubernetes_labels": labels,
-        "preflight_switch": next((labels[name] for name in switch_labels if labels.get(name)), None),
+        "preflight_switch": switch,
+        "preflight_block": block,
         "preflight_unavailable": why_unavailable(node),
     }
-    return {name: value for name, value in variables.items() if value is not None}
+    return {name: value for name, value in variables.items() if value not in (None, "")}
+
+
+def _switch_and_block(labels: Json) -> tuple[str | None, str | None]:
+    for switch_label, block_label in _TOPOLOGY_LABELS:
+        if labels.get(switch_label):
+            return labels[switch_label], labels.get(block_label)
+    return None, None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -19,6 +20,9 @@ from .template import Template
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 _PATIENCE_S = 15  # with a registry that does not answer, or a node whose last pod is only just leaving
 _TO_END_S = 10
+_NOT_SCHEDULED = ("Unschedulable", "SchedulingGated")
+_KUEUES_GATE = "kueue.x-k8s.io/admission"
+_FOR_POD_SECURITY = "The namespace needs the label pod-security.kubernetes.io/enforce=privileged"
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def start_pods(
         errors = _kept_off_by_taints(names, template)  # which only the scheduler heeds
         errors |= create({name: node for name, node in names.items() if name not in errors}, by_scheduler=False)
     waiting = {name: node for name, node in names.items() if name not in errors}
-    started.refused = {names[name]: error for name, error in errors.items()}
+    started.refused = {names[name]: _with_advice(error) for name, error in errors.items()}
     _watch(waiting, started, terms.run, namespace, deadline)
     return started
 
@@ -64,6 +68,7 @@ def _create(pods: list[Json], namespace: str | None, timeout_s: float) -> dict[s
     """By pod, why it was not made."""
     if not pods:
         return {}
+    _refuse_a_queue(pods[0], namespace)
     everything = {"apiVersion": "v1", "kind": "List", "items": pods}
     done = run(
         "create", "--filename=-", "--output=name", *in_namespace(namespace), given=everything, timeout_s=timeout_s
@@ -74,6 +79,25 @@ def _create(pods: list[Json], namespace: str | None, timeout_s: float) -> dict[s
     otherwise = last_lines("\n".join(lines), 1)
     names = [pod["metadata"]["name"] for pod in pods]
     return {name: named.get(name, otherwise) for name in names if name not in made}
+
+
+def _refuse_a_queue(pod: Json, namespace: str | None) -> None:
+    """Kueue heeds no pod's preemption policy, and may evict as soon as a pod exists. So we ask by a dry run."""
+    done = run("create", "--filename=-", "--dry-run=server", "--output=json", *in_namespace(namespace), given=pod)
+    if done.returncode:
+        return  # the real attempt will fail too, and say why
+    admitted = json.loads(done.stdout)
+    if any(gate["name"] == _KUEUES_GATE for gate in admitted["spec"].get("schedulingGates", ())):
+        raise PreflightError(
+            f"Kueue queues every pod of the namespace {admitted['metadata']['namespace']}, and could evict other jobs "
+            "to admit ours. Set preflight_namespace to one that has no default LocalQueue, or that Kueue leaves alone."
+        )
+
+
+def _with_advice(error: str) -> str:
+    if "violates PodSecurity" in error:
+        return f"{error.rstrip('.')}. {_FOR_POD_SECURITY}"
+    return error
 
 
 def _kept_off_by_taints(names: Mapping[str, str], template: Template) -> dict[str, str]:
@@ -122,7 +146,7 @@ def _watch(waiting: dict[str, str], started: Started, run_id: str, namespace: st
 
 def _trouble(pod: Json) -> str | None:
     status = pod["status"]
-    states = [status, *(each for each in status.get("conditions", ()) if each.get("reason") == "Unschedulable")]
+    states = [status, *(each for each in status.get("conditions", ()) if each.get("reason") in _NOT_SCHEDULED)]
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         states += container["state"].values()
     for state in states:

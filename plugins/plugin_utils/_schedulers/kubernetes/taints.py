@@ -11,11 +11,11 @@ from ....module_utils._core.records import Json
 from ..policy import Mark, Standing
 from .kubectl import items
 from .node_api import NodeApi, ThroughKubectl
-from .nodes import why_unavailable
+from .nodes import TAINT, has_our_taint, is_open_to_daemonsets, why_unavailable
 from .template import gpus_of
 
-TAINT = "gpufleet.preflight/bad"  # also the annotation's key
 _ANNOTATION_PATH = f"/metadata/annotations/{TAINT.replace('/', '~1')}"
+_OF_A_CORDON = "node.kubernetes.io/unschedulable"  # the taint that follows a cordon, a moment later
 
 
 class Kubernetes:
@@ -35,22 +35,37 @@ class Kubernetes:
         changes: list[Json] = [{"op": "add", "path": _ANNOTATION_PATH, "value": note}]
         if "annotations" not in self._nodes[node]["metadata"]:
             changes.insert(0, {"op": "add", "path": "/metadata/annotations", "value": {}})
-        self._patch(node, changes, [{"key": TAINT, "effect": "NoSchedule"}])
+        self._patch(node, changes, "NoSchedule")
 
     def resume(self, node: str) -> None:
-        self._patch(node, [{"op": "remove", "path": _ANNOTATION_PATH}], [])
+        self._patch(node, [{"op": "remove", "path": _ANNOTATION_PATH}], None)
 
-    def _patch(self, node: str, changes: list[Json], own_taints: list[Json]) -> None:
-        """All at once, and only if nobody has changed its taints since we looked."""
-        before = self._nodes[node]["spec"].get("taints")
-        others = [taint for taint in before or () if taint["key"] != TAINT]
-        unchanged = {"op": "test", "path": "/spec/taints", "value": before}
-        patch = [unchanged, {"op": "add", "path": "/spec/taints", "value": others + own_taints}, *changes]
-        self._api.patch(node, patch)
+    def open_to_daemonsets(self, node: str) -> None:
+        """Only a node that we hold. The mark stays, but a cordon does the taint's work."""
+        if self.standings()[node].mark is None or why_unavailable(self._nodes[node]):
+            raise PreflightError(f"Somebody else keeps {node} out of service.")
+        self._patch(node, [{"op": "add", "path": "/spec/unschedulable", "value": True}], "PreferNoSchedule")
+
+    def close_to_daemonsets(self, node: str) -> None:
+        self.standings()
+        if is_open_to_daemonsets(self._nodes[node]):
+            self._patch(node, [], "NoSchedule")
+
+    def _patch(self, node: str, changes: list[Json], effect: str | None) -> None:
+        """All at once, and only if nobody has changed its taints since we looked. Without `effect`, ours goes."""
+        before, ours = self._nodes[node]["spec"].get("taints"), {TAINT}
+        patch = [{"op": "test", "path": "/spec/taints", "value": before}]
+        if is_open_to_daemonsets(self._nodes[node]):
+            ours.add(_OF_A_CORDON)
+            patch.append({"op": "add", "path": "/spec/unschedulable", "value": False})
+        taints = [taint for taint in before or () if taint["key"] not in ours]
+        if effect:
+            taints.append({"key": TAINT, "effect": effect})
+        self._api.patch(node, [*patch, {"op": "add", "path": "/spec/taints", "value": taints}, *changes])
 
 
 def _standing(node: Json) -> Standing:
-    if not any(taint["key"] == TAINT for taint in node["spec"].get("taints", ())):
+    if not has_our_taint(node):
         return Standing(is_idle=not why_unavailable(node))
     try:
         note = json.loads(node["metadata"]["annotations"][TAINT])

@@ -12,6 +12,7 @@ import yaml
 
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json
+from . import train_jobs
 
 NEEDED = "Name a YAML file with the job's Pod or workload, as in -e preflight_pod_template=job.yml."
 _MOST_BYTES = 1024 * 1024
@@ -34,7 +35,12 @@ class Template:
     @property
     def container(self) -> Json:
         """The one that trains."""
-        return dict(max(self.spec["containers"], key=gpus_of))
+        return dict(max(self.spec["containers"], key=_likelihood_of_training))
+
+    @property
+    def devices(self) -> list[str]:
+        """The resources that it gets from device plugins."""
+        return [name for name in _asked_for(self.container) if "/" in name]
 
     @property
     def selectors(self) -> list[str]:
@@ -50,9 +56,22 @@ def _expression(match: Json) -> str:
 
 
 def gpus_of(container: Json) -> bool:
+    """A dynamic resource claim does not say what it is for, so any counts."""
+    return _names_gpus(container) or bool((container.get("resources") or {}).get("claims"))
+
+
+def _names_gpus(container: Json) -> bool:
+    return any(name.endswith("/gpu") for name in _asked_for(container))
+
+
+def _likelihood_of_training(container: Json) -> tuple[bool, bool]:
+    return _names_gpus(container), gpus_of(container)
+
+
+def _asked_for(container: Json) -> list[str]:
     resources = container.get("resources") or {}
     asked = {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
-    return any(name.endswith("/gpu") and str(count) != "0" for name, count in asked.items())
+    return [name for name, count in asked.items() if str(count) != "0"]
 
 
 def read_template(path: str) -> Template:
@@ -62,8 +81,8 @@ def read_template(path: str) -> Template:
         if len(content) > _MOST_BYTES:
             raise PreflightError(f"preflight_pod_template: {path} is larger than 1 MiB.")
         documents = json.loads(json.dumps(list(yaml.safe_load_all(content)), default=str))
-        found = [template for document in documents for template in _templates(document, None)]
-        template = max(reversed(found), key=lambda each: gpus_of(each.container), default=None)
+        found = list(_templates(_with_train_jobs_resolved(documents), None))
+        template = max(reversed(found), key=lambda each: _likelihood_of_training(each.container), default=None)
         if not template or not template.container.get("image") or not template.selectors:
             raise PreflightError(f"preflight_pod_template: {path} holds no pod with a container and an image.")
     except (OSError, yaml.YAMLError, ValueError) as error:
@@ -71,6 +90,19 @@ def read_template(path: str) -> Template:
     except (AttributeError, LookupError, TypeError) as error:
         raise PreflightError(f"preflight_pod_template: the pod in {path} is malformed: {error!r}.") from None
     return template
+
+
+def _with_train_jobs_resolved(documents: list[Any]) -> list[Any]:
+    """A runtime's own pod has a stock image and no GPUs, so beside a TrainJob only that job's pod counts."""
+    mappings = [document for document in documents if isinstance(document, dict)]
+    pods = []
+    for job in mappings:
+        if job.get("kind") == "TrainJob":
+            try:
+                pods.append({"metadata": job.get("metadata"), "template": train_jobs.pod_of(job, mappings)})
+            except PreflightError as error:
+                raise PreflightError(f"preflight_pod_template: {error}") from None
+    return pods or documents
 
 
 def _templates(part: Any, namespace: str | None) -> Iterator[Template]:

@@ -1,0 +1,73 @@
+"""Bring a drained node's device plugins back, without letting a job onto it.
+
+Our taint also keeps off the pods of DaemonSets, which are made anew after a reboot or an update. The node then offers
+no GPU, and could never pass a test. Every DaemonSet tolerates a cordon, so a cordon stands in for the taint until the
+plugins have started. It does so only for that time, since other tools lift cordons as a matter of course.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.records import Json
+from ....module_utils._core.text import listing
+from .kubectl import items
+from .nodes import TAINT, has_our_taint, is_open_to_daemonsets
+from .taints import Kubernetes
+
+_LOOK_EVERY_S = 2
+_TOLERATE = f"Let the device plugin's DaemonSet tolerate the taint {TAINT}"
+
+
+def wait_for_device_plugins(
+    names: Collection[str], resources: Collection[str], *, timeout_s: float, say: Callable[[str], None]
+) -> dict[str, str]:
+    """Returns, by drained node that still offers none of one of these resources, why it cannot be tested."""
+    cluster, lacking = Kubernetes(), _lacking(names, resources)
+    refused = {}
+    try:
+        for name, missing in lacking.items():
+            try:
+                cluster.open_to_daemonsets(name)
+            except PreflightError as error:
+                refused[name] = f"it is drained, and offers no {listing(missing)}. {_TOLERATE}, or test with the "
+                refused[name] += f"rights of rbac-drain.yml too. {error}"
+        waiting = {name: missing for name, missing in lacking.items() if name not in refused}
+        if waiting:
+            say(f"waiting for the device plugins of {listing(waiting)}")
+        deadline = time.monotonic() + timeout_s
+        while waiting and time.monotonic() < deadline:
+            time.sleep(_LOOK_EVERY_S)
+            waiting = _lacking(waiting, resources)
+    finally:
+        with suppress(PreflightError):  # the node then stays cordoned, and the next run tries again
+            close_to_daemonsets(names)
+    for name, missing in waiting.items():
+        refused[name] = f"it offers no {listing(missing)}, although DaemonSets had {timeout_s:g} s to start on it. "
+        refused[name] += "Look at the pods of its driver and its device plugin"
+    return refused
+
+
+def close_to_daemonsets(names: Collection[str]) -> None:
+    """This also mends what an earlier run has left that was killed together with its janitor."""
+    for name, node in _nodes(names).items():
+        if is_open_to_daemonsets(node):
+            Kubernetes().close_to_daemonsets(name)
+
+
+def _lacking(names: Collection[str], resources: Collection[str]) -> dict[str, list[str]]:
+    found = {}
+    for name, node in _nodes(names).items():
+        offered = node["status"].get("allocatable", {})
+        missing = [resource for resource in resources if offered.get(resource, "0") == "0"]
+        if missing and has_our_taint(node):
+            found[name] = missing
+    return found
+
+
+def _nodes(names: Collection[str]) -> dict[str, Json]:
+    wanted = set(names)
+    return {node["metadata"]["name"]: node for node in items("nodes") if node["metadata"]["name"] in wanted}
