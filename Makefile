@@ -11,13 +11,13 @@ RCCL_PACKAGES := $(NCCL_PACKAGES) patchelf
 SLURM_SUITE := trixie
 FOR_THE_SLURM_PAGE := .cache/ansible-wheels $(if $(shell command -v micromamba),.cache/apptainer)
 KUBERNETES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 coredns=1.8.4
-KUBERNETES_PACKAGES := libseccomp2 libyajl2 openssl
+KUBERNETES_PACKAGES := libseccomp2 libyajl2 openssh-sftp-server openssl python3-grpcio sshfs
 GUEST_PACKAGES := busybox-static cpio ibverbs-providers ibverbs-utils kmod perftest python3 qemu-system-x86
 
 apt = dpkg-query -Wf '$${Status}\n' $(1) 2>&1 | grep -qv 'ok installed' || exit 0; \
 	$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1)
 
-.PHONY: run demo demo-guard demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-health bench-kubernetes scale truth false-alarms soak soak-scale generate lab nccl-lab rccl-lab test-tools
+.PHONY: run demo demo-guard demo-kubernetes demo-nccl test test-captures test-faults test-gpu test-kubernetes test-nccl test-rccl test-rdma test-slurm lint sanity accuracy rounds bench bench-health bench-kubernetes scale truth false-alarms soak soak-scale generate lab kubernetes-lab nccl-lab rccl-lab test-tools
 
 run: .venv/run  # Check this machine. Settings go in ARGS, such as ARGS='-e preflight_level=inspect'.
 	$(BIN)/ansible-playbook preflight.yml -i inventories/local $(ARGS)
@@ -31,10 +31,10 @@ demo-guard: test-tools  # A NIC dies under a DDP job on real Slurm, and the job 
 demo-nccl: nccl-lab  # The same on real NCCL host code, with two stand-in GPUs in each of three hosts.
 	$(LAB) -m lab demo-nccl
 
-demo-kubernetes: lab .cache/kubernetes  # The same on four nodes of a real Kubernetes cluster.
+demo-kubernetes: kubernetes-lab  # The same on four nodes of a real Kubernetes cluster.
 	$(LAB) -m lab demo-kubernetes
 
-test: test-tools $(if $(shell command -v micromamba),.cache/kubernetes)
+test: test-tools $(if $(shell command -v micromamba),kubernetes-lab)
 ifdef ARGS
 	$(LAB) -m pytest $(ARGS)
 else  # The lab measures speeds, so its tests get the machine to themselves.
@@ -45,7 +45,7 @@ endif
 test-faults: test-tools $(FOR_THE_SLURM_PAGE)  # The rest of the fault matrix, and other slow tests.
 	$(LAB) -m pytest -m matrix $(ARGS)
 
-test-kubernetes: test-tools .cache/kubernetes
+test-kubernetes: test-tools kubernetes-lab
 	$(LAB) -m pytest -m '' tests/integration/test_kubernetes.py $(ARGS)
 
 test-slurm: override VERSIONS += LAB_SLURM=$(CURDIR)/.cache/slurm-$(SLURM_SUITE)
@@ -93,7 +93,7 @@ bench: test-tools
 bench-health: lab .venv/test
 	$(LAB) -m benchmarks.health_speed
 
-bench-kubernetes: test-tools .cache/kubernetes
+bench-kubernetes: test-tools kubernetes-lab
 	$(LAB) -m benchmarks.speed --kubernetes $(ARGS)
 
 scale: lab .venv/test
@@ -124,6 +124,9 @@ nccl-lab: lab
 rccl-lab: lab
 	@$(call apt,$(RCCL_PACKAGES))
 	$(MAKE) -s -C tests/lab/standin LIBRARY=rccl DIR=$(CURDIR)/.cache/rccl
+
+kubernetes-lab: lab .cache/kubernetes
+	@$(call apt,$(KUBERNETES_PACKAGES))
 
 test-tools: lab .venv/test .cache/promtool .cache/lldpd .cache/ansible-2.16
 	@$(call apt,$(TEST_PACKAGES))
@@ -176,9 +179,8 @@ $(BIN)/pip:
 	mv $@.new $@
 
 # Unpacked, not installed: the packages would start containerd and etcd.
-.cache/kubernetes:
+.cache/kubernetes: | lab
 	@command -v micromamba >/dev/null || { echo "The Kubernetes lab needs micromamba, for conda-forge's builds."; exit 2; }
-	@$(call apt,$(KUBERNETES_PACKAGES))
 	rm -rf $@.new && mkdir -p $@.new/debian
 	micromamba create -y -q -p $@.new/conda --override-channels -c conda-forge $(KUBERNETES)
 	cd $@.new/debian && apt-get download -qq catatonit containerd containernetworking-plugins crun etcd-server && \

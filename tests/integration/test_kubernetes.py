@@ -10,9 +10,11 @@ import yaml
 
 from lab.faults import kill_host
 from lab.kubernetes import KubernetesLab, why_not_here
+from lab.kubernetes.add_ons import action_after, default_queue, jobs_of
 from lab.kubernetes.cluster import EXAMPLES
 from lab.kubernetes.images import TRAINING
 from lab.kubernetes.tools import SYSCTLS
+from lab.pages import block
 from lab.playbook import Result
 
 pytestmark = pytest.mark.skipif(bool(why_not_here()), reason=str(why_not_here()))
@@ -38,10 +40,20 @@ def cluster():
 def lab(cluster):
     yield cluster
     cluster.fabric.slow("h3", "rail1", 1)
-    cluster.kubectl("delete", "cronjobs,jobs,pods,services,quota", "--all", "--grace-period=1")
-    cluster.kubectl("label", "namespace", "preflight", "pod-security.kubernetes.io/enforce-")
+    cluster.kubectl(
+        "delete", "cronjobs,jobs,pods,services,quota,mutatingadmissionpolicies", "--all", "--grace-period=1"
+    )
+    cluster.kubectl("delete", "configmap", "preflight", "--ignore-not-found")
+    cluster.kubectl("label", "namespace", "preflight", "pod-security.kubernetes.io/enforce=privileged", "--overwrite")
     cluster.kubectl("patch", "nodes", *cluster.names, '--patch={"spec": {"taints": null, "unschedulable": null}}')
     cluster.kubectl("apply", f"--filename={EXAMPLES}/rbac-test.yml")
+    cluster.wait_until("all nodes offer GPUs", lambda: set(cluster.gpus().values()) == {8})
+
+
+def add_settings(lab, **settings):
+    """To the examples' settings.yml, which is where the page tells the user to put them."""
+    own = yaml.safe_dump({"preflight_rails": "rail0,rail1", **settings})
+    (lab.home / "settings.yml").write_text((EXAMPLES / "settings.yml").read_text() + own)
 
 
 def fleet(lab, *flags, **variables):
@@ -61,19 +73,20 @@ def tainted(lab):
 
 def test_a_fleet_is_tested_and_its_bad_node_is_tainted(lab):
     lab.fabric.slow("h3", "rail1", 0.5)
-    result = fleet(lab).finish()
+    add_settings(lab)
+    result = lab.shell(block("kubernetes.md", "gpufleet.preflight.kubernetes -e"), "preflight")
     assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("rail.slow", "rail1")])
     assert (lab.get("pods"), "a pod needs hostPID" in result.output) == ([], True)
-    assert "h3 is drained" in lab.start("drain", account="preflight-drain").finish().output
+    assert "h3 is drained" in lab.shell(block("kubernetes.md", "preflight.drain"), "preflight-drain").output
     assert {name: note["part"] for name, note in tainted(lab).items()} == {"h3": "rail1"}
 
 
 @slow
 def test_a_gated_job_fails_then_avoids_the_bad_node_which_a_recheck_brings_back(lab):
     lab.fabric.slow("h3", "rail1", 0.5)
-    lab.give_the_examples_their_files()
+    add_settings(lab)
     lab.kubectl("cordon", "h4")
-    lab.kubectl("apply", f"--filename={JOB}")
+    assert lab.shell(block("kubernetes.md", "create configmap")).code == 0
     for state in lab.gate_states(3).values():
         assert (state["exitCode"], state["message"][:15]) == (1, "Bad nodes: h3. ")
         assert "h3 is bad: rail1" in lab.kubectl("logs", state["pod"], "--container=preflight")
@@ -99,6 +112,131 @@ def test_a_gated_job_fails_then_avoids_the_bad_node_which_a_recheck_brings_back(
     assert [node["spec"].get("taints") for node in lab.get("nodes")][2] == [
         {"key": "theirs", "value": "1", "effect": "PreferNoSchedule"}
     ]
+
+
+def start_with_h4_to_spare(lab, start):
+    lab.fabric.slow("h3", "rail1", 0.5)
+    lab.give_the_examples_their_files(preflight_tests="rail")
+    lab.kubectl("cordon", "h4")
+    start()
+    lab.wait_until("the pods have nodes", lambda: sum("nodeName" in pod["spec"] for pod in lab.get("pods")) == 3)
+    lab.kubectl("uncordon", "h4")
+
+
+def failures_of_jobs(lab):
+    conditions = [each for job in lab.get("jobs") for each in job["status"].get("conditions", ())]
+    return [each for each in conditions if each["type"] == "Failed"]
+
+
+@slow
+def test_a_draining_job_replaces_its_bad_node_by_itself(lab):
+    start_with_h4_to_spare(lab, lambda: lab.shell(block("kubernetes.md", "draining-job.yml")))
+    lab.kubectl("wait", "job/train-draining", "--for=condition=Complete", "--timeout=200s")
+    gates = []
+    for pod in lab.get("pods"):
+        code = pod["status"]["initContainerStatuses"][0]["state"]["terminated"]["exitCode"]
+        gates.append((code, pod["spec"]["nodeName"]))
+        log = lab.kubectl("logs", pod["metadata"]["name"], "--container=preflight")
+        assert ("h3 is drained." in log) == (code == 4)
+        assert "account" not in str(pod["spec"]["containers"])
+    assert sorted(gates) == [(0, "h1"), (0, "h2"), (0, "h4"), (4, "h1"), (4, "h2"), (4, "h3")]
+    assert {name: note["part"] for name, note in tainted(lab).items()} == {"h3": "rail1"}
+
+
+@slow
+def test_the_jobs_of_a_jobset_are_tested_together_and_start_again_only_after_a_taint(lab):
+    job_set = yaml.safe_load((EXAMPLES / "draining-jobset.yml").read_text())
+
+    def actions():
+        lab.wait_until("all Jobs have failed", lambda: len(failures_of_jobs(lab)) == 3)
+        return {action_after(job_set, failure) for failure in failures_of_jobs(lab)}
+
+    start_with_h4_to_spare(lab, lambda: lab.apply(jobs_of(job_set)))
+    assert (actions(), list(tainted(lab))) == ({"RestartJobSetAndIgnoreMaxRestarts"}, ["h3"])
+    lab.kubectl("delete", "jobs", "--all", "--cascade=foreground")
+
+    lab.fabric.slow("h4", "rail1", 0.5)  # a second node would be more than the share
+    try:
+        lab.apply(jobs_of(job_set))
+        assert (actions(), list(tainted(lab))) == ({"FailJobSet"}, ["h3"])
+    finally:
+        lab.fabric.slow("h4", "rail1", 1)
+    assert "preflight_drain_share is 0.25" in lab.kubectl("logs", "job/train-workers-1", "--container=preflight")
+
+
+@slow
+def test_a_gate_refuses_min_good(lab):
+    lab.give_the_examples_their_files(preflight_min_good=2)
+    lab.kubectl("apply", f"--filename={JOB}")
+    for state in lab.gate_states(3).values():
+        assert (state["exitCode"], "use --drain" in state["message"]) == (2, True)
+
+
+@slow
+def test_a_recheck_lets_a_drained_nodes_device_plugin_back_and_no_job(lab):
+    lab.fabric.slow("h3", "rail1", 0.5)
+    fleet(lab, preflight_tests="rail").finish()
+    lab.start("drain", account="preflight-drain").finish()
+    lab.fabric.slow("h3", "rail1", 1)
+    lab.kubectl("delete", "pods", "--namespace=kube-system", "--field-selector=spec.nodeName=h3")  # as a reboot does
+    waiting = {"name": "a", "image": TRAINING, "command": ["true"]}
+    lab.create("Pod", "theirs", {"nodeSelector": {"kubernetes.io/hostname": "h3"}, "containers": [waiting]})
+    lab.wait_until("h3 offers no GPU", lambda: lab.gpus()["h3"] == 0)
+    without_the_rights = fleet(lab, preflight_level="inspect", preflight_nodes="h3", preflight_report_dir="other")
+    assert "offers no nvidia.com/gpu" in without_the_rights.finish().output
+
+    run = lab.start("recheck", account="admin")
+    run.wait_for("round 1")
+    (node,) = lab.get("nodes", "--field-selector=metadata.name=h3")
+    assert (node["spec"].get("unschedulable"), node["spec"]["taints"]) == (
+        None,
+        [{"key": TAINT, "effect": "NoSchedule"}],
+    )
+    assert "nodeName" not in lab.get("pods", "--field-selector=metadata.name=theirs")[0]["spec"]
+    assert (run.finish().code, tainted(lab)) == (0, {})
+
+
+@slow
+def test_no_pod_is_made_where_kueue_would_queue_it(lab):
+    lab.apply(default_queue())
+    trying = ("run", "a", f"--image={TRAINING}", "--dry-run=server", "--output=json")
+    lab.wait_until("pods are queued", lambda: "schedulingGates" in lab.kubectl(*trying, check=False))
+    result = fleet(lab, preflight_level="inspect").finish()
+    assert (set(result.not_good().values()), "Kueue queues every pod" in result.said("h1")) == ({"untested"}, True)
+    lab.kubectl("delete", "mutatingadmissionpolicies", "--all")
+    lab.wait_until("no pod is queued", lambda: "schedulingGates" not in lab.kubectl(*trying))
+
+
+@slow
+def test_the_pages_acceptance_runs_beside_the_jobs_network_daemon(lab):
+    lab.kubectl("label", "nodes", *lab.names, "fabric.topograph.run/tier-0=leaf1", "fabric.topograph.run/tier-1=spine1")
+    job = yaml.safe_load(JOB.read_text())
+    pod = job["spec"]["template"]
+    pod["metadata"] = {"annotations": {"container.apparmor.security.beta.kubernetes.io/logs": "unconfined"}}
+    daemon = {
+        "name": "daemon",
+        "image": TRAINING,
+        "command": ["sh", "-c", "touch /dev/shm/daemon; exec sleep 600"],
+        "securityContext": {"capabilities": {"add": ["NET_ADMIN"]}},
+        "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
+    }
+    pod["spec"]["containers"] += [daemon, {"name": "logs", "image": TRAINING}]
+    payloads = [{"name": "daemon", "run": "test -e /dev/shm/daemon"}]
+    add_settings(lab, preflight_soak=0, preflight_payloads=payloads, preflight_tests="rail,daemon")
+    (lab.home / JOB.name).write_text(yaml.safe_dump(job))  # the page tells the user to put their own pod there
+    try:
+        result = lab.shell(block("kubernetes.md", "gpufleet.preflight.accept"), "preflight")
+    finally:
+        (lab.home / JOB.name).write_text(JOB.read_text())
+        lab.kubectl("label", "nodes", *lab.names, "fabric.topograph.run/tier-0-", "fabric.topograph.run/tier-1-")
+    assert (result.code, result.not_good(), (result.folder / "acceptance.html").exists()) == (0, {}, True)
+    assert "containers of the template: logs." in " ".join(result.output.split())
+    host = result.report["hosts"]["h1"]
+    assert ("daemon" in host["tests"], host["settings"]["switch"], host["settings"]["block"]) == (
+        True,
+        "leaf1",
+        "spine1",
+    )
 
 
 @slow
@@ -133,8 +271,7 @@ def test_kubeflows_variables_and_a_secret_place_pods_on_their_own_network(lab):
 @slow
 def test_the_nightly_job_runs_within_the_cluster(lab):
     lab.give_the_examples_their_files(preflight_tests="rail")
-    lab.kubectl("apply", f"--filename={EXAMPLES}/nightly.yml")
-    lab.kubectl("create", "job", "tonight", "--from=cronjob/preflight")
+    assert lab.shell(block("kubernetes.md", "nightly.yml")).code == 0
     lab.wait_until("it has ended", lambda: lab.get("jobs")[0]["status"].get("conditions"))
     assert "Preflight PASSED: 4 of 4" in lab.kubectl("logs", "job/tonight")
     assert Result(0, "", lab.reports / "nightly/latest", 0).report["run"]["scheduler"] == "kubernetes"
@@ -192,8 +329,9 @@ def test_taken_gpus_and_a_taint_leave_a_node_untested_and_nobody_is_evicted(lab,
 
 @slow
 def test_pod_security_a_quota_and_a_missing_image_are_named(lab):
-    lab.kubectl("label", "namespace", "preflight", "pod-security.kubernetes.io/enforce=baseline")
-    assert "violates PodSecurity" in fleet(lab, preflight_level="inspect").finish().said("h1")
+    lab.kubectl("label", "namespace", "preflight", "pod-security.kubernetes.io/enforce-")
+    said = fleet(lab, preflight_level="inspect").finish().said("h1")
+    assert ("violates PodSecurity" in said, "enforce=privileged" in said) == (True, True)
     lab.kubectl("create", "quota", "few", "--hard=pods=3")
     lab.wait_until("the quota counts", lambda: lab.get("quota")[0]["status"].get("used"))
     result = fleet(lab, preflight_pod_template=template(lab, {"image": "gone:1", "imagePullPolicy": "Never"})).finish()

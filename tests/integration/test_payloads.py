@@ -2,14 +2,17 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 import yaml
 
 from lab.cluster import ROOT
 from lab.launchers import torchrun
-from lab.playbook import Result, preflight, tool
+from lab.pages import block
+from lab.playbook import ANSIBLE, Result, preflight, tool, user_environment
 
 EXAMPLES = ROOT / "examples/payloads"
 FIGURE = {"figure": r"speed (\S+)", "unit": "things/s"}
@@ -110,6 +113,51 @@ def test_the_examples_that_can_run_here_do(new_lab):
     env = {"FIO_DIR": str(lab.shared), "FIO_SIZE": "16M"}
     result = preflight(lab, preflight_payloads=str(EXAMPLES / "fio.yml"), preflight_tests="fio", preflight_env=env)
     assert {(item["status"], item["unit"]) for item in result.report["measurements"]} == {("ok", "MB/s")}
+
+
+@pytest.mark.matrix
+def test_the_pages_first_example_and_the_ready_files_for_all_reduce_perf(new_lab):
+    lab = new_lab(2)
+    shutil.copytree(EXAMPLES, lab.shared / "payloads")
+    (lab.shared / "build").mkdir()
+    program = lab.shared / "build/all_reduce_perf"
+    subprocess.run(["mpicc", "-o", program, ROOT / "tests/lab/mpi_allreduce.c"], check=True)
+    shutil.copy(program, lab.shared / "payloads")
+    (lab.shared / "page.yml").write_text(block("payloads.md", "build/all_reduce_perf"))
+    usual = {"cwd": lab.shared, "preflight_env": lab.mpi_over_ssh}
+    result = preflight(lab, "-e", "@page.yml", preflight_tests="rccl", **usual)
+    assert (result.failures(), "330" in result.said()) == ([("payload.group", "rccl")], True)  # far below its limit
+    for name in ("nccl-tests", "rccl-tests"):
+        result = preflight(lab, preflight_payloads=f"payloads/{name}.yml", preflight_tests=name, **usual)
+        assert (result.code, {item["unit"] for item in result.report["measurements"]}) == (0, {"GB/s"})
+
+
+@pytest.mark.matrix
+def test_the_pages_bundle_trains_under_torchrun(new_lab):
+    lab = new_lab(2)
+    shutil.copytree(EXAMPLES, lab.shared / "examples/payloads")
+    env = user_environment(ANSIBLE_COLLECTIONS_PATH=str(ROOT / "collections"))
+    env["PATH"] = f"{ANSIBLE}:{env['PATH']}"
+    printed = block("payloads.md", "gpufleet.preflight.payload")
+    subprocess.run(["sh", "-ec", printed], cwd=lab.shared, env=env, stdin=subprocess.DEVNULL, check=True)
+    assert torchrun(lab, lab.names, flags=["--rails=rail0,rail1", "--tests=training"]) == {0}
+    measurements = Result(0, "", lab.shared / "reports/latest", 0).report["measurements"]
+    assert {(item["status"], item["unit"]) for item in measurements} == {("ok", "tokens/s")}
+
+
+@pytest.mark.matrix
+def test_an_mpi_payload_runs_under_mpirun(new_lab):
+    lab = new_lab(2)
+    program = lab.shared / "all_reduce_perf"
+    subprocess.run(["mpicc", "-o", program, ROOT / "tests/lab/mpi_allreduce.c"], check=True)
+    payload = {"name": "mpi", "run": str(program), "launch": "mpi", "figure": "nccl-tests"}
+    assert tool("payload", lab.shared, preflight_payloads=[payload]).code == 0
+    mpirun = ["mpirun", "--allow-run-as-root", "--host", "h1,h2", "--bind-to", "none", "--wdir", lab.shared]
+    bundle = [sys.executable, "preflight.pyz", "--rails=rail0,rail1", "--tests=mpi"]
+    env = user_environment(**lab.mpi_over_ssh)
+    done = subprocess.run([*lab.hosts["h1"].enter(), *mpirun, *bundle], env=env, stdin=subprocess.DEVNULL, check=False)
+    result = Result(done.returncode, "", lab.shared / "reports/latest", 0)
+    assert (result.code, result.report["hosts"]["h2"]["tests"]) == (0, ["mpi"])
 
 
 @pytest.mark.matrix

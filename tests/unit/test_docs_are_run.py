@@ -14,7 +14,7 @@ def words_by_page():
     found = defaultdict(list)
     for path in (ROOT / "tests").rglob("*.py"):
         source = path.read_text()
-        if "lab.pages" not in source:
+        if "pages import" not in source:
             continue
         for node in ast.walk(ast.parse(source)):
             if not isinstance(node, ast.Call) or ast.unparse(node.func) != "block":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -10,7 +11,9 @@ from ..cluster import Lab
 from ..fabric import address
 from ..mounts import ROOT
 from ..namespaces import LabError
-from ..playbook import DEADLINE_S, Run, user_environment
+from ..pages import block
+from ..playbook import ANSIBLE, DEADLINE_S, Result, Run, user_environment
+from .add_ons import device_plugin
 from .control_plane import ControlPlane
 from .images import write_images
 from .node import Node, pod_network
@@ -23,13 +26,16 @@ NAMESPACE = "preflight"
 def why_not_here():
     if "/sys/fs/cgroup/memory" not in read_only_cgroups(Path("/proc/mounts").read_text()):
         return "The Kubernetes lab needs cgroup v1. Boot with systemd.unified_cgroup_hierarchy=0, or use such a VM."
-    if not TOOLS.exists():
+    if not TOOLS.exists() or not shutil.which("sshfs"):
         return "The Kubernetes lab is not installed. `make test-kubernetes` does that, with micromamba."
     return None
 
 
 class KubernetesLab(Lab):
-    """Each node claims eight GPUs, which the scheduler and the kubelet enforce. The examples' RBAC is in place."""
+    """A device plugin offers eight GPUs on each node. The first step of docs/kubernetes.md is done.
+
+    `reports` has the files of the examples' volume, and `home` is the user's own copy of the examples.
+    """
 
     def __init__(self, hosts, *, sshd=False):
         if why := why_not_here():
@@ -49,7 +55,11 @@ class KubernetesLab(Lab):
         self._plane.start_api_server()
         images = write_images(self._own)
         nodes = {name: Node(host, self._own / name, self._plane) for name, host in self.hosts.items()}
+        self.reports, self._volume = self.shared / "volume", self._own / "volume"
+        self.reports.mkdir()
+        self._volume.mkdir()
         for name, node in nodes.items():
+            node.mount_volume(self.reports, self._volume)
             node.start_runtime([other for other in self.names if other != name], images)
             self.fabric.run(f"ip route add {pod_network(name)} via {address(name)}")
         self.wait_until("the API server is ready", lambda: self.kubectl("get", "--raw=/readyz", check=False) == "ok")
@@ -59,21 +69,29 @@ class KubernetesLab(Lab):
         self.wait_until("all nodes have joined", lambda: len(self.get("nodes")) == len(nodes))
 
     def _furnish(self):
-        gpus = json.dumps({"status": {part: {"nvidia.com/gpu": "8"} for part in ("capacity", "allocatable")}})
-        self.kubectl("patch", "nodes", *self.names, "--subresource=status", "--type=merge", f"--patch={gpus}")
-        self.kubectl("create", "namespace", NAMESPACE)
-        self.reports = self.shared / "volume"
-        self.reports.mkdir()
+        self._accounts, self.home = {"admin": self._plane.admin}, self.folder / "clone/examples/kubernetes"
+        self.kubectl("label", "nodes", *self.names, "nvidia.com/gpu.present=true")
+        self.apply(device_plugin(), "--namespace=kube-system")
+        shutil.copytree(EXAMPLES, self.home)
+        shutil.copytree(ROOT / "inventories", self.folder / "clone/inventories")
+        first_step = self.shell(block("kubernetes.md", "create namespace"))
+        if first_step.code:
+            raise LabError(first_step.output)
         volume = {"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteMany"]}
-        self.create("PersistentVolume", "reports", {**volume, "hostPath": {"path": str(self.reports)}})
-        self.kubectl("apply", *(f"--filename={EXAMPLES}/{name}.yml" for name in ("rbac-test", "rbac-drain", "reports")))
-        self._accounts = {"admin": self._plane.admin}
+        self.create("PersistentVolume", "reports", {**volume, "hostPath": {"path": str(self._volume)}})
+        self.kubectl("apply", f"--filename={EXAMPLES}/reports.yml")
         for account in ("preflight", "preflight-drain"):
             self._accounts[account] = self._plane.kubeconfig(
                 account, self.kubectl("create", "token", account), NAMESPACE
             )
         self.wait_until("no node is tainted", lambda: not any(node["spec"].get("taints") for node in self.get("nodes")))
         self.wait_until("pods have an account", lambda: "default" in self.kubectl("get", "serviceaccounts"))
+        self.wait_until("all nodes offer GPUs", lambda: set(self.gpus().values()) == {8})
+
+    def gpus(self):
+        """How many each node offers."""
+        nodes = self.get("nodes")
+        return {node["metadata"]["name"]: int(node["status"]["allocatable"].get("nvidia.com/gpu", 0)) for node in nodes}
 
     def env(self, account):
         """It inherits no KUBECONFIG, and reaches nothing but the lab."""
@@ -103,6 +121,9 @@ class KubernetesLab(Lab):
     def get(self, kind, *flags):
         return json.loads(self.kubectl("get", kind, "--output=json", *flags))["items"]
 
+    def apply(self, document, *flags):
+        self.kubectl("apply", "--filename=-", *flags, given=json.dumps(document))
+
     def create(self, kind, name, spec):
         given = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
         self.kubectl("create", "--filename=-", given=json.dumps(given))
@@ -117,9 +138,24 @@ class KubernetesLab(Lab):
 
     def start(self, playbook, *flags, account="preflight", inventory=None, **variables):
         prefix, name = self.fabric.enter("net"), f"gpufleet.preflight.{playbook}"
-        return Run(
-            inventory, self.folder / "user", *flags, playbook=name, env=self.env(account), prefix=prefix, **variables
+        return Run(inventory, self.home, *flags, playbook=name, env=self.env(account), prefix=prefix, **variables)
+
+    def shell(self, script, account="admin"):
+        """As the user types it in `home`. The first command that fails ends it."""
+        env, started = user_environment(**self.env(account)), time.monotonic()
+        done = subprocess.run(
+            [*self.fabric.enter("net"), "sh", "-ec", script],
+            cwd=self.home,
+            env={**env, "PATH": f"{ANSIBLE}:{env['PATH']}"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=DEADLINE_S,
+            check=False,
         )
+        print(done.stdout)  # pytest shows it when the test fails
+        return Result(done.returncode, done.stdout, self.home / "reports/latest", time.monotonic() - started)
 
     def give_the_examples_their_files(self, **settings):
         """As docs/kubernetes.md does."""

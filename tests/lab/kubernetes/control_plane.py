@@ -9,6 +9,18 @@ from .tools import WITH_TOOLS
 
 ADDRESS = "198.18.0.1"
 SERVICE_ADDRESS = "198.19.255.1"  # by which pods know the API server; there is no kube-proxy, so it is a real one
+# As hardened clusters have it: a namespace without a label of its own is held to the baseline standard.
+_POD_SECURITY = {
+    "apiVersion": "pod-security.admission.config.k8s.io/v1",
+    "kind": "PodSecurityConfiguration",
+    "defaults": {"enforce": "baseline"},
+    "exemptions": {"namespaces": ["kube-system"]},
+}
+_ADMISSION = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "PodSecurity", "configuration": _POD_SECURITY}],
+}
 
 
 class ControlPlane:
@@ -51,16 +63,20 @@ class ControlPlane:
     def start_api_server(self):
         key, certificate, etcd = self.key, self.certificate, "http://127.0.0.1:2379"
         self._switch.run(f"ip address add {SERVICE_ADDRESS}/32 dev lo; mount -t tmpfs none /run")
+        (self._folder / "admission.json").write_text(json.dumps(_ADMISSION))
         self._start("etcd", f"--data-dir=/run/etcd --listen-client-urls={etcd} --advertise-client-urls={etcd}")
         self._start(
             "kube-apiserver",
             f"""--etcd-servers={etcd} --advertise-address={ADDRESS} --secure-port=443 --cert-dir=/run/certificates
             --tls-cert-file={certificate} --tls-private-key-file={key} --token-auth-file={self._folder}/tokens.csv
             --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction
+            --admission-control-config-file={self._folder}/admission.json
+            --runtime-config=admissionregistration.k8s.io/v1beta1=true
             --service-account-issuer=lab --service-account-key-file={key} --service-account-signing-key-file={key}
             --kubelet-client-certificate={certificate} --kubelet-client-key={key}
             --kubelet-certificate-authority={certificate} --kubelet-preferred-address-types=InternalIP
-            --service-cluster-ip-range=198.19.255.0/24 --feature-gates=SizeBasedListCostEstimate=false""",
+            --service-cluster-ip-range=198.19.255.0/24
+            --feature-gates=SizeBasedListCostEstimate=false,MutatingAdmissionPolicy=true""",
         )
 
     def start_the_rest(self):

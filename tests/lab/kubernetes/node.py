@@ -38,6 +38,16 @@ class Node:
         self._host, self._folder, self._plane = host, folder, plane
         (folder / "cni").mkdir(parents=True)
 
+    def mount_volume(self, source, target):
+        """A network filesystem that, like Azure Files, has no hard links and shows one owner and mode for all files."""
+        server = self._folder / "sftp"
+        server.write_text("#!/bin/sh\nexec /usr/lib/openssh/sftp-server\n")
+        server.chmod(0o755)
+        forced = "uid=50000,gid=50000,umask=0,allow_other,default_permissions,disable_hardlink"
+        uncached = "dir_cache=no,attr_timeout=0,entry_timeout=0"
+        command = f"sshfs -o ssh_command={server},{forced},{uncached} filer:{source} {target}"
+        self._host.run(f"{command} > {self._folder}/sshfs.log 2>&1")
+
     def start_runtime(self, others, images):
         folder = self._folder
         self._write_runtime_files()
@@ -85,6 +95,7 @@ class Node:
             "clusterDNS": [ADDRESS],
             "clusterDomain": "cluster.local",
             "resolvConf": f"{folder}/resolv.conf",
+            "nodeStatusUpdateFrequency": "2s",  # which also tells of a device plugin that has come or gone
             # Leave the machine alone.
             "cgroupsPerQOS": False,
             "enforceNodeAllocatable": [],

@@ -35,7 +35,9 @@ def with_bad_parts(**variables):
 def with_a_narrow_leaf():
     report = simulated_run(6, Fabric(), tests="rail")
     tested = next(item for item in report.measurements if item.rail == NIC)
-    measurements = [replace(item, loaded_gb_per_s=12.0, load=1, turns=2) if item is tested else item for item in report.measurements]
+    measurements = [
+        replace(item, loaded_gb_per_s=12.0, load=1, turns=2) if item is tested else item for item in report.measurements
+    ]
     narrow = finding("rail.below_rate", tested.hosts, "Leaf L7 carries 2.4 Tb/s up; its peers carry 6.3.", NIC)
     narrow = replace(narrow, leaf="L7", pairs=(tested.hosts,))
     return replace(report, findings=[narrow], measurements=measurements), tested.hosts
