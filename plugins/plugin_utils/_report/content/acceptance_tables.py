@@ -47,13 +47,20 @@ def statement(sheet: Json) -> list[str]:
     return lines
 
 
+def timelines_of(sheet: Json) -> list[Json]:
+    """Where it has several runs, each soak says which is its own."""
+    if len(sheet["runs"]) == 1:
+        return list(sheet["timelines"])
+    return [{**each, "in_run": f" (run {each['run']})"} for each in sheet["timelines"]]
+
+
 def _where(sheet: Json, names: Collection[str]) -> str:
     return "all" if len(names) == len(sheet["hosts"]) else all_of(names)
 
 
 def _criteria(sheet: Json) -> Table:
     slowest = {name: host["slowest_nic"] for name, host in sheet["hosts"].items() if host.get("slowest_nic")}
-    agreed = criteria_table([Criterion.load(item) for item in sheet["criteria"]], slowest, sheet["timelines"])
+    agreed = criteria_table([Criterion.load(item) for item in sheet["criteria"]], slowest, timelines_of(sheet))
     return Table(agreed.title, "", HEADER, [_every_host(sheet), _every_test(sheet), *agreed.rows])
 
 
@@ -77,6 +84,8 @@ def _every_test(sheet: Json) -> tuple[object, ...]:
 def _warnings(sheet: Json) -> Table:
     rows = [(_where(sheet, item["hosts"]), item["part"], item["fault"], item["remedy"]) for item in warnings_of(sheet)]
     note = "They do not fail the acceptance. Read them before you sign." if rows else "There are none."
+    if any("warnings" not in host for host in sheet["hosts"].values()):
+        note = "The warnings of a run made before release 0.4.0 are missing here. Read them in its own report.html."
     return Table("Warnings", note, ("Hosts", "Part", "Warning", "To do"), rows)
 
 

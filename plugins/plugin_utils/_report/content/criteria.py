@@ -13,7 +13,7 @@ from ....module_utils._core.spec import Kind
 from ....module_utils._core.text import bit_rate, figure, listing
 from ..._diagnosis.verdict.bests import best_speeds
 from .naming import all_of, group_name
-from .soaks import sustained
+from .soaks import in_run, sustained
 from .table import Cell, Table
 
 HEADER = ("Criterion", "Required", "Result", "Worst value", "Hosts", "How it was checked")
@@ -113,7 +113,7 @@ def _of_compute(timelines: Sequence[Json]) -> list[Json]:
 
 def _sustained(timeline: Json) -> str:
     speed = f"{figure(sustained(timeline))} {timeline['unit']}"
-    return f"In the soak of {group_name(timeline['group'])}, the median GPU sustained {speed}."
+    return f"In the soak of {group_name(timeline['group'])}{in_run(timeline)}, the median GPU sustained {speed}."
 
 
 def shortfalls(timelines: Sequence[Json]) -> Iterator[str]:

@@ -159,6 +159,7 @@ class Device(NamedTuple):
 class Spread:
     group: str
     title: str
+    meaning: str
     scale: Scale
     devices: list[Device]  # slowest first
 
@@ -295,8 +296,10 @@ class Figures:
                 found[part.group, part.test, part.way, part.marks].append(Device(speed, part.host, part.name))
         spreads = []
         for (group, test, variant, marks), devices in found.items():
-            scale = self._device_scale(group, spec_for(test, *marks), variant)
-            spreads.append(Spread(group, f"{test} ({variant})" if variant else test, scale, sorted(devices)))
+            spec, title = spec_for(test, *marks), f"{test} ({variant})" if variant else test
+            spreads.append(
+                Spread(group, title, spec.meaning, self._device_scale(group, spec, variant), sorted(devices))
+            )
         return spreads
 
     @cached_property

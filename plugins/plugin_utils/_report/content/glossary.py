@@ -10,6 +10,7 @@ from ....module_utils._core.suite import SPECS
 from .table import Table
 
 RAIL = "A rail is one NIC position across all hosts, such as every host's first NIC, with the switches between them."
+PEERS = "A part's peers are the same part in the other hosts of its group. Their speed is the expected speed."
 _SOAK = "All GPUs and NICs run under full load for a set time, to show faults that come with heat or time."
 _PAYLOAD = "A payload: a test program that the user supplied."
 _WORDS = {
@@ -22,7 +23,7 @@ _WORDS = {
     "rail": RAIL,
     "leaf": "The switch that a NIC is cabled to. Its uplinks lead to the spine switches, which connect the leaves.",
     "rank": "One process of a collective operation. There is usually one for each GPU.",
-    "peers": "The same part in the other hosts of the group. Their speed is the expected speed.",
+    "peers": PEERS,
     "threshold": "The worst result that passes. A result beyond it is measured again before a host is marked as bad.",
     "round": "One batch of tests that run at the same time. Rounds are numbered in order.",
     "bus bandwidth": "The speed of a collective as nccl-tests defines it. It can be compared with the links' speed.",

@@ -80,7 +80,7 @@ def _of_pairs(
         partner = test.partner_of(host)
         elsewhere = _with_others(partner, host, spec.name, of_partners[partner, rail or spec.name], scale)
         rows.append((test.when, Cell(partner, is_host=True), *(own.get(name, "") for name in names), elsewhere))
-    note = scale.sentence
+    note = f"{spec.meaning} {scale.sentence}"
     if len(shown) < len(tests):
         note += f" These are the slowest {len(shown)} of its {len(tests)} tests."
     title = f"{host}: NIC {part}, in the {spec.name} test" if rail else f"{host}: the {spec.name} test"
@@ -123,7 +123,7 @@ def _with_others(partner: str, host: str, name: str, tests: Sequence[PairTest], 
 
 
 def _of_devices(figures: Figures) -> Iterator[tuple[str, Table]]:
-    rows = defaultdict(list)
+    rows, meanings = defaultdict(list), defaultdict(list)
     for spread in figures.spreads:
         scale = spread.scale
         for device in spread.devices:
@@ -132,6 +132,8 @@ def _of_devices(figures: Figures) -> Iterator[tuple[str, Table]]:
             if figures.report.hosts[device.host].verdict == "bad":
                 against = (scale.figure.text(scale.threshold), scale.figure.text(scale.expected or scale.threshold))
                 rows[device.host].append((spread.title, device.place, scale.cell(device.speed), *against))
+                if spread.meaning:
+                    meanings[device.host].append(f"{spread.title}: {spread.meaning}")
     header = ("Test", "Device", "Its best result", "Threshold", "Its peers")
     for host, own in rows.items():
-        yield host, Table(f"{host}: results beyond the threshold", "", header, own)
+        yield host, Table(f"{host}: results beyond the threshold", " ".join(dict.fromkeys(meanings[host])), header, own)

@@ -123,8 +123,14 @@ def _slowdowns(soak: Soak, parts: str | None, usual: float) -> Json:
     return {kind: list(own.values()) for kind, own in marks.items()}
 
 
+def in_run(timeline: Json) -> str:
+    """Empty, unless it is shown beside the soaks of other runs."""
+    return str(timeline.get("in_run", ""))
+
+
 def removal_lines(timelines: list[Json]) -> list[str]:
-    return list(dict.fromkeys(each["text"] for timeline in timelines for each in timeline.get("removals", ())))
+    lines = [each["text"] + in_run(timeline) for timeline in timelines for each in timeline.get("removals", ())]
+    return list(dict.fromkeys(lines))
 
 
 def lines_of_host(report: Report, name: str) -> list[str]:

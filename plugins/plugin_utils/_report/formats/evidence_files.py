@@ -14,6 +14,7 @@ from ....module_utils._core.report import HostReport, Report
 from ....module_utils._core.text import listing, printable
 from ..content import proofs
 from ..content.figures import Figures
+from ..content.glossary import PEERS
 from ..content.naming import library_of
 from ..content.table import Table
 
@@ -66,31 +67,37 @@ def ticket(figures: Figures, name: str) -> Iterator[str]:
     facts, after = host.record.facts, host.record.after or {}
     if not facts:
         return
-    failures = [item for item in host.findings if item.severity == "fail"]
     yield f"{name}, tested {report.run.started} by gpufleet.preflight (run {report.run.id})"
-    yield from _lines("Faults", [f"{item.message} ({item.check})" for item in failures])
-    yield from _lines(
-        "Warnings", [f"{item.message} ({item.check})" for item in host.findings if item.severity == "warn"]
-    )
-    for table in figures.proofs.get(name, ()):
-        yield from _table(table)
-    if name in figures.proofs:
-        yield from ("", *textwrap.wrap(proofs.HOW_TO_READ, 110, initial_indent="  ", subsequent_indent="  "))
-    system = {key: facts["system"].get(key) or "not readable" for key in ("product", "serial")}
-    yield from _facts("Host", {"hostname": facts["hostname"], **system, **facts["versions"]})
-    rails, gpus = _parts_named(host, facts, {item.component for item in failures})
-    for rail in rails:
-        yield from _nic(rail, facts, after)
-        yield from _wire(rail, facts, after)
-    for gpu in gpus:
-        health = next((item for item in facts["gpu_health"] or () if item["pci"] == gpu["pci"]), GpuHealth())
-        yield from _facts(f"GPU {gpu['pci']}", {**gpu, "pci_path": " > ".join(gpu["pci_path"]), **health})
+    yield from _findings(host, figures.proofs.get(name, []))
+    yield from _hardware(host, facts, after)
     yield from _lines("Kernel log before the tests", _incidents(facts["kernel_log"]))
     yield from _lines("Kernel log during the tests", _incidents(after.get("kernel_log")))
     for run in report.failed_outputs.get(name, {}).values():
         yield from _output(run)
     yield from _lines(f"{library_of(host)} log", [item["line"] for item in after.get("nccl", {}).get("warnings", ())])
     yield from _lines("What was not checked on this host", [f"{note}." for note in figures.notes[name]])
+
+
+def _findings(host: HostReport, proof: list[Table]) -> Iterator[str]:
+    for title, severity in (("Faults", "fail"), ("Warnings", "warn")):
+        own = [item for item in host.findings if item.severity == severity]
+        yield from _lines(title, [f"{item.message} ({item.check})" for item in own])
+    for table in proof:
+        yield from _table(table)
+    if proof:
+        yield from _lines("How to read this", textwrap.wrap(f"{proofs.HOW_TO_READ} {PEERS}", 110))
+
+
+def _hardware(host: HostReport, facts: Facts, after: Afterwards) -> Iterator[str]:
+    system = {key: facts["system"].get(key) or "not readable" for key in ("product", "serial")}
+    yield from _facts("Host", {"hostname": facts["hostname"], **system, **facts["versions"]})
+    rails, gpus = _parts_named(host, facts, {item.component for item in host.findings if item.severity == "fail"})
+    for rail in rails:
+        yield from _nic(rail, facts, after)
+        yield from _wire(rail, facts, after)
+    for gpu in gpus:
+        health = next((item for item in facts["gpu_health"] or () if item["pci"] == gpu["pci"]), GpuHealth())
+        yield from _facts(f"GPU {gpu['pci']}", {**gpu, "pci_path": " > ".join(gpu["pci_path"]), **health})
 
 
 def _incidents(incidents: list[Incident] | None) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -12,7 +11,7 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
-from reportlab.platypus import Flowable, Image, KeepTogether, Paragraph, SimpleDocTemplate, Table
+from reportlab.platypus import CondPageBreak, Flowable, Image, KeepTogether, Paragraph, SimpleDocTemplate, Table
 
 from ....module_utils._core.records import Json
 from ....module_utils._core.text import printable
@@ -25,6 +24,8 @@ from ..content.tables import all_tables
 from .plots import plots, timeline_plots
 
 _WIDTH = 500  # points
+_ROOM_TO_BEGIN = 110  # a table's heading and first rows
+_CHARACTER, _PADDING = 4.5, 13  # about the width of one in a cell, and of the cell's margins
 _ROWS_AT_ONCE = 400  # reportlab lays all of a table out again for each page
 _AT_THE_TOP = ("VALIGN", (0, 0), (-1, -1), "TOP")
 _BODY = ParagraphStyle("body", fontName="DejaVuSans", fontSize=9, leading=12, spaceAfter=3)
@@ -69,7 +70,7 @@ def acceptance_pdf(sheet: Json) -> bytes:
     story += (_text(f"Run {run['id']}. {' '.join(run['lines'])}") for run in sheet["runs"])
     for table in acceptance_tables.leading_tables(sheet):
         story += _section(table)
-    if timelines := sheet["timelines"]:
+    if timelines := acceptance_tables.timelines_of(sheet):
         story += [_text("Speed and temperature during the soak", _HEADING), _text(soaks.EXPLANATION)]
         story += [*map(_text, soaks.removal_lines(timelines)), *_pictures(timeline_plots(timelines))]
     story.append(_signatures(sheet))
@@ -94,7 +95,7 @@ def _pictures(named: Iterable[tuple[str, bytes]]) -> list[Flowable]:
 
 
 def _section(table: OurTable) -> list[Flowable]:
-    section: list[Flowable] = [_text(table.title, _HEADING), _text(table.note, _NOTE)]
+    section: list[Flowable] = [CondPageBreak(_ROOM_TO_BEGIN), _text(table.title, _HEADING), _text(table.note, _NOTE)]
     style = [("LINEBELOW", (0, 0), (-1, -1), 0.3, "grey"), _AT_THE_TOP]
     for start in range(0, len(table.rows), _ROWS_AT_ONCE):
         rows = [table.header, *table.rows[start : start + _ROWS_AT_ONCE]]
@@ -104,9 +105,15 @@ def _section(table: OurTable) -> list[Flowable]:
 
 
 def _widths(rows: Sequence[Sequence[object]]) -> list[float]:
-    """A column of sentences gets more room than one of numbers."""
-    weights = [math.sqrt(max(6, *(min(200, len(str(cell))) for cell in column))) for column in zip(*rows)]
-    return [_WIDTH * weight / sum(weights) for weight in weights]
+    """Each column first gets room for its longest word, such as a GUID. The rest goes to those with more text."""
+    columns = [[str(cell) for cell in column] for column in zip(*rows)]
+    words = [max((len(word) for cell in column for word in cell.split()), default=1) for column in columns]
+    least = [_PADDING + _CHARACTER * min(24, word) for word in words]
+    spare = _WIDTH - sum(least)
+    if spare < 0:
+        return [width * _WIDTH / sum(least) for width in least]
+    texts = [max(1, *(min(200, len(cell)) for cell in column)) for column in columns]
+    return [width + spare * text / sum(texts) for width, text in zip(least, texts)]
 
 
 def _document(title: str, run: str, story: list[Flowable]) -> bytes:

@@ -19,6 +19,7 @@ from ..._diagnosis.verdict.bests import WAYS
 from ..content import charts
 from ..content.figures import Figures, RailMap, Spread
 from ..content.naming import group_name
+from ..content.soaks import in_run
 from ..content.tables import MOST_ROWS
 from ..content.tuning import tuned_groups
 from .evidence_files import file_name
@@ -49,7 +50,7 @@ def plots(figures: Figures) -> Iterator[tuple[str, bytes]]:
 def timeline_plots(timelines: Iterable[Json]) -> Iterator[tuple[str, bytes]]:
     for item in timelines:
         name = f"soak {item.get('quantity')} {item.get('group')}"
-        yield from _drawn([(name, _lines, (item["title"], [charts.over_time(item)]))])
+        yield from _drawn([(name, _lines, (item["title"] + in_run(item), [charts.over_time(item)]))])
 
 
 def _drawn(drawings: Iterable[tuple[str, Any, Any]]) -> Iterator[tuple[str, bytes]]:
