@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.auto_baseline import baseline_for
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.packed import ByPart
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.summary import read_history
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.trends import (
@@ -18,6 +17,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history
     trends,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import folder as outputs
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.auto_baseline import baseline_for
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.folder import write_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.runs import prune
 

@@ -11,7 +11,7 @@ from ....module_utils._core.report import Report
 from ....module_utils._core.settings import FIELDS, PREFIX, split_settings
 from ....module_utils._core.text import listing
 from ..._report.content.document import build_report
-from ..._report.history.auto_baseline import baseline_for
+from ..._report.storage.auto_baseline import baseline_for
 from ..._report.storage.folder import new_folder, write_report
 from ..._report.storage.stored import load_report, reading, report_path
 from ..inputs.cabling_plan import read_plan

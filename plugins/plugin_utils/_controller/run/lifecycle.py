@@ -28,7 +28,7 @@ from ..._diagnosis.verdict.job_settings import misfit
 from ..._diagnosis.verdict.snapshot import Snapshot
 from ..._profiles.render import render
 from ..._report.content.document import build_report
-from ..._report.history.auto_baseline import baseline_for
+from ..._report.storage.auto_baseline import baseline_for
 from ..._report.storage.folder import check_exports, check_writable, new_run_folder, write_report
 from ..._report.storage.other_disks import write_or_keep
 from ..._report.storage.runs import prune, reached_nobody

@@ -30,7 +30,11 @@ _DIRECT = tuple(
     f"plugin_utils/{name}"
     for name in ("_direct", "_guard", "_health", "_triage", "_controller", "_profiles", "_report", "_schedulers")
 )
-_ONLY_FOR_ANSIBLE = (_PLUGINS / "plugin_utils/_report/anonymous", _PLUGINS / "plugin_utils/_controller/afterwards")
+_ONLY_FOR_ANSIBLE = (
+    _PLUGINS / "plugin_utils/_report/anonymous",
+    _PLUGINS / "plugin_utils/_report/history",
+    _PLUGINS / "plugin_utils/_controller/afterwards",
+)
 _LIBRARIES = {"jinja2": "Jinja2", "markupsafe": "MarkupSafe", "yaml": "PyYAML", "jmespath": "jmespath"}
 # Not ansible_collections, which an Ansible that is installed beside torch could shadow.
 _TOP = "gpufleet_preflight"

@@ -19,8 +19,8 @@ from ....module_utils._node.files import write_atomically
 from ..._diagnosis.verdict.baseline import AUTO
 from ..._diagnosis.verdict.bests import Part
 from ..._diagnosis.verdict.snapshot import Shape, Snapshot
-from ..storage.runs import is_a_copy, run_folders
-from ..storage.stored import load_baseline, load_report, reading, snapshot_of
+from .runs import is_a_copy, run_folders
+from .stored import load_baseline, load_report, reading, snapshot_of
 
 _LEVELS_FILE = "baseline.json"  # it outlives the runs that preflight_keep deletes
 _RECENT_RUNS, _MOST_READ = 5, 20
