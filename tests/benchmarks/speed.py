@@ -16,6 +16,7 @@ from lab.playbook import Result, Run, preflight, tool
 from lab.slurm import SlurmLab
 
 FLOOR = [{"hosts": "all", "gather_facts": False, "tasks": [{"command": f"{sys.executable} -c 'import torch'"}]}]
+MOST_FOR_A_SLOW_NIC = 1.2  # times a healthy run
 
 
 def floor(lab):
@@ -125,6 +126,10 @@ def main():
         )
     if "new_venv" in options.only:
         print(f"\nModule runs a host: {module_runs():g}")
+    if "slow_nic" in medians:
+        ratio = medians["slow_nic"] / medians["healthy"]
+        print(f"\nA run with a slow NIC takes {ratio:.2f} times a healthy one. The most is {MOST_FOR_A_SLOW_NIC}.")
+        assert ratio <= MOST_FOR_A_SLOW_NIC
 
 
 if __name__ == "__main__":
