@@ -6,6 +6,7 @@
     - name: Choose the hosts, and reboot those that the scheduler can
       gpufleet.preflight.repair:
         nodes: "{{ preflight_nodes | default(omit) }}"
+        report: "{{ preflight_report | default(omit) }}"
       register: _preflight_repair
 
     - name: Gather those that need SSH

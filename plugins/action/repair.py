@@ -28,8 +28,8 @@ class ActionModule(ServiceTool):
     def perform(self, arguments: Json) -> Json:
         if arguments["begun"]:
             return self._wait(arguments["begun"])
-        records, log = self.records(), RebootLog(self.reports())
-        cluster = self.scheduler(records.scheduler)
+        records, log = self.records(arguments["report"]), RebootLog(self.reports())
+        cluster = self.installed_scheduler(records.scheduler)
         if not self._task.check_mode and not lock_while_running(os.getppid(), self.reports() / _LOCK):
             self.show([f"Another repair is at work on {self.reports()}, so this one does nothing."])
             return self._begun(RepairPlan(), cluster)

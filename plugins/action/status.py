@@ -16,7 +16,7 @@ class ActionModule(ServiceTool):
         failures = list(janitors_failures(self.reports()))
         for failure in failures:  # first, because the scheduler may be as silent to us as it was to the janitor
             self.show(about_a_failure(failure, commands))
-        cluster = self.scheduler(records.scheduler)
+        cluster = self.installed_scheduler(records.scheduler)
         status = Status(cluster, records, RebootLog(self.reports()), commands, self.settings().drain_share)
         entries = status.entries()
         self.show([*records.unreadable, status.headline()])

@@ -23,6 +23,9 @@ options:
   nodes:
     description: The hosts, as a list such as C(gpu[01-16]) or as a host file. Unless set, all that we drained.
     type: raw
+  report:
+    description: A run to read before those of C(preflight_report_dir).
+    type: str
   begun:
     description: What the first step returned.
     type: dict

@@ -28,7 +28,7 @@ _READS = {
     "payload": ("payload",),
     "recheck": ("report", "scheduler", "nodes"),
     "rejudge": ("report",),
-    "repair": ("scheduler", "nodes"),
+    "repair": ("report", "scheduler", "nodes"),
     "resume": ("report", "scheduler"),
     "status": ("report", "scheduler"),
     "triage": ("report", "logs", "job", "nodes"),

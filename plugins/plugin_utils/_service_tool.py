@@ -23,7 +23,7 @@ from ._schedulers.choice import scheduler_named
 from ._schedulers.cluster import Cluster
 
 # No stored run tells these. Other variables are not repeated, because they may hold secrets.
-_REPEATED_VARIABLES = ("report_dir", "scheduler", "pod_template", "namespace", "drain_share")
+_REPEATED_VARIABLES = ("report_dir", "report", "scheduler", "pod_template", "namespace", "drain_share")
 _REPEATED_OPTIONS = {"remote_user": "--user", "private_key_file": "--private-key"}
 
 
@@ -44,6 +44,15 @@ class ServiceTool(Tool):
             return scheduler_named(self.preflight_variables().get(f"{PREFIX}scheduler") or of_the_report)
         except PreflightError as error:
             raise PreflightError(f"{PREFIX}scheduler: {error}") from None
+
+    def installed_scheduler(self, of_the_report: str | None) -> Cluster:
+        cluster = self.scheduler(of_the_report)
+        if not cluster.is_installed():
+            raise PreflightError(
+                f"Only the scheduler knows which nodes are drained, and this machine lacks the commands of "
+                f"{cluster.name}. If yours is another, set {PREFIX}scheduler."
+            )
+        return cluster
 
     def inventory(self) -> set[str]:
         return {str(name) for name in self.task_vars["groups"]["all"]}

@@ -1,8 +1,6 @@
 """The repair loop on a real cluster. The reboot is a stand-in inside the lab's host."""
 
 import json
-import re
-import shlex
 from dataclasses import replace
 
 import pytest
@@ -12,6 +10,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage
 from lab.kubernetes import KubernetesLab, why_not_here
 from lab.kubernetes.cluster import EXAMPLES
 from lab.kubernetes.images import TRAINING
+from lab.login_shell import printed_command
 from lab.pages import block
 from lab.reboots import Shutdown
 
@@ -46,15 +45,14 @@ def test_a_tainted_node_is_rebooted_over_ssh_once_its_job_has_ended():
         lab.create("Pod", "theirs", {"nodeName": "h3", "containers": [job]})
         assert (play("drain").code, tainted(lab)) == (0, ["h3"])
 
-        (printed,) = re.findall(
-            r"^ +ansible-playbook gpufleet.preflight.(.*)", play("status", "-i", lab.inventory).output, re.M
-        )
-        assert "h3 is not rebooted: it still runs a job" in play(*shlex.split(printed)).output
+        status = lab.shell(f"ansible-playbook gpufleet.preflight.status -i {lab.inventory}")
+        printed = printed_command(status.output)
+        assert "h3 is not rebooted: it still runs a job" in lab.shell(printed).output
         lab.kubectl("delete", "pod", "theirs", "--grace-period=1")
-        repaired = play(*shlex.split(printed))
+        repaired = lab.shell(printed)
         assert (repaired.code, "h3 is resumed" in repaired.output, shutdown.count, tainted(lab)) == (0, True, 1, [])
         assert repaired.report["run"]["scheduler"] == "kubernetes"
 
         assert (play("drain", preflight_nodes="h3", preflight_reason="loud fan").code, tainted(lab)) == (0, ["h3"])
-        lab.kubectl(*shlex.split(block("repair.md", "kubectl taint"))[1:])
+        assert lab.shell(block("repair.md", "kubectl taint")).code == 0
         assert "We have drained 0 of 4 nodes in Kubernetes" in play("status").output

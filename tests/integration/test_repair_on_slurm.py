@@ -72,7 +72,7 @@ def test_a_host_that_a_reboot_does_not_mend_waits_for_a_person(lab):
 
 
 def test_without_a_reboot_program_it_goes_over_ssh(lab):
-    lab.configure(RebootProgram=None)
+    lab.shell("sed -i /^RebootProgram=/d $SLURM_CONF; scontrol reconfigure; sleep 2")
     shutdown = lab.shutdowns["h4"]
     mend = break_a_gpu(lab, "h4")
     shutil.copy(lab.inventory, lab.shared / "hosts.yml")

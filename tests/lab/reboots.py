@@ -36,7 +36,7 @@ class Shutdown:
         found = filter(None, (shutil.which("shutdown", path=folder) for folder in SEARCH_PATH.split(":")))
         real = {Path(path).resolve() for path in found}
         if not real:
-            raise LabError("This test needs a shutdown command to cover, as from the package systemd-sysv.")
+            host.run(f"mount -t tmpfs none /usr/local/sbin; cp {program} /usr/local/sbin/shutdown")
         for path in real:
             host.run(f"mount --bind {program} {path}; cmp {program} {path}")
         host.run(f'cmp {program} "$(command -v shutdown)"; mount --bind {self._folder}/boot_id {_BOOT_ID}')

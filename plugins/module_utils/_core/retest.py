@@ -63,6 +63,10 @@ class Retest:
             demands[found[1]] = Term(*found.groups())
         return demands
 
+    @property
+    def needs_peers(self) -> bool:
+        return _PEERS in self.demands
+
     def and_also(self, later: Retest) -> Retest:
         """For a host that has failed again. Of two terms the stricter stays, or else the earlier."""
         tests = tuple(dict.fromkeys((*self.tests, *later.tests)))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import Retest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.outcome import (
@@ -25,7 +26,8 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.pol
     plan_resume,
 )
 
-from simulation.cluster import simulated_run
+from simulation.cluster import facts_numbered, simulated_run
+from unit.hosts import report_of
 from unit.scheduling import MadeUpCluster, mark_of, run_with, stored, without_reaching
 
 EVERYONE = ("h1", "h2", "h3", "h4")
@@ -119,6 +121,19 @@ def test_a_node_is_found_in_the_stored_runs_by_its_host_name(tmp_path):
     nodes = {"node3": Standing(mark_of("rail.slow", part="bnxt_re1"), hostname="h3")}
     seen = stored(tmp_path, run_with("h3")).of("node3", nodes)
     assert (seen.name, seen.verdict, seen.node_in(nodes)) == ("h3", "bad", "node3")
+
+
+def test_a_fault_that_shows_only_beside_peers_gets_partners_that_were_only_inspected(cluster, tmp_path):
+    facts = {f"h{number}": facts_numbered(number) for number in (1, 2, 3, 4)}
+    del facts["h2"]["gpus"][-1]
+    records = stored(tmp_path, Report.load(report_of(facts)))
+    recheck = Recheck(records, cluster, [])
+    recheck.choose(["h2"])
+    assert recheck.notes == ["Testing h2 beside h1 and h3."]
+    cluster.doing = dict.fromkeys(("h1", "h3", "h4"), Activity(is_busy=True))
+    recheck = Recheck(records, cluster, [])
+    recheck.choose(["h2"])
+    assert recheck.not_tested["h2"].endswith("Try again when two are idle")
 
 
 def test_each_block_gets_a_job_of_its_own(cluster, tmp_path):

@@ -42,6 +42,7 @@ class Seen:
     settings: Json = field(default_factory=dict)
     retest: Retest = field(default_factory=Retest)  # for a good host it asks nothing
     was_reached: bool = False
+    was_only_inspected: bool = False  # and good, which says little
 
     def node_in(self, nodes: Mapping[str, Standing]) -> str | None:
         return node_named((self.name, self.hostname), nodes)
@@ -62,6 +63,9 @@ class Records:
 
     def _hosts(self, path: Path) -> list[Seen]:
         """Those of which the run said anything."""
+        return [seen for seen in self._also_the_inspected(path) if not seen.was_only_inspected]
+
+    def _also_the_inspected(self, path: Path) -> list[Seen]:
         if path not in self._read:
             try:
                 report = load_report(path)
@@ -95,7 +99,7 @@ class Records:
 
     def like_its_neighbour(self, name: str) -> Seen:
         """For a host that no run has reached: the group and settings of the good host with the most similar name."""
-        for hosts in self._recent_runs():
+        for hosts in self._recent_runs(self._hosts):
             if good := [seen for seen in hosts if seen.verdict == "good"]:
                 like = max(good, key=lambda seen: likeness(name, seen.name))
                 settings = {key: value for key, value in like.settings.items() if key not in _PLACE}
@@ -132,14 +136,17 @@ class Records:
 
     def had_peers(self, targets: Sequence[Seen]) -> bool:
         names, group = {seen.name for seen in targets}, targets[0].group
-        return any(seen.group == group and seen.name not in names for hosts in self._read.values() for seen in hosts)
+        return any(seen.group == group and seen.name not in names for path in self._read for seen in self._hosts(path))
 
-    def partners(self, targets: Sequence[Seen], is_free: Callable[[Seen], bool]) -> list[Seen]:
-        """For hosts of one group: from the newest runs that have enough, and those of their blocks and leaves first."""
+    def partners(self, targets: Sequence[Seen], is_free: Callable[[Seen], bool], *, to_inspect: bool) -> list[Seen]:
+        """For hosts of one group: from the newest runs that have enough, and those of their blocks and leaves first.
+
+        `to_inspect` says that they will only be compared with the targets, for which a good inspection is enough.
+        """
         wanted = max(PARTNERS, len(targets) // 2)
         places = {(key, seen.settings.get(key)) for seen in targets for key in _PLACE}
         known, fit = {seen.name for seen in targets}, []
-        for hosts in self._recent_runs():
+        for hosts in self._recent_runs(self._also_the_inspected if to_inspect else self._hosts):
             for seen in hosts:
                 if seen.name not in known and (seen.group, seen.verdict) == (targets[0].group, "good"):
                     fit += [seen] if is_free(seen) else []
@@ -153,9 +160,9 @@ class Records:
         fit.sort(key=lambda seen: (distance(seen), -seen.started_s, natural(seen.name)))
         return fit[:wanted]
 
-    def _recent_runs(self) -> Iterator[list[Seen]]:
+    def _recent_runs(self, read: Callable[[Path], list[Seen]]) -> Iterator[list[Seen]]:
         for number, path in enumerate(self._paths):
-            hosts = self._hosts(path)
+            hosts = read(path)
             if not hosts or time.time() - hosts[0].started_s <= _LATELY_DAYS * 86400:
                 yield hosts
             elif number:  # the first may be the user's choice, and of any age
@@ -188,7 +195,7 @@ def _hosts_in(report: Report, path: Path) -> list[Seen]:
     found = []
     with reading(report_path(path)):
         for name, host in report.hosts.items():
-            if host.verdict != "untested" and (host.tests or host.verdict != "good"):
+            if host.verdict != "untested":
                 found.append(_seen(report, name, path))
     return found
 
@@ -213,6 +220,7 @@ def _seen(report: Report, name: str, path: Path) -> Seen:
         settings=inheritable(settings),
         retest=retest_of(report, name) if host.verdict in ("bad", "suspect") else Retest(),
         was_reached=bool(host.record.facts),
+        was_only_inspected=host.verdict == "good" and not host.tests,
     )
 
 

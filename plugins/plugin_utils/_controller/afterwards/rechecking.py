@@ -47,10 +47,10 @@ class Recheck:
             return seen
         if not node_named([name], self.nodes) and name not in self._inventory:
             unknown = no_such_node(name, self._cluster, self.nodes) if self._cluster else "The inventory lacks it too."
-            raise PreflightError(f"No stored run in preflight_report_dir has reached {name}. {unknown}")
+            raise PreflightError(f"No stored run in preflight_report_dir has tested {name}. {unknown}")
         seen = self.records.like_its_neighbour(name)
         source = "those of a host with a similar name" if seen.group else "the defaults"
-        self.notes.append(f"No stored run in preflight_report_dir has reached {name}, so its settings are {source}.")
+        self.notes.append(f"No stored run in preflight_report_dir has tested {name}, so its settings are {source}.")
         if not seen.group and self._marks([seen]) and not self._retest(seen).tests:
             seen.settings["level"] = "inspect"
         return seen
@@ -75,13 +75,17 @@ class Recheck:
         return "it runs a job" if self._activities[node].is_busy else None
 
     def _add_group(self, group: str, targets: list[Seen]) -> None:
-        is_free = partial(self._is_free, target=targets[0])
-        partners = self.records.partners(targets, is_free) if group else self._unknown_partners(targets)
-        only_inspects = all(
-            seen.settings.get("level") == "inspect" and not self._retest(seen).tests for seen in targets
-        )
+        retests = [self._retest(seen) for seen in targets]
+        needs_peers = any(retest.needs_peers for retest in retests)
+        levels = {seen.settings.get("level") for seen in targets}
+        only_inspects = levels == {"inspect"} and not any(retest.tests for retest in retests)
+        if group:
+            is_free = partial(self._is_free, target=targets[0])
+            partners = self.records.partners(targets, is_free, to_inspect=only_inspects and needs_peers)
+        else:
+            partners = self._unknown_partners(targets)
         lack = lack_of_partners(targets, partners)
-        if lack and self.records.had_peers(targets) and not only_inspects:
+        if lack and (needs_peers or (self.records.had_peers(targets) and not only_inspects)):
             if not partners:
                 self._leave_out(targets, f"{lack}. Try again when two are idle")
                 return
