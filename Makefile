@@ -46,7 +46,7 @@ test-faults: test-tools $(FOR_THE_SLURM_PAGE)  # The rest of the fault matrix, a
 	$(LAB) -m pytest -m matrix $(ARGS)
 
 test-kubernetes: test-tools kubernetes-lab
-	$(LAB) -m pytest -m '' tests/integration/test_kubernetes.py $(ARGS)
+	$(LAB) -m pytest -m '' tests/integration/test_kubernetes.py tests/integration/test_repair_on_kubernetes.py $(ARGS)
 
 test-slurm: override VERSIONS += LAB_SLURM=$(CURDIR)/.cache/slurm-$(SLURM_SUITE)
 test-slurm: test-tools $(FOR_THE_SLURM_PAGE) .cache/slurm-$(SLURM_SUITE)/version  # Every Slurm test, on the Slurm of a newer Debian.
