@@ -161,6 +161,6 @@ def test_a_repaired_host_is_added_to_the_sheet(new_lab):
     lab.fabric.slow("h4", "rail0", 1)
     second = preflight(lab, "--limit=h3,h4", preflight_amend=str(earlier), **brief)
     sheet = (second.folder / "acceptance.html").read_text()
-    headline = "<h1>Only partly accepted: no fault was found on 4 hosts. Not run: memory, rdma, alltoall, "
+    headline = "<h1>Only partly accepted: no fault is open on 4 hosts. Not run: memory, rdma, alltoall, "
     assert (second.code, headline in sheet, "passed since" in sheet) == (0, True, True)
     assert soak_of(second)["planned_s"] == 6

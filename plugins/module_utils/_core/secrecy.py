@@ -237,7 +237,7 @@ def _masked(text: str, known: Collection[str]) -> str:
 
 def _is_text(value: Any) -> bool:
     if isinstance(value, (list, tuple)):
-        return all(isinstance(entry, str) for entry in value)
+        return all(map(_is_text, value))
     return isinstance(value, str)
 
 

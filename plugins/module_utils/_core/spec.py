@@ -148,7 +148,6 @@ class Spec:
     model_limit_was_measured: bool = False  # otherwise it is a data sheet's peak, and fails nothing
 
     # How it is shown
-    title: str = ""
     meaning: str = ""  # what it measures, in a sentence for a reader who has no manual
     ranks_its_variants: bool = False  # in a table of steps, in place of a curve
     metric: Metric | None = None

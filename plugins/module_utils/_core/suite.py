@@ -58,7 +58,6 @@ _ALL = (
         Kind.RAIL,
         LINK_SPEED,
         by_perftest=True,
-        title="RDMA",
         meaning="perftest's ib_write_bw writes from one NIC to a NIC of another host, without the GPUs.",
     ),
     Spec(
@@ -68,7 +67,6 @@ _ALL = (
         in_quick=True,
         in_soak=True,
         duplex=DUPLEX,
-        title="Rails",
         meaning="torch sends data from one NIC to a NIC of another host, as a job would.",
     ),
     Spec(

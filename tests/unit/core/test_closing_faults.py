@@ -508,7 +508,7 @@ def test_a_second_amendment_gives_each_group_its_own_payloads(tmp_path):
 def test_a_sheet_says_which_tests_the_settings_left_out():
     sheet = acceptance.sheet_of(simulated_run(2, accept=True, tests="gemm", soak=0))
     criteria, __, not_tested, __ = leading_tables(sheet)
-    assert acceptance.headline(sheet).startswith("Only partly accepted: no fault was found on 2 hosts. Not run: memory")
+    assert acceptance.headline(sheet).startswith("Only partly accepted: no fault is open on 2 hosts. Not run: memory")
     assert [str(row[2]) for row in criteria.rows if row[0] == "Tests"] == ["not run"]
     assert any(what.endswith("mesh, gradsync, soak") and where == "all" for what, where in not_tested.rows)
 

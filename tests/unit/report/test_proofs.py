@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS, finding
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.host_patterns import expand_hosts
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import SPECS
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.figures import Figures
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.masking import Mask
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.naming import host_ranges
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.formats.evidence_files import ticket
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.formats.markdown import markdown
@@ -93,7 +95,7 @@ def test_no_private_word_is_shown_and_every_test_is_explained(report):
     text = markdown_of(report)
     assert not re.findall(r"survey|retest|convict|[Ss]at out|Figures|[Aa]greed| NCCL \|", text)
     assert all(f"| {name} | {spec.meaning} |" in text and spec.meaning for name, spec in SPECS.items())
-    assert "Level full would also run these tests: rdma, allgather" in text
+    assert "Not run: rdma, allgather, reducescatter, broadcast, p2p, ring, mesh, gradsync (the level" in text
     assert "| RCCL | 2.27.7 |" in text
 
 
@@ -127,3 +129,10 @@ def test_ranges_name_exactly_their_hosts(names):
 
 def test_ranges_are_short():
     assert host_ranges([*(f"gpu{number:02}" for number in range(1, 13)), "gpu20"]) == "gpu[01-12,20]"
+
+
+def test_a_secret_within_a_hosts_name_leaves_a_findings_pairs_whole():
+    report = simulated_run(1, level="inspect")
+    item = replace(finding("rail.path", (), "It said hunter22."), pairs=(("hunter22-a", "h1"),))
+    masked = Mask(report.run, [HostRecord({"env": {"HF_TOKEN": "hunter22"}})]).record(item)
+    assert (masked.message, list(masked.pairs[0])) == ("It said ***.", ["hunter22-a", "h1"])

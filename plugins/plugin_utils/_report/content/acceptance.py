@@ -269,5 +269,5 @@ def headline(sheet: Json) -> str:
     hosts, warnings = counted(len(sheet["hosts"]), "host"), len(warnings_of(sheet))
     to_read = f" Read the {counted(warnings, 'warning')}." if warnings else ""
     if gaps := reservations(sheet):
-        return f"Only partly accepted: no fault was found on {hosts}. {' '.join(gaps)}{to_read}"
+        return f"Only partly accepted: no fault is open on {hosts}. {' '.join(gaps)}{to_read}"
     return f"Accepted: {hosts}, all good.{to_read}"

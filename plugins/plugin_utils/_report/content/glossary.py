@@ -19,6 +19,7 @@ _WORDS = {
     "suspect": "The host took part in a failure that may lie elsewhere. Correct the cause, and test it again.",
     "untested": "The host has no complete result, for example because it was busy.",
     "unreachable": "The host did not answer.",
+    "level": "How much is tested. Level inspect sends no traffic, quick runs the main tests, and full runs all.",
     "group": "Hosts with the same hardware or the same preflight_group. They are tested and compared together.",
     "rail": RAIL,
     "leaf": "The switch that a NIC is cabled to. Its uplinks lead to the spine switches, which connect the leaves.",

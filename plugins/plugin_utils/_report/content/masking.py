@@ -17,6 +17,7 @@ T = TypeVar("T")
 _NAMES = {
     *("name", "check", "severity", "hosts", "component", "test", "tests", "tune_for", "level", "group", "rail"),
     *("rails", "status", "phase", "purpose", "kind", "variant", "environment", "launch", "better", "unit", "figure"),
+    "pairs",
 }
 
 

@@ -38,7 +38,7 @@ def not_checked(report: Report, notes: Mapping[str, list[str]]) -> list[str]:
     if not report.run.chosen_tests:
         return [_NO_TRAFFIC, *lines]
     if not_chosen := [test for test in TESTS if test not in report.run.chosen_tests]:
-        return [f"Level full would also run these tests: {', '.join(not_chosen)}.", *lines]
+        return [f"Not run: {', '.join(not_chosen)} (the level or preflight_tests leaves them out).", *lines]
     return lines
 
 
