@@ -8,8 +8,8 @@ from ..module_utils._core import values
 from ..module_utils._core.records import Json
 from ..module_utils._core.variables import read_settings
 from ..modules.triage import DOCUMENTATION
-from ..plugin_utils._adapter import Tool, plain
 from ..plugin_utils._controller.inputs.node_lists import read_nodes
+from ..plugin_utils._service_tool import ServiceTool
 from ..plugin_utils._triage import next_command
 from ..plugin_utils._triage.advice import MOST_SHOWN, advice, write_leads, write_slurm_inventory
 from ..plugin_utils._triage.evidence import Evidence
@@ -19,7 +19,7 @@ from ..plugin_utils._triage.logs import find_logs
 from ..plugin_utils._triage.outcome import conclude
 
 
-class ActionModule(Tool):
+class ActionModule(ServiceTool):
     documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:
@@ -55,12 +55,12 @@ class ActionModule(Tool):
 
     def _command(self, suspects: Sequence[str], job: FailedJob, evidence: Evidence, reports: Path) -> str:
         inventory = [str(name) for name in self.task_vars["groups"]["all"]]
-        sources = plain(self.task_vars["ansible_inventory_sources"]) if inventory else []
+        commands = self.commands()
         run, report = (job.run, job.report) if job.run else latest_run_of(suspects, reports)
         tested = [name for name in suspects if report and name in report.hosts]
         if run and report and tested:
-            return next_command.recheck_command(tested, report, run, reports, sources)
+            return next_command.recheck_command(commands, tested, run, report, has_inventory=bool(inventory))
         hosts = next_command.with_partners(suspects, [*evidence.placement.hosts, *inventory])
         if job.is_of_slurm and not inventory and not self._task.check_mode:
-            return next_command.slurm_command(hosts, write_slurm_inventory(reports), reports)
-        return next_command.ssh_command(hosts, sources, reports)
+            return next_command.slurm_command(commands, hosts, write_slurm_inventory(reports))
+        return next_command.ssh_command(commands, hosts, has_inventory=bool(inventory))

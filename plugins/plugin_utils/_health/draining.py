@@ -11,7 +11,7 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.report import Report
 from .._report.storage.folder import new_run_folder, write_report
 from .._report.storage.runs import prune
-from .._schedulers.policy import Plan, Scheduler, plan_drain
+from .._schedulers.policy import Plan, Scheduler, held_after, plan_drain
 
 _RUNS_KEPT = 10  # of each node
 
@@ -30,7 +30,7 @@ def drain(report: Report, node: str, scheduler: Scheduler, most_share: float) ->
     plan.apply(scheduler)
     # Slurm starts its health check on all nodes at once. Where all fail alike, each has counted before any was drained.
     nodes = scheduler.standings()
-    if sum(1 for standing in nodes.values() if standing.mark) > most_share * len(nodes):
+    if held_after(Plan(), nodes) > most_share * len(nodes):
         Plan(dict.fromkeys(marks)).apply(scheduler)
         raise PreflightError(
             f"Nothing was drained: other nodes failed at the same time, and preflight_drain_share is {most_share:g}. "

@@ -9,6 +9,7 @@ from . import kinds
 from .evidence import Evidence
 from .kinds import Kind, Role
 from .leads import Events, Lead, are_alike, silent_ranks
+from .placement import Placement
 
 HOST, PROGRAM, UNKNOWN = "host", "program", "unknown"
 
@@ -22,39 +23,80 @@ class Blame(NamedTuple):
 
 def decide(evidence: Evidence, events: Events, leads: Sequence[Lead]) -> Blame:
     """The first rule that applies counts."""
-    hosts_by_kind: dict[Kind, set[str]] = {}  # in the order of the logs
-    for kind, host, __ in events:
-        hosts_by_kind.setdefault(kind, set()).update([host] if host else [])
+    seen = _Seen(events)
+    return (
+        _by_a_hosts_own_error(seen, evidence.placement)
+        or _by_the_programs_error(seen, evidence)
+        or _by_unanswered_transfers(seen, leads)
+        or _by_an_end_from_outside(seen, evidence)
+        or _by_an_unclear_cause(seen)
+        or _without_a_cause(seen.of_role(Role.VICTIM), seen.of_role(Role.EXIT), leads)
+    )
 
-    def of_role(*roles: Role) -> list[Kind]:
-        return [kind for kind in hosts_by_kind if kind.role in roles]
 
-    for kind in of_role(Role.HOST):
-        if kind is kinds.NODE_FAILED or not are_alike(hosts_by_kind[kind], evidence.placement):
+class _Seen:
+    """The kinds of error, in the order of the logs, each with the hosts that had it."""
+
+    def __init__(self, events: Events) -> None:
+        self.hosts: dict[Kind, set[str]] = {}
+        for kind, host, __ in events:
+            hosts = self.hosts.setdefault(kind, set())
+            if host:
+                hosts.add(host)
+
+    def of_role(self, *roles: Role) -> list[Kind]:
+        return [kind for kind in self.hosts if kind.role in roles]
+
+
+def _by_a_hosts_own_error(seen: _Seen, placement: Placement) -> Blame | None:
+    errors = seen.of_role(Role.HOST)
+    for kind in errors:
+        if kind is kinds.NODE_FAILED or not are_alike(seen.hosts[kind], placement):
             return Blame(HOST, f"A host is at fault: the logs show {kind.meaning}.", kind)
-    for kind in of_role(Role.HOST):
-        return Blame(UNKNOWN, f"Most hosts logged {kind.meaning}. Look for a cause that they share.", kind)
-    for kind in of_role(Role.PROGRAM):
-        return _of_the_program(kind)
+    if errors:
+        return Blame(UNKNOWN, f"Most hosts logged {errors[0].meaning}. Look for a cause that they share.", errors[0])
+    return None
+
+
+def _by_the_programs_error(seen: _Seen, evidence: Evidence) -> Blame | None:
+    if errors := seen.of_role(Role.PROGRAM):
+        return _of_the_program(errors[0])
     if evidence.progress.has_mismatch(is_everybody_heard=not silent_ranks(evidence)):
         return _of_the_program(kinds.MISMATCH)
-    for kind in of_role(Role.EITHER):
-        if len(hosts_by_kind[kind]) > 1:
+    for kind in seen.of_role(Role.EITHER):
+        if len(seen.hosts[kind]) > 1:
             return _of_the_program(kind, " on several hosts")
-    causes = of_role(Role.EITHER, Role.UNCLEAR, Role.NETWORK)
-    if causes and causes[0].role is Role.NETWORK and leads:
-        return Blame(HOST, "A host or its link is at fault: transfers got no answer.", causes[0])
-    for kind in (kinds.TIME_LIMIT, kinds.PREEMPTED):
-        had_failed = kinds.TIMEOUT in hosts_by_kind or evidence.progress.ranks or set(causes) - {kinds.KILLED}
-        if kind in hosts_by_kind and not had_failed:
-            return Blame(UNKNOWN, f"Nothing failed: the logs show only {kind.meaning}.", keeps_leads=False)
-    for kind in causes:
-        return Blame(UNKNOWN, f"The logs show {kind.meaning}, which a host or the program can cause.", kind)
-    return _without_a_cause(of_role(Role.VICTIM), of_role(Role.EXIT), leads)
+    return None
 
 
 def _of_the_program(kind: Kind, where: str = "") -> Blame:
     return Blame(PROGRAM, f"The program is at fault: the logs show {kind.meaning}{where}.", kind, keeps_leads=False)
+
+
+def _by_unanswered_transfers(seen: _Seen, leads: Sequence[Lead]) -> Blame | None:
+    """Transfers to a process that has died get no answer either, so they count only if they came first."""
+    causes = seen.of_role(*kinds.CAUSES)
+    if causes and causes[0].role is Role.NETWORK and leads:
+        return Blame(HOST, "A host or its link is at fault: transfers got no answer.", causes[0])
+    return None
+
+
+def _by_an_end_from_outside(seen: _Seen, evidence: Evidence) -> Blame | None:
+    has_hung = kinds.TIMEOUT in seen.hosts or evidence.progress.ranks
+    if has_hung or set(seen.of_role(*kinds.CAUSES)) - {kinds.KILLED}:
+        return None
+    for kind in (kinds.TIME_LIMIT, kinds.PREEMPTED):
+        if kind in seen.hosts:
+            return Blame(UNKNOWN, f"Nothing failed: the logs show only {kind.meaning}.", keeps_leads=False)
+    return None
+
+
+def _by_an_unclear_cause(seen: _Seen) -> Blame | None:
+    """A lack of memory, say, tells more than the kill that the launcher reported before it."""
+    causes = seen.of_role(Role.EITHER) or seen.of_role(*kinds.CAUSES)
+    if causes:
+        return Blame(UNKNOWN, f"The logs show {causes[0].meaning}, which a host or the program can cause.", causes[0])
+    return None
 
 
 def _without_a_cause(waits: Sequence[Kind], exits: Sequence[Kind], leads: Sequence[Lead]) -> Blame:

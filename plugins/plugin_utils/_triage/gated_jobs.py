@@ -54,10 +54,11 @@ def _guarded(folder: Path) -> GatedJob | None:
         failed = [attempt for attempt in attempts if attempt.get("blame")]
         attempt = (failed or attempts)[-1]
         run = folder.parent / (attempt["run"] or "")
+        kept = (folder / f"attempt-{attempt['number']}").rglob("*")
         return GatedJob(
             run if (run / "report.json").is_file() else None,  # old runs are pruned
             NodeList(list(attempt["hosts"]), attempt.get("ranks_per_host")),
             attempt["number"],
             len(attempts),
-            tuple(sorted(folder.glob(f"attempt-{attempt['number']}/*"))),
+            tuple(sorted(path for path in kept if path.is_file())),
         )

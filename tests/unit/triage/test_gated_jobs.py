@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage import failed_job
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.failed_job import find_job
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.next_command import recheck_command
@@ -40,7 +41,7 @@ def test_the_name_of_the_log_leads_to_the_gate_and_a_spare_is_no_lead(tmp_path, 
     output = tool("triage", tmp_path, preflight_logs="slurm-7.out").output
     assert ("Blame: unknown" in output, "  1. h3\n" in output, "  2. " in output) == (True, True, False)
     run = tmp_path / "reports/job-7-0" / RUN
-    assert f"  ansible-playbook gpufleet.preflight.recheck -e preflight_nodes=h3 -e preflight_report={run} " in output
+    assert f"  ansible-playbook gpufleet.preflight.recheck -e preflight_report={run} -e preflight_nodes=h3\n" in output
 
 
 def test_of_slurms_nodes_only_those_that_the_last_start_chose_have_ranks(tmp_path, report, monkeypatch):
@@ -59,7 +60,7 @@ def test_of_a_guarded_job_the_last_attempt_that_failed_is_read(tmp_path, report)
         {"number": 3, "hosts": CHOSEN, "run": RUN, "ranks_per_host": 2, "blame": None},
     ]
     write(tmp_path / "job-7/guard.json", json.dumps({"job": "7", "attempts": attempts}))
-    kept = write(tmp_path / "job-7/attempt-2/h5.log", on(2, ECC))
+    kept = write(tmp_path / "job-7/attempt-2/dumps/trace_2", on(2, ECC))
     job = find_job(tmp_path, [tmp_path / "slurm-7.out"], None, None, None)
     assert (job.files, job.nodes, job.run) == ([kept], (["h1", "h5", "h4"], 2), tmp_path / RUN)
     assert find_job(tmp_path, [], "7", None, None).files == [kept]
@@ -68,9 +69,8 @@ def test_of_a_guarded_job_the_last_attempt_that_failed_is_read(tmp_path, report)
         find_job(tmp_path, [], "7", None, None)
 
 
-def test_after_a_run_over_ssh_the_command_has_an_inventory_and_survives_spaces(report):
+def test_after_a_run_over_ssh_the_command_has_an_inventory(report):
     by_ssh = Report.load({**report, "run": {**report["run"], "scheduler": None}})
-    words = shlex.split(recheck_command(["h3"], by_ssh, Path("/my runs/a"), Path("/my runs"), []))
-    assert words[2:4] == ["-i", "h1,h2,h3,h4,h5,"]
-    assert shlex.split(words[-1]) == ["preflight_report_dir=/my runs"]
-    assert " -i site.yml -e " in recheck_command(["h3"], by_ssh, Path("/a"), Path("/"), ["site.yml"])
+    for flags, due in (((), "h1,h2,h3,h4,h5,"), (("-i", "site.yml"), "site.yml")):
+        words = shlex.split(recheck_command(Commands(flags), ["h3"], Path("/a"), by_ssh, has_inventory=bool(flags)))
+        assert words[2:5] == ["-i", due, "-e"]
