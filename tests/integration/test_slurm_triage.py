@@ -33,8 +33,8 @@ def test_the_lead_of_a_gated_job_is_rechecked_through_slurm_with_the_gates_setti
     output = lab.shell(block("triage.md", "preflight_job=1234")).stdout
     assert re.findall(r"^  \d\. (.*)", output, re.MULTILINE) == [chosen[1]]
     recheck = lab.shell(printed_command(output))
-    assert (recheck.returncode, "Preflight PASSED: 3 good" in recheck.stdout) == (0, True)
-    assert '"rails": ["rail0"]' in (lab.shared / "reports/latest/report.json").read_text()
+    assert (recheck.returncode, "Preflight PASSED: 3 of 3" in recheck.stdout) == (0, True)
+    assert "3 hosts, rails rail0\n" in recheck.stdout
 
 
 def test_hosts_that_no_run_has_tested_get_a_first_run_in_an_allocation(lab):
@@ -44,4 +44,4 @@ def test_hosts_that_no_run_has_tested_get_a_first_run_in_an_allocation(lab):
     output = lab.shell(f"ansible-playbook gpufleet.preflight.triage {variables}").stdout
     assert "none is ranked" in output
     first_run = lab.shell(f"{printed_command(output)} -e preflight_level=inspect")  # the lab has no venv to reuse
-    assert (first_run.returncode, "Preflight PASSED: 3 good" in first_run.stdout) == (0, True)
+    assert (first_run.returncode, "Preflight PASSED: 3 of 3" in first_run.stdout) == (0, True)

@@ -1,4 +1,4 @@
-"""Real torch and NCCL write the logs, and triage must put the faulty host first."""
+"""Real torch and NCCL write the logs, and triage must say whose fault it was."""
 
 import re
 
@@ -12,10 +12,16 @@ pytestmark = pytest.mark.nccl
 
 
 @pytest.mark.parametrize("env", [{}, {"NCCL_DEBUG": "INFO"}], ids=["quiet", "NCCL_DEBUG"])
-@pytest.mark.parametrize("fault", ["hang", "crash", "killed", "nic"])
-def test_the_faulty_host_comes_first(fault, env):
+@pytest.mark.parametrize(
+    ("fault", "blame", "first"),
+    [("hang", "unknown", ["h2"]), ("crash", "program", []), ("killed", "unknown", ["h2"]), ("nic", "host", ["h2"])],
+    ids=["hang", "crash", "killed", "nic"],
+)
+def test_the_blame_and_the_first_lead(fault, blame, first, env):
     with gpu_lab(3) as lab:
         assert all(run_failing_job(lab, fault, 3, lab.shared / "logs", **env))
         for logs in ("logs/*.out", "logs"):  # without and with the flight recorder's dumps
             output = tool("triage", lab.shared, preflight_logs=logs, preflight_nodes="h[1-3]").output
-            assert re.findall(r"^  1\. (.*)", output, re.MULTILINE) == ["h2"]
+            assert re.findall(r"^  1\. (.*)", output, re.MULTILINE) == first
+            assert f"Blame: {blame}." in output
+            assert first or "Its first error, on h2:" in output

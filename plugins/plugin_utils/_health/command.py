@@ -30,6 +30,7 @@ from .peers import LENT_SETTINGS, lent_peers, lent_settings
 
 GOOD, BAD, NO_VERDICT = 0, 1, 2
 _DEADLINE_S = 50.0  # Slurm kills its HealthCheckProgram after 60 s
+_SHARE_OF_A_PROBE = 0.4  # of the deadline; they run in two waves, and each must end the tool that it started
 _NO_BASELINE: Json = {"settings": {}, "own": None, "peers": []}
 _DESCRIPTION = """Inspect this node alone, with no torch, traffic or peers. It also takes the flags of a direct launch,
 such as --settings, --expect, --rails and --drain-share. --timeout-s is its hard deadline, and is 50 unless given."""
@@ -101,7 +102,7 @@ class _Check:
 
     def _judge(self, values: Json, excerpt: Json) -> Report:
         shared, own = split_settings(values)
-        inspection = Child(partial(_inspect, whole_settings(shared, own)))
+        inspection = Child(partial(_inspect, whole_settings(shared, own), _SHARE_OF_A_PROBE * self._timeout_s))
         from .verdict import judge_node, lines_about  # compiled while the probes wait for their counters
 
         facts = self._wait(inspection, "the inspection")
@@ -147,14 +148,14 @@ def _for_an_inspection(given: Json) -> Json:
     return {**kept, "level": "inspect"}
 
 
-def _inspect(settings: Settings) -> Facts:
+def _inspect(settings: Settings, most_probe_s: float) -> Facts:
     for name in list(os.environ):
         # A prolog has the job's share of the GPUs in these. The container toolkit's variable really hides the others.
         if name.endswith("_VISIBLE_DEVICES") and name != "NVIDIA_VISIBLE_DEVICES":
             del os.environ[name]
     facts = inspect_host(
         Path("/"),
-        timeout_s=settings.probe_timeout_s,
+        timeout_s=min(settings.probe_timeout_s, most_probe_s),
         management_interface=settings.management_interface,
         brief=not settings.rules,  # a rule may ask for any fact
     )
