@@ -1,5 +1,6 @@
 ---
-# What drain and resume need, for the account `preflight-drain`. Recheck needs this and rbac-test.yml's rights.
+# What drain, resume and a gate's --drain need, for the account `preflight-drain`.
+# Recheck needs these rights and those of rbac-test.yml.
 apiVersion: v1
 kind: List
 items:

@@ -30,7 +30,10 @@ spec:
               template:
                 spec:
                   containers:
-                    - {name: node, image: stock, env: [{name: A, value: "1"}], resources: {limits: {cpu: 4}}}
+                    - name: node
+                      image: stock
+                      env: [{name: A, value: "1"}, {name: B, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+                      resources: {limits: {cpu: 4}}
 """)
 TRAINER = {"image": "ours", "env": [{"name": "B", "value": "2"}], "resourcesPerNode": {"limits": {"amd.com/gpu": 8}}}
 POOL, FOR_THE_TRAINER = {"nodeSelector": {"pool": "gpu"}}, {"targetJobs": [{"name": "node"}]}
@@ -110,7 +113,7 @@ def test_a_train_job_changes_the_pod_of_its_runtime(tmp_path, changes):
     template = template_of(tmp_path, train_job(**changes), RUNTIME)
     container = template.container
     assert (container["image"], container["resources"]) == ("ours", {"limits": {"cpu": 4, "amd.com/gpu": 8}})
-    assert [each["name"] for each in container["env"]] == ["A", "B"]
+    assert container["env"] == [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
     assert (template.selectors, template.namespace) == (["pool=gpu"], "team")
 
 

@@ -12,11 +12,11 @@ from collections.abc import Mapping
 _OF_TORCHRUN = re.compile(
     r"TORCHELASTIC_\w+|PET_\w+|MASTER_(ADDR|PORT)|NNODES|ROLE_NAME|((LOCAL|GROUP|ROLE|NODE)_)?(RANK|WORLD_SIZE)"
 )
-# Of the MCA parameters, only those that wire a rank to its daemon. The others are the user's choices.
 _OF_MPI = re.compile(
     r"OMPI_(COMM_WORLD_\w+|UNIVERSE_SIZE|APP_CTX_NUM_PROCS|NUM_APP_CTX|FIRST_RANKS|COMMAND|ARGV|FILE_LOCATION)"
     r"|PMI_\w+|PMIX_(?!MCA_|INSTALL_PREFIX)\w+"
 )
+# The MCA parameters of mpirun's own runtime. The others, and these under any other launcher, are the user's choices.
 _SET_BY_MPIRUN = re.compile(r"OMPI_MCA_(ess\w*|orte_\w+|pmix|plm|initial_wdir|num_procs|mpi_oversubscribe)")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ....module_utils._core.errors import PreflightError, nearest
 from ....module_utils._core.records import Json
 from ....module_utils._core.text import listing
-from .template import Template
+from .template import Template, gpus_of
 
 KEEP = "gpufleet.preflight/keep"  # an annotation of the job's pod, with names of containers
 _OUR_BUNDLE = "preflight.pyz"
@@ -56,7 +56,9 @@ def _named_containers(template: Template, containers: list[Json]) -> list[str]:
 
 
 def _may_manage_the_network(container: Json) -> bool:
-    """As the daemon of GKE's GPUDirect-TCPXO does."""
+    """As the daemon of GKE's GPUDirect-TCPXO does. One that holds GPUs is a part of the training."""
+    if gpus_of(container):
+        return False
     rights = container.get("securityContext") or {}
     added = (rights.get("capabilities") or {}).get("add") or ()
     return bool(rights.get("privileged")) or "NET_ADMIN" in added

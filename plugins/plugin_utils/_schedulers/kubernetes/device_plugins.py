@@ -8,7 +8,7 @@ plugins have started. It does so only for that time, since other tools lift cord
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from ....module_utils._core.errors import PreflightError
@@ -19,22 +19,15 @@ from .nodes import TAINT, has_our_taint, is_open_to_daemonsets
 from .taints import Kubernetes
 
 _LOOK_EVERY_S = 2
-_TOLERATE = f"Let the device plugin's DaemonSet tolerate the taint {TAINT}"
 
 
 def wait_for_device_plugins(
     names: Collection[str], resources: Collection[str], *, timeout_s: float, say: Callable[[str], None]
 ) -> dict[str, str]:
     """Returns, by drained node that still offers none of one of these resources, why it cannot be tested."""
-    cluster, lacking = Kubernetes(), _lacking(names, resources)
-    refused = {}
+    lacking = _lacking(names, resources)
     try:
-        for name, missing in lacking.items():
-            try:
-                cluster.open_to_daemonsets(name)
-            except PreflightError as error:
-                refused[name] = f"it is drained, and offers no {listing(missing)}. {_TOLERATE}, or test with the "
-                refused[name] += f"rights of rbac-drain.yml too. {error}"
+        refused = _open_to_daemonsets(lacking)
         waiting = {name: missing for name, missing in lacking.items() if name not in refused}
         if waiting:
             say(f"waiting for the device plugins of {listing(waiting)}")
@@ -46,8 +39,24 @@ def wait_for_device_plugins(
         with suppress(PreflightError):  # the node then stays cordoned, and the next run tries again
             close_to_daemonsets(names)
     for name, missing in waiting.items():
-        refused[name] = f"it offers no {listing(missing)}, although DaemonSets had {timeout_s:g} s to start on it. "
-        refused[name] += "Look at the pods of its driver and its device plugin"
+        refused[name] = (
+            f"it offers no {listing(missing)}, although DaemonSets had {timeout_s:g} s to start on it. "
+            "Look at the pods of its driver and its device plugin"
+        )
+    return refused
+
+
+def _open_to_daemonsets(lacking: Mapping[str, list[str]]) -> dict[str, str]:
+    """Returns, by node that could not be opened, why it cannot be tested."""
+    refused = {}
+    for name, missing in lacking.items():
+        try:
+            Kubernetes().open_to_daemonsets(name)
+        except PreflightError as error:
+            refused[name] = (
+                f"it is drained, and offers no {listing(missing)}. Let the device plugin's DaemonSet tolerate the "
+                f"taint {TAINT}, or test with the rights of rbac-drain.yml too. {error}"
+            )
     return refused
 
 

@@ -65,14 +65,17 @@ def _is_for_the_trainer(override: Json) -> bool:
     return any(target["name"] == _TRAINER for target in override["targetJobs"])
 
 
-def _merged(base: Any, change: Any) -> Any:
+def _merged(base: Any, change: Any, field: str = "") -> Any:
     """As Kubernetes merges a patch: mappings by key, and the lists of a pod by what identifies their items."""
     if isinstance(base, dict) and isinstance(change, dict):
-        return {**base, **{key: _merged(base.get(key), value) for key, value in change.items()}}
+        return {**base, **{key: _merged(base.get(key), value, key) for key, value in change.items()}}
     if isinstance(base, list) and isinstance(change, list) and all(map(_identity, base + change)):
         by_identity = {_identity(item): item for item in base}
         for item in change:
-            by_identity[_identity(item)] = _merged(by_identity.get(_identity(item)), item)
+            if field in ("containers", "initContainers"):
+                by_identity[_identity(item)] = _merged(by_identity.get(_identity(item)), item)
+            else:  # a variable or a volume has only one source
+                by_identity[_identity(item)] = item
         return list(by_identity.values())
     return change
 
