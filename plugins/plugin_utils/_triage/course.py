@@ -67,13 +67,18 @@ class Course:
             self._settle_exceptions(kind)
         self._events[key] = Event(line.strip()[-_MOST_CHARACTERS:], traceback, is_uncaught)
         self._recent.append(key)
+        if not (peer and writer in self._failed):  # one more peer of the same writer changes nothing
+            self._note(key, has_traceback=bool(traceback), is_uncaught=is_uncaught)
+
+    def _note(self, key: Key, *, has_traceback: bool, is_uncaught: bool) -> None:
+        kind, writer, __ = key
         if kind is kinds.EXCEPTION and not is_uncaught:
             self._unconfirmed.append(key)
         elif kind.role is Role.ENDED:
             self._is_ending = True
             # Where the logs of several hosts were joined, the one that failed may come after those that it ended.
             self._has_a_cause |= kind is not kinds.TOLD_TO_END
-        elif kind.role is not Role.EXIT and (is_uncaught or traceback or not kind.survivable):
+        elif kind.role is not Role.EXIT and (is_uncaught or has_traceback or not kind.survivable):
             self._failed.add(writer)
             self._has_a_cause |= kind.role in kinds.CAUSES and not kind.survivable
         self._steps.clear()

@@ -51,7 +51,7 @@ class LogReader:
             hints = hints_from(words)
             if hints.starts_a_traceback and not course.watch() and len(words) == 1:
                 continue
-            host = nccls_host(line)
+            host = nccls_host(line) if hints.mark or "NCCL INFO" in line else None
             host = host and (self._only_writer or host)
             if host and host not in self._placement.hosts:
                 self._placement.note_host(host)
@@ -70,10 +70,6 @@ class LogReader:
             else:
                 self._read_output(line, hints)
         self._name_the_unnamed()
-
-    def _add(self, kind: Kind, writer: Who, line: str, peer: str | None = None) -> None:
-        self._evidence.counts[kind.meaning] += 1
-        self._course.add((kind, writer, peer), line)
 
     def _learn(self, host: str, line: str, hints: Hints) -> None:
         if task := task_of(line):
@@ -114,11 +110,11 @@ class LogReader:
             self._note_death(kind, host, line)
 
     def _read_launcher(self, kind: Kind, found: re.Match[str], line: str) -> None:
+        self._evidence.counts[kind.meaning] += 1
         if not found.lastindex:
             is_of_the_writer = kind.role in (Role.PROGRAM, Role.EITHER)
-            self._add(kind, self._writer_of(split_prefix(line)) if is_of_the_writer else None, line)
+            self._course.add((kind, self._writer_of(split_prefix(line)) if is_of_the_writer else None, None), line)
             return
-        self._evidence.counts[kind.meaning] += 1
         for host in _hosts_in(found[1]):
             if host in self._deaths.get(kind, ()):
                 continue
@@ -144,7 +140,9 @@ class LogReader:
     def _read_output(self, line: str, hints: Hints) -> None:
         """A line of the program's, or of torch's."""
         written = split_prefix(line)
-        writer = self._writer_of(written)
+        writer: Who = written.rank
+        if writer is None or written.place or self._only_writer:
+            writer = self._writer_of(written)
         is_watched = self._course.lines_to_watch > 0
         may_be_python = is_watched or (hints.traceback and not hints.rank_rules)
         raised = self._tracebacks.read(written) if may_be_python else None
@@ -184,7 +182,7 @@ class LogReader:
     def _read_nccl(self, line: str, hints: Hints, writer: Who) -> None:
         warning = warning_in(line, hints)
         warned_by = self._last_to_fail if writer == self._unnamed else writer
-        if warning:
+        if warning and "Got completion " not in warning:  # floods consist of those, and they give no reason
             self._evidence.reasons.read_warning(warning, warned_by, is_fatal=hints.fatal)
         if warning and (meaning := nccl_warnings.meaning_of(warning)):
             self._read_warning(line, warning, meaning, warned_by)
@@ -199,7 +197,8 @@ class LogReader:
 
     def _read_warning(self, line: str, warning: str, meaning: str, writer: Who) -> None:
         peer = nccl_warnings.peer_of(warning, meaning)
-        self._add(kinds.of_nccl(meaning, peer is not None), writer, line, peer)
+        self._evidence.counts[meaning] += 1
+        self._course.add((kinds.of_nccl(meaning, peer is not None), writer, peer), line)
         if "localGid" in warning and (gids := _GIDS.search(warning)):
             self._placement.place(gids[1], writer)
             self._placement.guess(peer, gids[2])
