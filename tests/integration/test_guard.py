@@ -90,8 +90,7 @@ def test_the_first_host_dies_with_the_loop_and_rank_0(own_lab):
     job = GuardedJob.submit(own_lab, THREE_OF_FOUR, env="TRAIN_TIMEOUT_S=600")
     job.wait_until_it_trains()
     kill_host(own_lab, "h1")
-    job.wait_until_it_trains(attempt=2)
-    own_lab.shell("scontrol update nodename=h1 state=down reason=test")  # as Slurm does after some minutes
+    own_lab.shell("scontrol update nodename=h1 state=down reason=test")  # so the job goes on with fewer nodes
     assert_finishes_after_one_swap(job, hosts=["h4", "h2", "h3"])
     assert job.in_slurm()[0] == "CANCELLED"  # the batch script cannot end it any more
 

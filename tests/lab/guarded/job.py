@@ -108,7 +108,7 @@ class GuardedJob:
         while True:
             said = self.lab.shell(f"scontrol --oneliner show job {self.number}").stdout
             fields = dict(word.split("=", 1) for word in said.split() if "=" in word)
-            if fields["JobState"] not in ("PENDING", "RUNNING"):
+            if fields["JobState"] not in ("PENDING", "RUNNING", "COMPLETING"):
                 return fields["JobState"], fields["ExitCode"]
             assert time.monotonic() < deadline, self.output
             time.sleep(0.5)

@@ -51,10 +51,17 @@ def test_what_the_user_has_chosen_stays(tmp_path):
     profile = SimpleNamespace(env={"LD_LIBRARY_PATH": "/ours"}, prepend=("LD_LIBRARY_PATH",), unset=("NCCL_NET",))
     inherited = {**chosen, "LD_LIBRARY_PATH": "/own", "NCCL_NET": "Socket", "MASTER_ADDR": "the first host"}
     env = command_environment(inherited, profile, Rank(0, 2, 8, "h4", 20000))
-    FlightRecorder(env, tmp_path)
+    FlightRecorder(env, tmp_path, "2.6.0")
     assert chosen.items() <= env.items()
     assert (env["LD_LIBRARY_PATH"], env["MASTER_ADDR"]) == ("/ours:/own", "h4")
-    assert env.keys().isdisjoint({"NCCL_NET", "TORCH_FR_BUFFER_SIZE"})
+    assert "NCCL_NET" not in env
+
+
+@pytest.mark.parametrize(("torch", "size"), [(None, "2000"), ("2.6.0+cu124", "2000"), ("2.13.0+cpu", None)])
+def test_the_flight_recorder_is_switched_on_where_torch_needs_that(tmp_path, torch, size):
+    env = {}
+    FlightRecorder(env, tmp_path, torch)
+    assert env.get("TORCH_NCCL_TRACE_BUFFER_SIZE") == size
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ class Job:
         self.tasks = {}
         for rank, host in enumerate(HOSTS):
             seat = {"node_rank": rank, "nodes": 2, "ranks_per_host": 8, "master_address": "127.0.0.1"}
-            write_note(self.files.seat(host), {**seat, "facts": facts, "rails": []})
+            write_note(self.files.seat(host), {**seat, "facts": facts, "rails": [], "torch_version": None})
             self.tasks[host] = subprocess.Popen(
                 [sys.executable, bundle, "guard-step", "attempt", "1"],
                 env={**os.environ, **self.orders.as_environment(), "SLURMD_NODENAME": host},

@@ -10,8 +10,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-# Newer releases of torch read the first name of each pair before the second. Older ones know only the second.
-_BUFFER = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
+from ....module_utils._core.gpu_vendors.torch_build import numbers
+
+_BUFFER = "TORCH_NCCL_TRACE_BUFFER_SIZE"
+# Older releases of torch record nothing, or open no pipe, without that variable. This one warns of it.
+_RECORDS_BY_DEFAULT = (2, 13)
+# Newer releases read the first name before the second. Older ones know only the second.
 _DUMP_PREFIX = ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE")
 _PIPE_PREFIX = "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"
 _ENTRIES = "2000"
@@ -21,9 +25,10 @@ _RAS_S = 15
 
 
 class FlightRecorder:
-    def __init__(self, env: dict[str, str], scratch: Path) -> None:
+    def __init__(self, env: dict[str, str], scratch: Path, torch_version: str | None) -> None:
         """Switches it on in `env`. What the user has chosen stays."""
-        _set_unless_chosen(env, _BUFFER, _ENTRIES)
+        if numbers(torch_version) < _RECORDS_BY_DEFAULT:
+            env.setdefault(_BUFFER, env.get("TORCH_FR_BUFFER_SIZE", _ENTRIES))
         self._dump_prefix = _set_unless_chosen(env, _DUMP_PREFIX, f"{scratch}/dump_")
         # torch fails if it cannot make its pipe, and the command may run in a container that lacks our folders.
         self._own_pipe_prefix = f"/tmp/gpufleet-preflight-pipe-{os.urandom(8).hex()}-"

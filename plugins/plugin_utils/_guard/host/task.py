@@ -112,7 +112,7 @@ class Task:
         seat, settings = self._seat, self._settings
         rank = Rank(seat["node_rank"], seat["nodes"], seat["ranks_per_host"], seat["master_address"], master_port)
         env = command_environment(os.environ, render(settings.profile, seat["facts"], self._rails, settings.env), rank)
-        self._recorder = FlightRecorder(env, self._scratch)
+        self._recorder = FlightRecorder(env, self._scratch, seat["torch_version"])
         metering = asyncio.create_task(self._meter(TrafficMeter(seat["facts"], self._rails, master_port=master_port)))
         self._code = await self._command.run(self._orders.command, env)
         metering.cancel()

@@ -21,7 +21,7 @@ _EXIT_S = 2
 # One task on each host, whatever the site's defaults are. No task ends because another has.
 _STEP = (
     "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL",
-    "--no-kill", "--kill-on-bad-exit=0", "--wait=0",
+    "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--quiet",
 )  # fmt: skip
 # Some of Slurm's ProctrackTypes signal every process below a batch script. srun answers SIGTERM by killing its step,
 # which would leave the job no time to save. So srun runs as an orphan.

@@ -18,6 +18,7 @@ from ..attempt_files import AttemptFiles
 from ..host.standby import is_taken_over
 from ..orders import Orders
 from ..record import BAD, HOST_LOST, LOST, SIGNALLED, SUCCEEDED, Attempt, LeftOut, Record, now, seconds_between
+from ..rules.ending import Ending
 from .allocation import Allocation, JobIsEndingError
 from .book import Book, named_by_other_jobs
 from .console import Console
@@ -164,11 +165,13 @@ class Guard:
         await self._see_through(attempt, watch)
 
     async def _see_through(self, attempt: Attempt, watch: Watch) -> None:
+        def announce(ending: Ending) -> None:
+            lasted = duration(seconds_between(attempt.started, now()))
+            self._book.event(f"Attempt {attempt.number} ends after {lasted}. {ending.cause}")
+
         self._watch = watch
-        ending = await watch.run()
+        ending = await watch.run(announce)
         attempt.ended, attempt.cause, attempt.finished = ending.how, ending.cause, now()
-        lasted = duration(seconds_between(attempt.started, attempt.finished))
-        self._book.event(f"Attempt {attempt.number} ended after {lasted}. {ending.cause}")
         if ending.how == SIGNALLED:
             has_succeeded = all(state.code == 0 for state in watch.states.values())
             code = 0 if has_succeeded else 128 + (ending.signal or 0)

@@ -6,7 +6,7 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -53,7 +53,9 @@ class Watch:
         job = {"nodes": len(hosts), "ranks_per_host": self._attempt.ranks_per_host}
         job_address = {"master_address": self._allocation.addresses[hosts[0]]}
         for rank, name in enumerate(hosts):
-            tested = {"facts": report.hosts[name].record.facts, "rails": report.hosts[name].rails}
+            host = report.hosts[name]
+            torch_version = (host.record.torch or {}).get("version")
+            tested = {"facts": host.record.facts, "rails": host.rails, "torch_version": torch_version}
             write_note(self._files.seat(name), {**job, **job_address, **tested, "node_rank": rank})
 
     def pass_on(self, number: int) -> None:
@@ -64,13 +66,14 @@ class Watch:
         for channel in self._channels.values():
             channel.send(kind, **details)
 
-    async def run(self) -> Ending:
+    async def run(self, on_ending: Callable[[Ending], None] = lambda ending: None) -> Ending:
         """Returns once nothing of the attempt runs any more. If this is cancelled, the attempt goes on."""
         following = [asyncio.create_task(self._follow(host)) for host in self._attempt.hosts]
         try:
             await self._wait_for_all_tasks()
             ending = await self._wait_for_the_ending()
             self._note_when_the_work_stopped()
+            on_ending(ending)  # before the errors that the other hosts print when they are ended
             if ending.how not in (SUCCEEDED, SIGNALLED):
                 await self._collect()
             await self._end()
