@@ -82,7 +82,8 @@ class Allocation:
             ):
                 step, __, name = line.partition(" ")
                 if is_meant(name):
-                    slurm("scancel", f"--signal={number.value}", step)
+                    # Without --ctld, scancel calls each host itself, and waits for those that are lost.
+                    slurm("scancel", "--ctld", f"--signal={number.value}", step)
 
         with suppress(PreflightError):  # it has just ended
             await asyncio.to_thread(send)
