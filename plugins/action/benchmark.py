@@ -7,7 +7,8 @@ from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..modules.benchmark import DOCUMENTATION
-from ..plugin_utils._adapter import HostStep, show_progress
+from ..plugin_utils._adapter import HostStep
+from ..plugin_utils._console import show_progress
 from ..plugin_utils._controller.run.collecting import collect
 from ..plugin_utils._controller.run.journal import Journal
 from ..plugin_utils._controller.run.launching import Transport, launch_runner
@@ -16,6 +17,7 @@ from ..plugin_utils._profiles.render import env_files
 
 class ActionModule(HostStep):
     check = "setup.launch"
+    stage = "launch"
     documentation = DOCUMENTATION
 
     def perform(self, arguments: Json) -> Json:

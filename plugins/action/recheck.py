@@ -6,8 +6,10 @@ from pathlib import Path
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.retest import Retest
+from ..module_utils._core.settings import PREFIX
 from ..module_utils._core.text import listing
 from ..modules.recheck import DOCUMENTATION
+from ..plugin_utils._console import warn
 from ..plugin_utils._controller.afterwards.loans import give_back
 from ..plugin_utils._controller.afterwards.outcome import outcome_of, standings_after, ways_to_drain, without_a_test
 from ..plugin_utils._controller.afterwards.rechecking import Recheck
@@ -34,6 +36,9 @@ class ActionModule(ServiceTool):
             if not named:
                 raise PreflightError("No scheduler is here to ask whom we drained. Name the hosts in preflight_nodes.")
             cluster = None
+        is_only_assumed = not records.scheduler and not self.preflight_variables().get(f"{PREFIX}scheduler")
+        if cluster and named and is_only_assumed and not self._answers(cluster):
+            cluster = None
         recheck = Recheck(records, cluster, self.inventory())
         try:
             recheck.choose(named)
@@ -50,6 +55,15 @@ class ActionModule(ServiceTool):
         else:
             return self._take(recheck, cluster)
         return {"hosts": []}
+
+    def _answers(self, cluster: Cluster) -> bool:
+        """Its commands may be installed on a controller whose hosts it does not manage."""
+        try:
+            cluster.standings()
+        except PreflightError as error:
+            warn([f"{cluster.name} does not answer, so no node will be drained or resumed: {error}"])
+            return False
+        return True
 
     def _take(self, recheck: Recheck, cluster: Cluster | None) -> Json:
         nodes = [seen.node_in(recheck.nodes) or seen.name for seen in recheck.targets]

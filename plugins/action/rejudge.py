@@ -2,8 +2,10 @@ from __future__ import annotations
 
 from ..module_utils._core.records import Json
 from ..modules.rejudge import DOCUMENTATION
-from ..plugin_utils._adapter import Tool, show_summary
+from ..plugin_utils._adapter import Tool
+from ..plugin_utils._console import show_summary
 from ..plugin_utils._controller.afterwards.rejudge import rejudge
+from ..plugin_utils._quiet import THE_SUMMARY, TOLD_BY
 from ..plugin_utils._report.content.acceptance import still_open
 from ..plugin_utils._report.content.problems import verdict_line
 from ..plugin_utils._report.terminal import summary
@@ -19,4 +21,4 @@ class ActionModule(Tool):
         result = {"changed": True, "folder": str(folder), "passed": report.passed}
         for name, why in still_open(report).items():
             return {**result, "failed": True, "msg": f"{name} is not accepted: {why}."}
-        return {**result, "failed": not report.passed, "msg": verdict_line(report)}
+        return {**result, "failed": not report.passed, "msg": verdict_line(report), TOLD_BY: THE_SUMMARY}

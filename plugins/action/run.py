@@ -12,16 +12,22 @@ from ansible.inventory.manager import InventoryManager
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.report import Report
+from ..module_utils._core.settings import PREFIX
 from ..module_utils._core.text import counted, printable
 from ..module_utils._core.variables import near_misses
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import _command_line
-from ..plugin_utils._adapter import Action, plain, show_progress, show_summary, warn
-from ..plugin_utils._controller.inputs.validation import checked_values
-from ..plugin_utils._controller.run import lifecycle
+from ..plugin_utils._adapter import Action, plain
+from ..plugin_utils._console import show_progress, show_summary, warn
+from ..plugin_utils._controller.inputs.validation import checked_values, too_few_hosts
+from ..plugin_utils._controller.run import background, lifecycle
+from ..plugin_utils._controller.run.after_a_failure import next_steps
 from ..plugin_utils._controller.run.fleet import IMAGES_PYTHON, end_fleet, start_fleet
 from ..plugin_utils._controller.run.journal import Journal
+from ..plugin_utils._controller.run.progress import Progress
 from ..plugin_utils._controller.run.zipapp import build_payload
+from ..plugin_utils._next_commands import next_commands, this_command
+from ..plugin_utils._quiet import THE_SUMMARY, TOLD_BY
 from ..plugin_utils._report.content.acceptance import still_open
 from ..plugin_utils._report.content.problems import verdict_line
 from ..plugin_utils._report.results import result_of, summary_of
@@ -31,6 +37,8 @@ from ..plugin_utils._schedulers.kubernetes.companions import companions_of
 from ..plugin_utils._schedulers.kubernetes.nodes import CONNECTION
 from ..plugin_utils._schedulers.kubernetes.template import NEEDED, read_template
 from ..plugin_utils._schedulers.slurm.cluster import SRUN
+
+_USUAL_BUILD_S = {True: 300, False: 60}  # of a venv, by whether torch is for GPUs, which takes some 3 GB
 
 
 class ActionModule(Action):
@@ -62,6 +70,8 @@ class ActionModule(Action):
         self._check_the_hosts(inventory)
         checked = self._checked_settings()
         warn(line for result in checked.values() if result for line in result.get("near_misses", ()))
+        given = {name for result in checked.values() if result for name in result.get("settings", ())}
+        warn(_command_line.unread_group_vars(inventory, given))
         connections = {
             host: result["connection"] for host, result in checked.items() if result and "settings" in result
         }
@@ -70,7 +80,7 @@ class ActionModule(Action):
         if self._task.check_mode:
             lines = lifecycle.rehearse({host: result for host, result in checked.items() if result})
             show_summary(("plain", printable(line)) for line in lines)
-            return {"measures": False, "builds_venv": False, "has_pods": False}
+            return {"has_pods": False}
         journal = lifecycle.open_run(
             checked,
             scratch=constants.DEFAULT_LOCAL_TMP,
@@ -79,16 +89,12 @@ class ActionModule(Action):
             scheduler=_scheduler_behind(connections.values()),
         )
         journal.nodes.put(value=nodes)
-        measures = bool(journal.run.tests)
-        if measures:
+        if too_few := too_few_hosts(journal.shared, len(checked)):
+            warn([too_few])
+        journal.progress.expect("inspection", sum(not journal.is_out(host) for host in checked))
+        if journal.run.tests:
             journal.payload.write_bytes(build_payload())
-        builds = any(result and journal.settings(host).needs_venv for host, result in checked.items())
-        return {
-            "preflight_journal": str(journal.folder),
-            "measures": measures,
-            "builds_venv": builds,
-            "has_pods": bool(nodes),
-        }
+        return {"preflight_journal": str(journal.folder), "has_pods": bool(nodes)}
 
     def _checked_settings(self) -> dict[str, Json | None]:
         """What `validate` gave for each host, or None for one that the play had lost by then."""
@@ -102,7 +108,7 @@ class ActionModule(Action):
         if not self.task_vars["groups"]["all"]:
             raise PreflightError(
                 "The inventory is missing or has no hosts. "
-                "Give one with -i, such as -i inventories/local for this machine."
+                "Give a file of host names with -i, or check this machine with: -i localhost, -c local"
             )
         if self._task.get_play().serial and len(self.task_vars["ansible_play_batch"]) < len(
             self.task_vars["ansible_play_hosts"]
@@ -122,37 +128,76 @@ class ActionModule(Action):
 
     def _start(self, journal: Journal) -> Json:
         nodes = journal.nodes.take()
-        show_progress(journal, f"starting {counted(len(nodes), 'pod')}")
+        show_progress(journal, Progress(f"starting {counted(len(nodes), 'pod')}"))
         try:
-            start_fleet(journal, nodes, lambda line: show_progress(journal, line))
+            start_fleet(journal, nodes, lambda line: show_progress(journal, Progress(line)))
         except PreflightError as error:
             for name in nodes:
                 journal.add_problem(name, "setup.pod", str(error), "pod")
         return {"changed": True}
 
     def _plan(self, journal: Journal) -> Json:
-        for line in lifecycle.plan(journal):
-            show_progress(journal, line)
-        return {}
+        """Returns which of the later tasks have any work."""
+        background.wait_for_all(journal.folder)
+        for host in journal.run.hosts:
+            if not journal.facts.has(host) and not journal.is_out_of_time():
+                journal.add_problem(host, "setup.inspect", "Its inspection ended without a result.")
+        for progress in lifecycle.plan(journal):
+            show_progress(journal, progress)
+        hosts = [host for host in journal.run.hosts if not journal.is_out(host)]
+        tested = [host for host in hosts if journal.assignment.has(host)]
+        building = [host for host in tested if journal.settings(host).needs_venv]
+        has_gpus = any(journal.group.take(name).gpus for name in journal.group_names.take())
+        journal.progress.expect("venv", len(building), _USUAL_BUILD_S[has_gpus])
+        journal.progress.expect("launch", len(tested))
+        return {
+            "writes_environment": not journal.shared.tune and not all(map(journal.writes_environment_at_launch, hosts)),
+            "builds_venv": bool(building),
+            "measures": bool(tested),
+        }
 
     def _judge(self, journal: Journal) -> Json:
         with ThreadPoolExecutor(1) as beside:
             beside.submit(end_fleet, journal)
             report = lifecycle.report(journal)
-        lines = summary(report, journal.report_folder, silent=journal.shared.silent)
+        lines = summary(
+            report,
+            journal.report_folder,
+            silent=journal.shared.silent,
+            most_lines=journal.progress.lines_left(),
+            next_steps=self._next_steps(journal, report),
+        )
         journal.summary.put(value=lines)
-        for name, reason in _hosts_to_fail(report).items() if journal.shared.fail else ():
+        to_fail = _hosts_to_fail(report) if journal.shared.fail else {}
+        for name, reason in to_fail.items():
             journal.fails.put(name, value=reason)
         for name in report.hosts:
             journal.result.put(name, value=result_of(report, name, journal.report_folder))
-        if not journal.stages.has():  # otherwise the callback shows it, below Ansible's recap
+        if not journal.has_callback.has():
             show_summary(lines)
         stats = {"data": {"preflight_summary": summary_of(report, journal.report_folder)}, "per_host": False}
-        return {"passed": report.passed, "folder": journal.run.folder, "ansible_stats": {**stats, "aggregate": False}}
+        return {
+            "passed": report.passed,
+            "folder": journal.run.folder,
+            "fails_hosts": bool(to_fail),
+            "ansible_stats": {**stats, "aggregate": False},
+        }
+
+    def _next_steps(self, journal: Journal, report: Report) -> list[str]:
+        """Without preflight_fail, the play that has called us decides what follows."""
+        if not journal.shared.fail or (report.passed and not report.counts["bad"]):
+            return []
+        settings = {**journal.run.settings, **(journal.own_settings.get(self.host) or {})}
+        given = {PREFIX + name: value for name, value in settings.items()}
+        # A scheduler lends its hosts to a recheck, which then needs no inventory.
+        commands = next_commands(given, with_inventory=not report.run.scheduler)
+        # The nodes' allocation may end with this command, which alone would then find no hosts.
+        same_run = None if report.run.scheduler == SLURM else this_command()
+        return next_steps(report, journal.report_folder, commands, same_run)
 
     def _conclude(self, journal: Journal) -> Json:
         reason = journal.fails.get(self.host)
-        return {"failed": True, "msg": reason} if reason else {}
+        return {"failed": True, "msg": reason, TOLD_BY: THE_SUMMARY} if reason else {}
 
     def _publish(self, journal: Journal) -> Json:
         """Ansible drops the facts of a task that fails, so this is one of its own."""

@@ -8,12 +8,14 @@ from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..modules.venv import DOCUMENTATION
 from ..plugin_utils._adapter import HostStep, plain
+from ..plugin_utils._console import counting_down
 from ..plugin_utils._controller.run.journal import Journal
 from ..plugin_utils._controller.run.lifecycle import profile_for_torch
 
 
 class ActionModule(HostStep):
     check = "setup.venv"
+    stage = "venv"
     documentation = DOCUMENTATION
 
     def alone(self, arguments: Json) -> Json:
@@ -24,7 +26,8 @@ class ActionModule(HostStep):
         return journal.assignment.has(self.host) and journal.settings(self.host).needs_venv
 
     def in_run(self, journal: Journal, settings: Settings) -> Json:
-        result = self._build(settings, journal.seconds_left())
+        with counting_down(journal, self.stage):
+            result = self._build(settings, journal.seconds_left())
         if result.get("python"):
             journal.venv_python.put(self.host, value=result["python"])
         refitted = profile_for_torch(journal, self.host, plain(result["torch"])) if result.get("torch") else None

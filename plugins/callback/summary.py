@@ -4,14 +4,16 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: summary
 type: aggregate
-short_description: Show a preflight run's progress, and end with its verdict
+short_description: Keep a preflight run's output short, and end with its verdict
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
-  - Follows a run of the C(gpufleet.preflight.preflight) role, and prints its summary below Ansible's recap.
+  - In the collection's own plays, it leaves out Ansible's lines for each task and host. Errors are still shown.
+    With C(-v), or with any C(stdout_callback) that you have set, Ansible's output is whole.
+  - It ends a run of the C(gpufleet.preflight.preflight) role with its summary.
   - When the run is interrupted, it writes a report of what is known.
-  - The collection's playbook loads it with no configuration. For your own playbook, add it to C(callbacks_enabled).
-  - It prints nothing in other plays. With C(preflight_silent=true) it prints only the verdict and the report's path.
+  - The collection's playbooks load it with no configuration. For your own playbook, add it to C(callbacks_enabled).
+  - It changes nothing in other plays. With C(preflight_silent=true) it prints only the verdict and the report's path.
 """
 
 import atexit
@@ -21,24 +23,20 @@ from typing import Any, ClassVar
 
 from ansible.plugins.callback import CallbackBase
 
-from ..module_utils._core.text import counted, last_lines
-from ..plugin_utils._adapter import show_progress, show_summary
+from ..module_utils._core.text import last_lines
+from ..plugin_utils._console import show_summary
 from ..plugin_utils._controller.run import lifecycle
 from ..plugin_utils._controller.run.fleet import end_fleet
 from ..plugin_utils._controller.run.journal import Journal
+from ..plugin_utils._quiet import Quiet, part
 from ..plugin_utils._report.terminal import summary
 
-_STAGES = {
-    "gpufleet.preflight.node_facts": ("setup.inspect", "inspecting {hosts}"),
-    "gpufleet.preflight.nccl_env": ("setup.profile", "writing the NCCL environment"),
-    "gpufleet.preflight.venv": ("setup.venv", "checking the venv; a first build takes minutes"),
-    "gpufleet.preflight.benchmark": ("setup.launch", "launching the runners"),
+_CHECKS_OF_STEPS = {
+    "gpufleet.preflight.node_facts": "setup.inspect",
+    "gpufleet.preflight.nccl_env": "setup.profile",
+    "gpufleet.preflight.venv": "setup.venv",
+    "gpufleet.preflight.benchmark": "setup.launch",
 }
-
-
-def _part(result: Any, name: str) -> Any:
-    """These became public in ansible-core 2.19."""
-    return getattr(result, name if hasattr(type(result), name) else f"_{name}")
 
 
 class CallbackModule(CallbackBase):
@@ -54,31 +52,28 @@ class CallbackModule(CallbackBase):
         # It is loaded twice when the user also enables it by name.
         self.disabled, CallbackModule._loaded = CallbackModule._loaded, True
         self._journals: list[Journal] = []
+        self._quiet = Quiet()
+        if not self.disabled:
+            self._quiet.install()
         atexit.register(self._on_exit, os.getpid())
 
-    def _stage(self, task: Any) -> tuple[str, str] | None:
-        in_run = self._journals and "run" in task.args and task.args.get("state") != "collected"
-        return _STAGES.get(task.action) if in_run else None
-
-    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
-        stage = self._stage(task)
-        if stage and task.action in self._journals[-1].stages.take():
-            show_progress(self._journals[-1], stage[1].format(hosts=counted(len(self._journals[-1].run.hosts), "host")))
-
     def v2_runner_on_ok(self, result: Any) -> None:
-        returned = _part(result, "result")
-        if _part(result, "task").action == "gpufleet.preflight.run" and "preflight_journal" in returned:
-            journal = Journal(returned["preflight_journal"])
-            idle = {"venv": not returned["builds_venv"], "benchmark": not returned["measures"]}
-            journal.stages.put(value=[action for action in _STAGES if not idle.get(action.rpartition(".")[2])])
-            self._journals.append(journal)
+        task, returned = part(result, "task"), part(result, "result")
+        if task.action != "gpufleet.preflight.run":
+            return
+        if "preflight_journal" in returned:
+            self._journals.append(Journal(returned["preflight_journal"]))
+            self._journals[-1].has_callback.put(value=True)
+        elif task.args["step"] == "judge" and self._quiet.has_no_recap:
+            self._finish("the run has ended")  # what a recheck then does with the verdict comes last
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         """A step records its own failure, unless Ansible failed the task before the step could begin."""
-        stage = self._stage(_part(result, "task"))
-        if stage and not self._journals[-1].is_out_of_time():
-            said = last_lines(str(_part(result, "result").get("msg")))
-            self._journals[-1].add_problem(_part(result, "host").name, stage[0], said)
+        task = part(result, "task")
+        is_a_hosts_step = self._journals and "run" in task.args and task.args.get("state") != "collected"
+        if is_a_hosts_step and task.action in _CHECKS_OF_STEPS and not self._journals[-1].is_out_of_time():
+            said = last_lines(str(part(result, "result").get("msg")))
+            self._journals[-1].add_problem(part(result, "host").name, _CHECKS_OF_STEPS[task.action], said)
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._finish("the playbook failed before its verdict")

@@ -23,7 +23,7 @@ options:
       - V(validate) reads each host's C(preflight_*) variables; register it as C(_preflight_settings).
       - V(open) refuses bad settings, and makes the report folder.
       - V(start) starts a pod on each host that is a Kubernetes node.
-      - V(plan) forms the node groups, and renders the profiles.
+      - V(plan) waits for the last inspections, forms the node groups, and renders the profiles.
       - V(judge) gives the verdicts, writes the report, and deletes the pods.
       - V(publish) sets each host's C(preflight_result).
       - V(conclude) fails the hosts that keep the run from passing, which sets the exit code.

@@ -10,13 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, Callable, ClassVar
 
 from ansible import constants, release
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
 
 from ..doc_fragments.step import ModuleDocFragment as StepFragment
 from ..module_utils._core.errors import PreflightError
@@ -25,11 +24,14 @@ from ..module_utils._core.secrecy import secret_values, without_secrets
 from ..module_utils._core.settings import PREFIX, RunSettings, Settings, run_settings, split_settings, whole_settings
 from ..module_utils._core.text import last_lines, printable
 from ..module_utils._core.variables import TOOL_VARIABLES, near_misses, read_settings
+from ._console import show_line, show_progress, warn
 from ._controller.inputs.validation import checked_values
 from ._controller.run.deadline import Stalled, deadline
 from ._controller.run.fleet import IMAGES_PYTHON
 from ._controller.run.journal import Journal
+from ._controller.run.progress import Tally
 from ._profiles.render import env_files
+from ._quiet import ITS_MESSAGE, THE_SUMMARY, TOLD_BY
 from ._schedulers.kubernetes.nodes import CONNECTION
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
@@ -45,35 +47,11 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
-def _display(line: str, colour: str | None = None) -> None:
-    """Ctrl-C waits for it: a worker that dies as it writes to Ansible's queue keeps that locked, and Ansible hangs."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        Display().display(line, color=colour)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def show_progress(journal: Journal, line: str) -> None:
-    if not journal.shared.silent:
-        _display(f"preflight: {printable(line)}", constants.COLOR_SKIP)
-
-
-def warn(lines: Iterable[str]) -> None:
-    for line in dict.fromkeys(lines):
-        _display(f"[WARNING]: {printable(line)}", constants.COLOR_WARN)
-
-
-def show_summary(lines: Iterable[tuple[str, str]]) -> None:
-    colours = {"good": "COLOR_OK", "bad": "COLOR_ERROR", "warn": "COLOR_CHANGED"}
-    for tone, line in lines:
-        _display(line, getattr(constants, colours[tone]) if tone in colours else None)
-
-
 class Action(ActionBase):
     """Turns our errors into a failed task, and runs modules under a deadline."""
 
     documentation: ClassVar[str]  # that of its module, which is the one place where its options are given
+    controller_pid: int | None = None  # set in a process whose parent is not the controller
 
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
@@ -93,6 +71,8 @@ class Action(ActionBase):
             result = self.perform(plain(self.validate_argument_spec(self.argument_spec())[1]))
         except PreflightError as error:
             result = {"failed": True, "msg": str(error)}
+        if result.get("failed"):
+            result.setdefault(TOLD_BY, ITS_MESSAGE)
         self._remove_tmp_path(self._connection._shell.tmpdir)
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # the result goes through the same queue
         return {**result, **self._discovered}
@@ -124,7 +104,7 @@ class Action(ActionBase):
             )
         given = {"step": name, "request": to_text(request), "secrets": list(secrets)}
         try:
-            with deadline(timeout_s):
+            with deadline(timeout_s, self.controller_pid):
                 result: Json = self._execute_module("gpufleet.preflight.host_step", given, task_vars=self.task_vars)
         except (Stalled, AnsibleConnectionFailure) as error:
             self._connection._shell.tmpdir = None  # removing it would hang too
@@ -176,13 +156,14 @@ class Tool(Action):
     @staticmethod
     def show(lines: Iterable[str]) -> None:
         for line in lines:
-            _display(printable(line))
+            show_line(printable(line))
 
 
 class HostStep(Action):
     """A module that works alone from its options, or, given `run`, as one host's step of a preflight run."""
 
     check: ClassVar[str]  # what its failure is reported as
+    stage: ClassVar[str | None] = None  # of the run's progress
     journal: Journal | None = None
 
     def perform(self, arguments: Json) -> Json:
@@ -190,13 +171,29 @@ class HostStep(Action):
             return self.alone(arguments)
         self.journal = journal = Journal(arguments["run"])
         if journal.is_out(self.host) or journal.is_out_of_time() or not self.applies(journal):
-            return {"skipped": True, "msg": "This host sits out."}
+            return {"skipped": True, "msg": "This step is not needed for this host."}
+        if discovered := journal.discovered.get(self.host):
+            known = {**self.task_vars.get("ansible_facts", {}), **discovered}
+            self.task_vars = {**self.task_vars, "ansible_facts": known}
         if self._connection.has_pipelining and not self._user_has_set_pipelining():
             with suppress(KeyError, AnsibleError):  # another collection's connection may lack the option
                 self._connection.set_option("pipelining", True)  # one command for each step instead of five
         if pod := journal.pod.get(self.host):
             self._connection.set_option("pod", pod.name)
             self._connection.set_option("namespace", pod.namespace)
+        return self.take_step(journal)
+
+    def take_step(self, journal: Journal) -> Json:
+        self._count(journal, Tally.with_one_begun)
+        result = self._recorded_step(journal)
+        self._count(journal, Tally.with_one_done)
+        return result
+
+    def _count(self, journal: Journal, change: Callable[[Tally], Tally]) -> None:
+        if self.stage:
+            show_progress(journal, journal.progress.count(self.stage, change))
+
+    def _recorded_step(self, journal: Journal) -> Json:
         try:
             result = self.in_run(journal, journal.settings(self.host))
         except (PreflightError, AnsibleError) as error:
@@ -209,7 +206,7 @@ class HostStep(Action):
         check = "host.unreachable" if result.get("unreachable") else result.get("check", self.check)
         if not journal.is_out_of_time():
             journal.add_problem(self.host, check, f"{said.rstrip('.')}.")
-        return {"unreachable" if result.get("unreachable") else "failed": True, "msg": said}
+        return {"unreachable" if result.get("unreachable") else "failed": True, "msg": said, TOLD_BY: THE_SUMMARY}
 
     def _user_has_set_pipelining(self) -> bool:
         """A task's own variables always have it, since Ansible adds the connection's options to them."""

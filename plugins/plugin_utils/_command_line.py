@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ansible import context
+from ansible import constants, context
 from ansible.inventory.manager import InventoryManager
 
 from ..module_utils._core.errors import PreflightError, nearest
+from ..module_utils._core.settings import FIELDS
 from ..module_utils._core.text import listing
 
+_SETTING = re.compile(r"^preflight_(\w+) *:", re.MULTILINE)
 _DEFAULT_INVENTORY = "/etc/ansible/hosts"  # the playbooks that find their own hosts need none
 
 
@@ -42,6 +46,31 @@ def check_limit(inventory: InventoryManager) -> None:
         advice = nearest(unknown[0], [*inventory.hosts, *inventory.groups])
         advice = f" {advice}" if advice.startswith("Did you mean") else ""
         raise PreflightError(f"--limit names {listing(unknown)}, which the inventory lacks.{advice}")
+
+
+def unread_group_vars(inventory: InventoryManager, given: Collection[str]) -> Iterator[str]:
+    """A warning for each file of our settings that Ansible has not read. `given` has those that some host has."""
+    beside = set()
+    for source in filter(os.path.exists, inventory._sources):
+        path = Path(source).resolve()
+        beside.add(path if path.is_dir() else path.parent)
+    for folder in sorted({*beside, Path.cwd()}):
+        for path in sorted(folder.glob("group_vars/[!.]*[!~]")):
+            settings = _settings_in(path)
+            if not settings or not settings.isdisjoint(given):
+                continue
+            group = path.stem if path.suffix in constants.YAML_FILENAME_EXTENSIONS else path.name
+            if group not in inventory.groups:
+                yield f"{path} is not read: the inventory has no group '{group}'. {nearest(group, inventory.groups)}"
+            elif folder not in beside:
+                yield f"{path} is not read. Put group_vars in the folder of the inventory."
+
+
+def _settings_in(path: Path) -> set[str]:
+    try:
+        return set(_SETTING.findall(path.read_text("utf-8-sig", errors="replace"))) & FIELDS.keys()
+    except OSError:  # a folder, or a file of somebody else's
+        return set()
 
 
 def hosts_outside_the_limit(inventory: InventoryManager) -> list[str]:

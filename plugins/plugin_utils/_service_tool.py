@@ -6,25 +6,21 @@ import math
 from pathlib import Path
 from typing import Any
 
-from ansible import constants, context
-
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import PREFIX
-from ._adapter import Tool, warn
+from ._adapter import Tool
+from ._console import warn
 from ._controller.afterwards.loans import give_back_for_janitors
-from ._controller.afterwards.next_steps import Commands
 from ._controller.afterwards.recheck import Records
 from ._controller.inputs.node_lists import read_nodes
 from ._controller.run.deadline import deadline
 from ._controller.run.janitor import janitors_failures
+from ._controller.run.next_steps import Commands
+from ._next_commands import next_commands
 from ._report.storage.runs import run_folders
 from ._schedulers.choice import scheduler_named
 from ._schedulers.cluster import Cluster
-
-# No stored run tells these. Other variables are not repeated, because they may hold secrets.
-_REPEATED_VARIABLES = ("report_dir", "report", "scheduler", "pod_template", "namespace", "drain_share")
-_REPEATED_OPTIONS = {"remote_user": "--user", "private_key_file": "--private-key"}
 
 
 class ServiceTool(Tool):
@@ -71,22 +67,4 @@ class ServiceTool(Tool):
         self.warn_of_janitors()
 
     def commands(self) -> Commands:
-        given = self.preflight_variables()
-        variables = {name: str(given[PREFIX + name]) for name in _REPEATED_VARIABLES if given.get(PREFIX + name)}
-        return Commands(tuple(_repeated_flags()), variables)
-
-
-def _repeated_flags() -> list[str]:
-    flags, sources = [], list(context.CLIARGS.get("inventory") or ())
-    if sources != list(constants.DEFAULT_HOST_LIST):
-        for source in sources:
-            flags += ["-i", str(source)]
-    for variables in context.CLIARGS.get("extra_vars") or ():
-        if variables.startswith("@"):
-            flags += ["-e", str(variables)]
-    for option, flag in _REPEATED_OPTIONS.items():
-        if context.CLIARGS.get(option):
-            flags += [flag, str(context.CLIARGS[option])]
-    if context.CLIARGS.get("become"):
-        flags.append("--become")
-    return flags
+        return next_commands(self.preflight_variables())

@@ -6,7 +6,6 @@ Each size runs in a process of its own.
 import argparse
 import asyncio
 import itertools
-import json
 import math
 import os
 import resource
@@ -30,8 +29,10 @@ from benchmarks.triage_speed import triage_speed
 from lab import Lab
 from lab.cluster import ROOT
 from lab.playbook import BIN, preflight, user_environment
+from lab.slurm.gpus import Gpus
 from simulation import Fabric, make_group
 from simulation.cluster import TORCH, facts_numbered
+from simulation.inventory import ENVIRONMENT, write_inventory
 
 
 def peak_mib(who=resource.RUSAGE_SELF):
@@ -75,13 +76,8 @@ def judging(hosts, folder):
 
 def playbook(hosts, folder):
     """The real playbook at level `inspect`, with hosts that answer at once."""
-    inventory = {}
-    for number in range(1, hosts + 1):
-        (folder / str(number)).write_text(json.dumps(facts_numbered(number)))
-        inventory[f"h{number}"] = {"ansible_host": str(folder / str(number))}
-    variables = {"ansible_connection": "made_up", "ansible_python_interpreter": "python3", "preflight_level": "inspect"}
-    (folder / "hosts.json").write_text(json.dumps({"all": {"hosts": inventory, "vars": variables}}))
-    env = user_environment(ANSIBLE_CONNECTION_PLUGINS=str(ROOT / "tests/simulation/connection"))
+    write_inventory(folder / "hosts.json", hosts)
+    env = user_environment(**ENVIRONMENT)
     command, started = [BIN / "ansible-playbook", ROOT / "preflight.yml", "-i", "hosts.json"], time.monotonic()
     done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     assert f"{hosts} of {hosts} hosts good".encode() in done.stdout, done.stdout[-2000:]
@@ -147,7 +143,31 @@ def lab(hosts, folder):
     return {"Seconds": result.wall_s, "Seconds a host": result.wall_s / hosts}
 
 
-CASES = {judging: (400, 4000, 4096), playbook: (40, 400), history: (40, 400), leading: (100, 1000), lab: (8, 64)}
+def slow_tools(hosts, folder):
+    """The playbook at level `inspect` and default forks, on lab hosts whose nvidia-smi takes 8 s, or no time."""
+    seconds = {}
+    with Lab(hosts) as cluster, redirect_stdout(None):
+        gpus = [Gpus(cluster, name, 1) for name in cluster.names]
+        for each in gpus:
+            each.show()
+        for delay_s in (0, 8):
+            for each in gpus:
+                each.delay_the_tool(delay_s)
+            result = preflight(cluster, preflight_level="inspect")
+            assert all(host["facts"]["gpu_health"] for host in result.report["hosts"].values()), result.output[-4000:]
+            seconds[delay_s] = result.wall_s
+    return {"Seconds, instant": seconds[0], "Seconds, slow": seconds[8], "Slow over instant": seconds[8] / seconds[0]}
+
+
+CASES = {
+    judging: (400, 4000, 4096),
+    playbook: (40, 400),
+    slow_tools: (40,),
+    history: (40, 400),
+    leading: (100, 1000),
+    lab: (8, 64),
+}
+MOST_SLOW_OVER_INSTANT = 2.5
 MOST_MIB = {(history, 400): 500}
 PARTS = [*(case.__name__ for case in CASES), "triage"]
 
@@ -167,6 +187,7 @@ def main():
             shown = (f"{name}: {value:.2f} ({value / first[name]:.1f} times)" for name, value in figures.items())
             print(f"  {hosts} hosts. {', '.join(shown)}", flush=True)
             assert figures.get("MiB", 0) < MOST_MIB.get((case, hosts), math.inf)
+            assert figures.get("Slow over instant", 0) <= MOST_SLOW_OVER_INSTANT
     if "triage" in options.only:
         assert triage_speed(), "A kind of log was read too slowly."
 

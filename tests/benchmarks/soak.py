@@ -44,7 +44,7 @@ def _footprint(lab):
 def real(options):
     with Lab(options.hosts or 4) as lab:
         run = start(lab, preflight_soak=options.time)
-        run.wait_for("soak: 0 s done")
+        run.wait_for("soak: 0 s of ")
         samples = []
         while run.process.poll() is None:
             samples.append(_footprint(lab))

@@ -16,7 +16,7 @@ from lab.playbook import Result, preflight, start, tool
 
 matrix = pytest.mark.matrix
 ACCEPT = {"playbook": ROOT / "playbooks/accept.yml", "env": {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}}
-SOAKING = "soak: 0 s done"
+SOAKING = "soak: 0 s of "
 
 
 def soak_of(result):
@@ -97,10 +97,10 @@ def test_one_wrong_product_ends_a_hosts_soak_and_payloads_run_in_its_cycles(new_
 def test_a_soak_outlasts_five_leaders_while_another_group_goes_on(new_lab, assert_nothing_left):
     lab = new_lab(8)
     lab.write_inventory(**{name: {"preflight_group": "b" if name == "h8" else "a"} for name in lab.names})
-    run = start(lab, preflight_soak="40s", preflight_tests="rail", preflight_host_timeout_s=6)
+    run = start(lab, "-v", preflight_soak="40s", preflight_tests="rail", preflight_host_timeout_s=6)
     lost = []
     for _ in range(5):
-        run.wait_for("group a, soak: ")
+        run.wait_for("group “a”, soak: ")
         lost.append(leader_of(lab, but=[*lost, "h8"]))
         kill_host(lab, lost[-1])
         run.wait_for("launching again")
@@ -127,7 +127,7 @@ def test_a_soak_outlasts_a_controller_that_is_cut_off(new_lab):
 @matrix
 def test_a_soak_has_a_report_so_far_and_ctrl_c_ends_it(new_lab, assert_nothing_left):
     lab = new_lab(2)
-    run = start(lab, preflight_soak="40s", preflight_tests="rail", preflight_timeout_s=100)
+    run = start(lab, "-v", preflight_soak="40s", preflight_tests="rail", preflight_timeout_s=100)
     while "soak: 2" not in (line := run.process.stdout.readline()) or "soak: 2 s" in line:
         assert line
     so_far = json.loads((lab.folder / "user/reports/latest/report.json").read_text())

@@ -54,7 +54,7 @@ def test_ctrl_c_on_a_line_of_progress_does_not_hang(tmp_path):
     os.sched_setaffinity(0, {min(before)})
     try:
         run = play(tmp_path, roles=[ROLE])
-        run.wait_for("preflight: group")
+        run.wait_for("preflight: node group")
         os.killpg(run.process.pid, signal.SIGINT)
     finally:
         os.sched_setaffinity(0, before)

@@ -1,5 +1,6 @@
 """Eight hosts, default forks, and no setting but the rails and the interpreter."""
 
+import re
 import subprocess
 
 import pytest
@@ -15,7 +16,9 @@ def test_a_healthy_cluster_passes(new_lab, assert_nothing_left):
     assert (result.folder / "good_hosts.txt").read_text().split() == lab.names
     assert (result.folder / "bad_hosts.txt").read_text() == ""
     assert result.folder.resolve().name.startswith("preflight-8N-")
-    assert "preflight: group cpu, round 2: rail0 and rail1 on 8 hosts" in result.output
+    assert re.search(r"round 2 of about \d: rail0 and rail1 on 8 hosts; about \d+ s left", result.output)
+    assert re.search(r"median NIC carries \d+ Mb/s; allreduce on 8 hosts gives 0\.0\d+ GB/s", result.output)
+    assert len(result.output.splitlines()) <= 30
     assert result.output.rstrip().endswith(f"8 of 8 hosts good.\nReport: {result.folder.resolve() / 'report.html'}")
 
     measurements = result.report["measurements"]
@@ -60,7 +63,7 @@ def test_a_nic_whose_packets_are_dropped_is_convicted_alone(new_lab, assert_noth
 def test_hosts_that_share_a_folder_build_one_venv(new_lab):
     lab = new_lab(8)
     venv = lab.shared / "our venv"
-    result = preflight(lab, preflight_python=None, preflight_venv=str(venv))
+    result = preflight(lab, "-v", preflight_python=None, preflight_venv=str(venv))
     assert (result.code, result.not_good()) == (0, {})
     assert {host["torch"]["python"] for host in result.report["hosts"].values()} == {str(venv / "bin/python")}
     build = result.output.partition("Build or reuse the venv")[2].partition("TASK")[0]

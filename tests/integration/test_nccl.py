@@ -280,7 +280,7 @@ def test_a_soak_loads_every_gpu_and_takes_the_load_off_one_that_overheats(new_la
         show(name, 60, 62)
         host.run(f"mount --bind {lab.folder / name}/hardware/usr/bin /usr/local/sbin")
     run = begin(lab, preflight_soak="45s", preflight_tests="rail")
-    run.wait_for("soak: 0 s done")
+    run.wait_for("soak: 0 s of ")
     show("h3", 60, 90)
     result = run.finish()
     assert (result.not_good(), result.failures("h3")) == ({"h3": "bad"}, [("soak.throttled", SECOND_GPU)])

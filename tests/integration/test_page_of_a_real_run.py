@@ -73,6 +73,7 @@ def test_an_interrupted_tuning_has_no_winner(new_lab, page):
     run = 'echo speed "${SPEED:-100}"; sleep 1'
     tuning = start(
         lab,
+        "-v",
         playbook=ROOT / "playbooks/tune.yml",
         preflight_tests="step",
         preflight_payloads=[{"name": "step", "run": run, "figure": r"speed (\d+)", "unit": "steps/s"}],
@@ -80,7 +81,7 @@ def test_an_interrupted_tuning_has_no_winner(new_lab, page):
         preflight_variants={"fast": {"SPEED": "120"}, "slow": {"SPEED": "80"}},
         **COLLECTION,
     )
-    next(number for number in tuning.rounds() if number >= 6)
+    tuning.wait_for("tuning, test run 5 of at least 12")
     os.killpg(tuning.process.pid, signal.SIGINT)
     result = tuning.finish()
     page.goto((result.folder / "report.html").as_uri())

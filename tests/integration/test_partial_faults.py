@@ -70,7 +70,7 @@ def test_a_nic_at_ninety_percent_warns(new_lab):
 def test_a_nic_that_is_dead_half_of_the_time_is_named(new_lab):
     lab = new_lab(5)
     lab.fabric.drop("h2", "rail0")
-    run = start(lab)
+    run = start(lab, "-v")
     for number in run.rounds():
         lab.fabric.mend()
         if number % 4 in (1, 2):

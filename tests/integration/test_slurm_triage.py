@@ -34,7 +34,7 @@ def test_the_lead_of_a_gated_job_is_rechecked_through_slurm_with_the_gates_setti
     assert re.findall(r"^  \d\. (.*)", output, re.MULTILINE) == [chosen[1]]
     recheck = lab.shell(printed_command(output))
     assert (recheck.returncode, "Preflight PASSED: 3 of 3" in recheck.stdout) == (0, True)
-    assert "3 hosts, rails rail0\n" in recheck.stdout
+    assert "3 hosts without GPUs; rails: rail0\n" in recheck.stdout
 
 
 def test_hosts_that_no_run_has_tested_get_a_first_run_in_an_allocation(lab):

@@ -82,10 +82,10 @@ class Run:
         raise AssertionError(f"The run never printed '{text}':\n{''.join(self._lines)}")
 
     def rounds(self):
-        """The number of each, as it begins."""
+        """The number of each, as it begins. Only a run with -v prints them all."""
         for line in self.process.stdout:
             self._lines.append(line)
-            if begun := re.search(r", round ([0-9]+):", line):
+            if begun := re.search(r" round ([0-9]+) of about ", line):
                 yield int(begun[1])
 
     def finish(self):

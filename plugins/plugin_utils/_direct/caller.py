@@ -13,3 +13,4 @@ class Caller:
     on_report: Callable[[Path], None] = lambda folder: None  # in the coordinator, once the last report is written
     lost: Mapping[str, str] = field(default_factory=dict)  # hosts that have no task but belong in the report, with why
     drains: bool = False  # whether the coordinator taints the bad nodes, in the pods of a job
+    is_an_operator: bool = False  # who is then told the next command; a guard takes the next step itself

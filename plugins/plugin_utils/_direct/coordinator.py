@@ -15,11 +15,15 @@ from typing import Callable, TypeVar
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
+from ...module_utils._core.report import Report
 from ...module_utils._core.settings import run_settings, split_settings
 from ...module_utils._core.text import counted, printable
 from .._controller.run import lifecycle
+from .._controller.run.after_a_failure import next_steps
 from .._controller.run.journal import Journal
 from .._controller.run.journal_folders import JournalFolder
+from .._controller.run.next_steps import Commands
+from .._controller.run.progress import Progress
 from .._payload.coordination.leader import Leader
 from .._report.content.acceptance import still_open
 from .._report.content.problems import verdict_line
@@ -58,8 +62,8 @@ class Coordinator:
         finally:
             # In a thread, like all that takes long with thousands of hosts, so that the heartbeats go on.
             report = await asyncio.to_thread(self._in_turn, partial(lifecycle.report, journal))
+            lines = self._summary(journal, report)
             JournalFolder(journal.folder).erase()
-            lines = [line for __, line in summary(report, journal.report_folder, silent=self._settings.silent)]
             _print("\n".join(lines))
         self._caller.on_report(journal.report_folder)
         bad = ",".join(name for name, host in report.hosts.items() if host.verdict == "bad")
@@ -74,6 +78,16 @@ class Coordinator:
                 code = TRY_OTHER_NODES
         await self.agents.dismiss(code=code, lines=lines, last_words=last_words)
         return code
+
+    def _summary(self, journal: Journal, report: Report) -> list[str]:
+        folder, steps = journal.report_folder, []
+        if self._caller.is_an_operator:
+            # Without a scheduler to lend the hosts, a recheck reaches them over SSH.
+            flags = () if report.run.scheduler else ("-i", ",".join([*report.hosts, ""]))
+            steps = next_steps(report, folder, Commands(flags, {"report_dir": str(folder.parent)}), None)
+        most = journal.progress.lines_left()
+        lines = summary(report, folder, silent=self._settings.silent, most_lines=most, next_steps=steps)
+        return [line for __, line in lines]
 
     @property
     def _tasks_left(self) -> int:
@@ -137,10 +151,10 @@ class Coordinator:
         return journal
 
     async def _work(self, journal: Journal) -> None:
-        self._say(f"inspecting {counted(len(self.agents.by_host), 'host')}")
+        self._show(journal, Progress(f"inspecting {counted(len(self.agents.by_host), 'host')}"))
         await asyncio.gather(*(self._take_facts(journal, name) for name in self.agents.by_host))
-        for line in await asyncio.to_thread(lifecycle.plan, journal):
-            self._say(line)
+        for progress in await asyncio.to_thread(lifecycle.plan, journal):
+            self._show(journal, progress)
         ports = {}
         for group in journal.group_names.take():
             brief, record = journal.leader_brief(group), partial(self._record, journal, group)
@@ -201,8 +215,12 @@ class Coordinator:
         if event["event"] == "cut_off":
             journal.stop(f"{self._place.host}, which led the run, lost all other hosts")
             journal.add_problem(self._place.host, "host.lost", "It led the run, and lost all other hosts at once.")
-        if line := journal.record(group, event):
-            self._say(line)
+        if progress := journal.record(group, event):
+            self._show(journal, progress)
+
+    def _show(self, journal: Journal, progress: Progress) -> None:
+        if journal.progress.takes_a_line(progress):
+            self._say(progress.text)
 
     def _say(self, line: str) -> None:
         if not self._settings.silent:

@@ -41,7 +41,8 @@ def launch(arguments: Sequence[str]) -> NoReturn:
         values = read_options(arguments)
     except PreflightError as error:
         _refuse(str(error))
-    launch_with(values, Caller(on_refusal=_complain, drains=asks_to_drain(arguments)))
+    drains = asks_to_drain(arguments)
+    launch_with(values, Caller(on_refusal=_complain, drains=drains, is_an_operator=not drains))
 
 
 def launch_with(values: Json, caller: Caller) -> NoReturn:

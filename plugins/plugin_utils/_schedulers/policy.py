@@ -125,7 +125,10 @@ class Plan:
         for host, why in self.left.items():
             by_reason[why].append(host)
         for why, hosts in by_reason.items():
-            yield f"{listing(hosts)} {'is left as it is' if len(hosts) == 1 else 'are each left as it is'}: {why}."
+            if len(hosts) == 1:
+                yield f"{hosts[0]} is left as it is: {why}."
+            else:
+                yield f"{listing(hosts)} are left as they are. For each of them: {why}."
 
 
 def plan_drain(report: Report, scheduler: Scheduler, *, most_share: float) -> Plan:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils._core.report import Report
-from .._controller.afterwards.next_steps import Commands
 from .._controller.afterwards.recheck import PARTNERS
+from .._controller.run.next_steps import Commands
 
 
 def recheck_command(

@@ -42,6 +42,13 @@
     mode: "0755"
   loop: [prolog, epilog, healthcheck]
 
+- name: Say what was done  # noqa: run-once[task]
+  ansible.builtin.debug:
+    msg: >-
+      The health check {{ 'would be' if ansible_check_mode else 'is' }} installed in {{ health_dir }}
+      on {{ ansible_play_hosts | length }} of {{ ansible_play_hosts_all | length }} nodes.
+  run_once: true
+
 - name: Show the nodes that are not good
   ansible.builtin.debug:
     msg: "{{ health_result.stdout_lines }}"

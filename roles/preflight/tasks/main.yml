@@ -6,10 +6,16 @@
   run_once: true
 
 - name: Read the settings
-  gpufleet.preflight.run:
-    step: validate
-  register: _preflight_settings
-  no_log: true
+  block:
+    - name: Read the settings
+      gpufleet.preflight.run:
+        step: validate
+      register: _preflight_settings
+      no_log: true
+  rescue:
+    - name: Show the error that no_log has hidden
+      ansible.builtin.fail:
+        msg: "{{ inventory_hostname }}: {{ _preflight_settings.msg | default('its settings cannot be read') }}"
 
 - name: Open the run
   gpufleet.preflight.run:

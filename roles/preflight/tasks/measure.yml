@@ -3,6 +3,7 @@
   gpufleet.preflight.benchmark:
     run: "{{ _preflight_run.preflight_journal }}"
     state: launched
+  run_once: "{{ not _preflight_plan.measures | default(false) }}"
   ignore_errors: true
   ignore_unreachable: true
 
@@ -16,3 +17,4 @@
 - name: Go on without a lost leader
   ansible.builtin.include_tasks: measure.yml
   when: _preflight_collected.again
+  run_once: "{{ not _preflight_collected.again | default(false) }}"

@@ -17,29 +17,35 @@
   gpufleet.preflight.run:
     run: "{{ _preflight_run.preflight_journal }}"
     step: plan
+  register: _preflight_plan
   run_once: true
 
+# To skip a task costs a process for each host, so a task that has no work is skipped once for all.
 - name: Write the NCCL environment
   gpufleet.preflight.nccl_env:
     run: "{{ _preflight_run.preflight_journal }}"
+  when: _preflight_plan.writes_environment
+  run_once: "{{ not _preflight_plan.writes_environment | default(false) }}"
   ignore_errors: true
   ignore_unreachable: true
 
 - name: Build or reuse the venv
   gpufleet.preflight.venv:
     run: "{{ _preflight_run.preflight_journal }}"
-  when: _preflight_run.builds_venv
+  when: _preflight_plan.builds_venv
+  run_once: "{{ not _preflight_plan.builds_venv | default(false) }}"
   ignore_errors: true
   ignore_unreachable: true
 
 - name: Measure
   ansible.builtin.import_tasks: measure.yml
-  when: _preflight_run.measures
+  when: _preflight_plan.measures
 
 - name: Judge and write the report
   gpufleet.preflight.run:
     run: "{{ _preflight_run.preflight_journal }}"
     step: judge
+  register: _preflight_verdict
   run_once: true
 
 - name: Give each host its result
@@ -51,3 +57,5 @@
   gpufleet.preflight.run:
     run: "{{ _preflight_run.preflight_journal }}"
     step: conclude
+  when: _preflight_verdict.fails_hosts
+  run_once: "{{ not _preflight_verdict.fails_hosts | default(false) }}"

@@ -33,6 +33,11 @@ class Gpus:
         self.hardware.install(self._host)
         self._host.run(f"ln -s {self.hardware.root}/dev/nvidia[0-9] /dev; mount --bind {wrapper} /usr/local/bin")
 
+    def delay_the_tool(self, seconds):
+        """As without the persistence daemon, where each call starts the driver anew."""
+        tool = self.hardware.root / "usr/bin/nvidia-smi"
+        self.hardware.write("usr/local/bin", **{"nvidia-smi": f'#!/bin/sh\nsleep {seconds}\nexec {tool} "$@"'})
+
     def set_health(self, index, xml):
         """`xml` goes inside that GPU's element of `nvidia-smi -q -x`. An empty one is a healthy GPU."""
         pci, uuid = self.hardware.pci(index, 1).name, f"GPU-{self._host.name}-{index}"

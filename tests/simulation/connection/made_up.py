@@ -24,6 +24,7 @@ class Connection(ConnectionBase):
         answer = {"changed": False}
         if in_data and b"management_interface" in in_data:
             facts = json.loads(Path(self._play_context.remote_addr).read_text())
+            time.sleep(facts.pop("takes_s", 0))
             facts["system"]["time_s"] = time.time()
             answer.update(facts=facts, payloads=[])
         return 0, json.dumps(answer).encode(), b""

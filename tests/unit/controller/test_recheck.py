@@ -9,13 +9,13 @@ import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import Retest
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.outcome import (
     outcome_of,
     standings_after,
     ways_to_drain,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.rechecking import Recheck
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.summary import read_history
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.cluster import Activity
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import (

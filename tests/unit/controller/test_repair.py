@@ -12,7 +12,6 @@ from ansible.parsing.splitter import parse_kv
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import Retest
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.reboots import RebootLog
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.recheck import Records
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.repairing import (
@@ -21,6 +20,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.aft
     wait_until_back,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.status import Status
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.cluster import Activity
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import Mark, Reboot
 

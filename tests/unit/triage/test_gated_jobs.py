@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.next_steps import Commands
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.next_steps import Commands
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage import failed_job
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.failed_job import find_job
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.next_command import recheck_command

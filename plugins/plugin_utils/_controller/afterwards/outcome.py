@@ -18,7 +18,7 @@ from ..._schedulers.policy import (
     why_not_resumed,
     why_too_many,
 )
-from .next_steps import Commands
+from ..run.next_steps import Commands
 
 _WITH_A_FAULT = ("bad", "suspect")
 _WITHOUT_A_VERDICT = ("unreachable", "untested")

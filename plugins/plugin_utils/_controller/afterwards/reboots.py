@@ -11,7 +11,7 @@ from ....module_utils._core.checks import CHECKS
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.text import listing
 from ..._schedulers.policy import Mark
-from .next_steps import local_time
+from ..run.next_steps import local_time
 
 _REMEMBERED_DAYS = 30
 Fault = tuple[str, str]  # check and part

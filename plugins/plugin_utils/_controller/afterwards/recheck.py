@@ -19,11 +19,11 @@ from ....module_utils._core.text import counted, natural
 from ..._report.storage.runs import is_a_copy, reached_nobody
 from ..._report.storage.stored import load_report, reading, report_path
 from ..._schedulers.policy import Mark, Standing, node_named
+from ..run.next_steps import PARTNERS
 
 _MOST_RUNS = 100
 _OUR_VENVS = "/gpufleet-preflight/"  # one of those is built again where a repair has lost it
 _LATELY_DAYS = 14
-PARTNERS = 2  # a NIC is marked as bad when it fails with two that pass with each other
 _PLACE = ("block", "switch")  # the settings that say where a host stands, the widest first
 
 

@@ -11,7 +11,7 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.text import duration
 from ..._schedulers.cluster import Cluster
 from ..._schedulers.policy import Mark, Reboot, Scheduler, Standing, no_such_node, node_named
-from .next_steps import local_time
+from ..run.next_steps import local_time
 from .reboots import RebootLog, awaits_its_recheck, why_no_reboot
 from .recheck import Records
 

@@ -14,7 +14,7 @@ from ..._schedulers import KUBERNETES
 from ..._schedulers.cluster import Cluster
 from ..._schedulers.policy import Mark
 from ..run.janitor import Failure
-from .next_steps import Commands, local_time
+from ..run.next_steps import Commands, local_time
 from .reboots import RebootLog, awaits_its_recheck, own_faults, why_no_reboot
 from .recheck import Records
 

@@ -12,8 +12,16 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.inheritance import with_inherited
 from ....module_utils._core.parallelism import axis_names
 from ....module_utils._core.records import Json
-from ....module_utils._core.settings import PER_GROUP, PREFIX, Settings, run_settings, split_settings, whole_settings
-from ....module_utils._core.text import listing
+from ....module_utils._core.settings import (
+    PER_GROUP,
+    PREFIX,
+    RunSettings,
+    Settings,
+    run_settings,
+    split_settings,
+    whole_settings,
+)
+from ....module_utils._core.text import counted, listing
 from ....module_utils._core.variables import read_settings, with_known_tests
 from ..._profiles.catalogue import resolve_profile
 from .policy import read_rules, read_waivers
@@ -136,6 +144,14 @@ def shared_values(checked: Mapping[str, Json]) -> Json:
     return {
         name: value for name, value in split_settings(checked[first]["settings"])[0].items() if name not in differing
     }
+
+
+def too_few_hosts(settings: RunSettings, hosts: int) -> str | None:
+    if settings.min_good and settings.min_good > hosts:
+        return (
+            f"The run cannot pass: {PREFIX}min_good is {settings.min_good}, but it has only {counted(hosts, 'host')}."
+        )
+    return None
 
 
 def _check_groups(hosts: Mapping[str, Settings]) -> None:

@@ -6,14 +6,17 @@ import os
 import time
 from typing import Callable
 
+from ..._report.content.naming import group_name
 from .journal import Journal
 from .lifecycle import InterimReports
+from .progress import Progress
 
+Show = Callable[[Progress], None]
 MOST_ATTEMPTS = 4
 _GRACE_S = 30  # beyond the run's deadline, for a watcher that has itself been killed
 
 
-def collect(journal: Journal, show: Callable[[str], None]) -> bool:
+def collect(journal: Journal, show: Show) -> bool:
     """Returns whether to launch again."""
     attempts = {name: journal.attempt(name) for name in journal.group_names.take() if not journal.finished.has(name)}
     for name, attempt in attempts.items():
@@ -36,22 +39,18 @@ def collect(journal: Journal, show: Callable[[str], None]) -> bool:
     return bool(again)
 
 
-def _wait_for_all(
-    journal: Journal, attempts: dict[str, int], show: Callable[[str], None], interim: InterimReports
-) -> None:
+def _wait_for_all(journal: Journal, attempts: dict[str, int], show: Show, interim: InterimReports) -> None:
     while attempts:
         for name in _wait_for_any(journal, attempts, show, interim):
             del attempts[name]
 
 
-def _wait_for_any(
-    journal: Journal, attempts: dict[str, int], show: Callable[[str], None], interim: InterimReports
-) -> list[str]:
+def _wait_for_any(journal: Journal, attempts: dict[str, int], show: Show, interim: InterimReports) -> list[str]:
     """Returns the groups whose leader has ended, or that never had one."""
     parent, shown = os.getppid(), journal.shown.get() or 0
     while True:
         ended = [name for name, n in attempts.items() if journal.ended.has(name, n) or not journal.leader.has(name, n)]
-        for line in journal.progress.entries()[shown:]:
+        for line in journal.from_leaders.entries()[shown:]:
             show(line)
             shown += 1
         if os.getppid() != parent:
@@ -64,7 +63,7 @@ def _wait_for_any(
         time.sleep(0.25 if journal.shared.soak else 0.05)
 
 
-def _settle(journal: Journal, group: str, attempt: int, show: Callable[[str], None]) -> bool:
+def _settle(journal: Journal, group: str, attempt: int, show: Show) -> bool:
     """Name the hosts that fell out of this attempt. Returns whether the group is finished."""
     hosts = [member.name for member in journal.group.take(group).members]
     leader, ended = journal.leader.get(group, attempt), journal.ended.get(group, attempt)
@@ -82,5 +81,5 @@ def _settle(journal: Journal, group: str, attempt: int, show: Callable[[str], No
             journal.add_problem(host, check, f"Its runner {turned_away.get(host, 'was never launched')}.")
         journal.finished.put(group, value=True)
         return True
-    show(f"group {group} has lost its leader {leader.host}; launching again without it")
+    show(Progress(f"{leader.host}, which coordinated {group_name(group)}, is lost; launching again without it"))
     return False

@@ -14,12 +14,18 @@ class Stalled(BaseException):
 
 
 @contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    """Also gives up when the controller is killed, which Ansible's worker processes would not notice."""
+def deadline(seconds: float, controller_pid: int | None = None) -> Iterator[None]:
+    """Also gives up when the controller is killed, which Ansible's worker processes would not notice.
+
+    `controller_pid` is for a process whose parent is not the controller.
+    """
     parent, end = os.getppid(), time.monotonic() + seconds
 
+    def is_abandoned() -> bool:
+        return not _exists(controller_pid) if controller_pid else os.getppid() != parent
+
     def tick(*__: object) -> None:
-        if os.getppid() != parent or time.monotonic() > end:
+        if is_abandoned() or time.monotonic() > end:
             _end_children()
             raise Stalled
 
@@ -30,8 +36,16 @@ def deadline(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-        if os.getppid() != parent:
+        if is_abandoned():
             os._exit(1)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 def _end_children() -> None:

@@ -31,8 +31,10 @@ from ....module_utils._core.settings import RunSettings, Settings, run_settings,
 from ....module_utils._core.soak import Soak
 from ..._diagnosis.cluster.layout import Inspections
 from ..._diagnosis.verdict.startup import own_trouble
+from ..._report.content.naming import group_name
 from ..._schedulers.kubernetes.pods import Pod
 from ..inputs.pushed_files import Pushed
+from .progress import Progress, ProgressBook
 from .shelves import Log, Shelf
 
 
@@ -103,9 +105,10 @@ class Journal:
         self.nodes = Shelf[list[str]](at, "nodes")  # the hosts that are reached through a pod
         self.fleet = Shelf[Fleet](at, "fleet", lambda fleet: Fleet(*fleet))
         self.earlier_sheet = Shelf[Json](at, "sheet")  # of the acceptance that it amends
-        self.progress = Log[str](at, "progress")
-        self.shown = Shelf[int](at, "shown")  # lines of progress
-        self.stages = Shelf[list[str]](at, "stages")  # those that the callback announces; unset without it
+        self.progress = ProgressBook(at)
+        self.from_leaders = Log[Progress](at, "from-leaders", partial(from_json, Progress))
+        self.shown = Shelf[int](at, "shown")  # of those lines
+        self.has_callback = Shelf[bool](at, "callback")  # which then shows the summary
         self.reported = Shelf[bool](at, "reported")  # once its last report is written
         self.summary = Shelf[list[tuple[str, str]]](at, "summary")  # once it is judged
         # By entry of a payload's `push`
@@ -113,6 +116,7 @@ class Journal:
         # By host
         self.own_settings = Shelf[Json](at, "settings")
         self.pod = Shelf[Pod](at, "pod", partial(from_json, Pod))
+        self.discovered = Shelf[Json](at, "discovered")  # Ansible's facts about its interpreter
         self.facts = Shelf[Facts](at, "facts")
         self.payloads = Shelf[list[str]](at, "payloads")  # the digests of those that it has, and of pushed files
         self.rails = Shelf[list[Rail]](at, "rails", lambda rails: [from_json(Rail, rail) for rail in rails])
@@ -198,27 +202,31 @@ class Journal:
         if not self.is_out(host):
             self.problem.put(host, value=finding(check, host, message, component))
 
-    def record(self, group: str, event: Json) -> str | None:
+    def record(self, group: str, event: Json) -> Progress | None:
         """Take in what a group's leader reports. Returns any line of progress."""
         if event["event"] == "measured":
             self.measured.append(group, values=event["measurements"])
         elif event["event"] == "round":
-            return f"group {group}, round {event['number']}: {event['text']}"
+            return Progress(self._in_group(group, event["text"]), event["stage"], event["share"])
         elif event["event"] == "soaked":
             self.soak.put(group, value=event["soak"])
         elif event["event"] == "soaking":
-            return f"group {group}, soak: {event['text']}"
+            text = self._in_group(group, f"soak: {event['text']}")
+            return Progress(text, "soak", event["share"]) if "share" in event else Progress(text)
         elif event["event"] == "started":
             self._put_startup(event["host"], from_json(Startup, event["startup"]))
         elif event["event"] == "after":
             self.after.put(event["host"], value=event["after"])
         elif event["event"] == "left_out":
             self.left_out.put(event["host"], value=True)
-            return f"{event['host']} drops out: {event['why']}"
+            return Progress(f"{event['host']} is left out of the tests [{event['why']}]")
         elif event["event"] == "lost":
             self.add_problem(event["host"], "host.lost", f"Its runner stopped answering: {event['why']}.")
-            return f"{event['host']} drops out: host.lost"
+            return Progress(f"{event['host']} has stopped answering, and is left out of the tests [host.lost]")
         return None
+
+    def _in_group(self, group: str, text: str) -> str:
+        return f"{group_name(group)}, {text}" if len(self.group_names.take()) > 1 else text
 
     def _put_startup(self, host: str, startup: Startup) -> None:
         self.startup.put(host, value=startup)

@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -17,7 +17,7 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.facts import Torch
 from ....module_utils._core.records import Group, HostRecord, Json, Member, RenderedProfile, without_collecting
 from ....module_utils._core.report import Report, Run
-from ....module_utils._core.settings import Settings, run_settings, split_settings, whole_settings
+from ....module_utils._core.settings import PREFIX, Settings, run_settings, split_settings, whole_settings
 from ....module_utils._core.suite import TESTS
 from ....module_utils._core.text import counted, duration, listing
 from ....module_utils._core.torch_builds import rocm_of
@@ -28,6 +28,7 @@ from ..._diagnosis.verdict.job_settings import misfit
 from ..._diagnosis.verdict.snapshot import Snapshot
 from ..._profiles.render import render
 from ..._report.content.document import build_report
+from ..._report.content.naming import group_name
 from ..._report.storage.auto_baseline import baseline_for
 from ..._report.storage.folder import check_exports, check_writable, new_run_folder, write_report
 from ..._report.storage.other_disks import write_or_keep
@@ -36,10 +37,11 @@ from ..._report.storage.stored import load_baseline, reading, report_path
 from ..inputs.amending import as_in_the_amended_run
 from ..inputs.cabling_plan import read_plan
 from ..inputs.pushed_files import files_at
-from ..inputs.validation import shared_values
+from ..inputs.validation import shared_values, too_few_hosts
 from .janitor import when_either_is_gone
 from .journal import Assignment, Journal, OpenRun
 from .journal_folders import JournalFolder, erase_abandoned
+from .progress import Progress
 
 _INTERIM_EVERY_S = 60
 
@@ -133,12 +135,16 @@ def rehearse(checked: Mapping[str, Json]) -> list[str]:
         read_plan(settings.cabling, checked)
     reports = Path(settings.report_dir).expanduser().absolute()
     check_writable(reports)
+    if too_few := too_few_hosts(settings, len(checked)):
+        raise PreflightError(too_few)
     building = [host for host, own in checked.items() if whole_settings(*split_settings(own["settings"])).needs_venv]
     tests = _tests_of(whole_settings({}, own["settings"]) for own in checked.values())
     traffic = f"run {', '.join(tests)}" if tests else "send no traffic"
     traffic += f", and then soak for {duration(settings.soak)}" if settings.soak else ""
     hosts = f"{counted(len(checked), 'host')} ({listing(checked)})"
     lines = [f"The settings are valid. A run would inspect {hosts}, and {traffic}."]
+    given = {PREFIX + name for own in checked.values() for name in own["settings"]}
+    lines.append(f"Settings that are given: {listing(given, most=len(given)) or 'none'}.")
     if building:
         lines.append(f"It would build or reuse a venv on {listing(building)}.")
     lines.append(f"It would write each host's NCCL environment, and a report in {reports}.")
@@ -157,8 +163,8 @@ def checked_outputs(shared: Json) -> Json:
 
 
 @without_collecting()
-def plan(journal: Journal) -> list[str]:
-    """Render each host's profile, and give those that passed inspection their part. Returns a line per group."""
+def plan(journal: Journal) -> list[Progress]:
+    """Render each host's profile, and give those that passed inspection their part. Returns what to say of it."""
     hosts = journal.hosts()
     settings = _so_far(journal, stopped=None).settings_of(hosts)
     arranged = arrange(hosts, settings)
@@ -179,7 +185,17 @@ def plan(journal: Journal) -> list[str]:
     journal.group_names.put(value=[group.name for group in measured])
     for group in measured:
         _assign(journal, group, hosts, absent=sizes[group.name] + sizes[""] - len(group.members))
-    return [f"group {g.name}: {counted(len(g.members), 'host')}, rails {listing(g.labels) or 'none'}" for g in groups]
+    return [Progress(_in_words(groups))] if groups else []
+
+
+def _in_words(groups: Sequence[Group]) -> str:
+    """A node group is not a group of the inventory, so the line says what its hosts have in common."""
+    if len(groups) > 1:
+        names = listing((f"“{group.name}” ({counted(len(group.members), 'host')})" for group in groups), most=4)
+        return f"hosts are compared within {len(groups)} node groups: {names}"
+    (group,) = groups
+    hosts = f"{counted(len(group.members), 'host')} {'with' if group.gpus else 'without'} GPUs"
+    return f"node {group_name(group.name)} has {hosts}; rails: {listing(group.labels) or 'none'}"
 
 
 def _assign(journal: Journal, group: Group, hosts: Mapping[str, HostRecord], *, absent: int) -> None:

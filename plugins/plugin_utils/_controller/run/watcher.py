@@ -146,7 +146,7 @@ class _Watcher(_Follower):
                 self._journal.stop(f"preflight itself failed with {event['why']}; see {log}")
                 return "stopped"
             if line := self._journal.record(self._group, event):
-                self._journal.progress.append(values=[line])
+                self._journal.from_leaders.append(values=[line])
         return None
 
 

@@ -137,6 +137,10 @@ class Tuning:
     def _is_undecided(self, name: str) -> bool:
         return self._is_ahead(name) and len(self.speeds(name)) < _ALL_RUNS and not self.beats_current(name)
 
+    def least_runs_left(self) -> int:
+        """With the next one. A variant that may yet win gets more."""
+        return sum(max(1, _FIRST_RUNS - len(self.speeds(name))) for name in self._due())
+
     def next_round(self) -> list[Trial]:
         due = self._due() if len(self.hosts) >= (2 if self.spec.needs_two_hosts else 1) else []
         if not due:

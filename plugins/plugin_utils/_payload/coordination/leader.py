@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from ....module_utils._core.job import Brief
 from ....module_utils._core.records import Json, Measurement, Trial, without_nones
 from ....module_utils._core.settings import RunSettings
-from ....module_utils._core.suite import SPECS
-from ....module_utils._core.text import counted, listing
 from ..._diagnosis.search.planner import Investigation
 from ..._diagnosis.search.rounds import chains
 from ..._diagnosis.search.soak_log import new_soak
@@ -21,6 +18,7 @@ from ..._diagnosis.verdict.startup import startup_findings
 from .channel import listen
 from .reachability import find_unreached, tell_of_nvlink_domains, trace_rails
 from .roster import Record, Roster
+from .round_progress import RoundProgress
 from .route_tracing import trace_routes
 from .soaking import Soaking
 from .trial_control import TrialControl
@@ -41,6 +39,8 @@ class Leader:
         self._earlier_soak = brief.soak
         self.is_soaking = False
         self._dropped: set[str] = set()
+        self._tuning: Tuning | None = None
+        self._progress = RoundProgress(brief.group, settings)
 
     async def listen(self, address: str, ports: Sequence[int]) -> int:
         return (await listen(self._roster.welcome, address, ports))[1]
@@ -86,7 +86,8 @@ class Leader:
         trials = self._investigation.update(present, self._measurements).next_round()
         if trials or not self._settings.tune:
             return trials
-        return Tuning(self._group, self._settings, self._measurements, self._investigation.survivors).next_round()
+        self._tuning = Tuning(self._group, self._settings, self._measurements, self._investigation.survivors)
+        return self._tuning.next_round()
 
     def _is_cut_off(self) -> bool:
         """Losing everybody else says more about the leader than about them."""
@@ -142,7 +143,10 @@ class Leader:
         return [item for measurements in await asyncio.gather(*running) for item in measurements]
 
     async def _run_round(self, number: int, trials: Sequence[Trial]) -> None:
-        self._record({"event": "round", "number": number, "text": _describe(trials)})
+        if self._tuning and trials[0].environment:
+            self._record(self._progress.of_tuning(self._tuning, trials, self.now_s()))
+        else:
+            self._record(self._progress.of_a_round(number, trials, self.now_s()))
         new = await self.measure(number, trials)
         self._measurements += new
         self._record({"event": "measured", "measurements": [without_nones(item) for item in new]})
@@ -175,14 +179,3 @@ class Leader:
             **(payload.marks if (payload := self._settings.payloads_by_name.get(trial.test)) else {}),
         )
         return TrialControl(self._roster, trial, self._settings.spec(trial.test), ranks, blank)
-
-
-def _describe(trials: Sequence[Trial]) -> str:
-    purposes = Counter(trial.purpose for trial in trials)
-    by_perftest = trials[0].test in SPECS and SPECS[trials[0].test].by_perftest
-    lanes = listing(trial.rail or trial.test for trial in trials)
-    lanes = f"{trials[0].test} over {lanes}" if by_perftest else lanes
-    lanes += f" under {trials[0].environment}" if trials[0].environment else ""
-    hosts = {host for trial in trials for host in trial.hosts}
-    on = listing(hosts) if len(hosts) <= 4 else counted(len(hosts), "host")
-    return f"{lanes} on {on} ({', '.join(f'{count} {purpose}' for purpose, count in purposes.items())})"

@@ -72,7 +72,9 @@ class Soaking:
         if soak["elapsed_s"] >= self._next_line_s and not soak["is_done"]:
             self._next_line_s = soak["elapsed_s"] + min(_MOST_SILENCE_S, soak["planned_s"] / _PROGRESS_LINES)
             under_load = counted(len(self._hosts()), "host")
-            self._say(f"{duration(soak['elapsed_s'])} done, {duration(self._log.left_s)} left, on {under_load}")
+            done = f"{duration(soak['elapsed_s'])} of {duration(soak['planned_s'])} done"
+            text = f"{done}, on {under_load}; {duration(self._log.left_s)} left"
+            self._record({"event": "soaking", "text": text, "share": soak["elapsed_s"] / soak["planned_s"]})
 
     def _say(self, text: str) -> None:
         self._record({"event": "soaking", "text": text})

@@ -158,10 +158,14 @@ class Device(NamedTuple):
 @dataclass(frozen=True)
 class Spread:
     group: str
+    spec: Spec
     title: str
-    meaning: str
     scale: Scale
     devices: list[Device]  # slowest first
+
+    @property
+    def meaning(self) -> str:
+        return self.spec.meaning
 
     @property
     def unit(self) -> str:
@@ -297,9 +301,7 @@ class Figures:
         spreads = []
         for (group, test, variant, marks), devices in found.items():
             spec, title = spec_for(test, *marks), f"{test} ({variant})" if variant else test
-            spreads.append(
-                Spread(group, title, spec.meaning, self._device_scale(group, spec, variant), sorted(devices))
-            )
+            spreads.append(Spread(group, spec, title, self._device_scale(group, spec, variant), sorted(devices)))
         return spreads
 
     @cached_property

@@ -13,6 +13,9 @@ from datetime import datetime
 from ....module_utils._core.settings import PREFIX
 from ....module_utils._core.text import natural
 
+PARTNERS = 2  # of a recheck: a NIC is marked as bad when it fails with two that pass with each other
+# No stored run tells these. Other variables are not repeated, because they may hold secrets.
+REPEATED_VARIABLES = ("report_dir", "report", "scheduler", "pod_template", "namespace", "drain_share")
 _PLAIN_VALUE = re.compile(r"[\w@%+:,./~-]+")
 
 
@@ -22,6 +25,7 @@ class Commands:
 
     flags: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)  # without their prefix
+    collections: str | None = None  # their folder, where Ansible would not find ours by itself
 
     def line(self, playbook: str, nodes: Collection[str] = (), **more: str) -> str:
         variables = {**self.variables, **more}
@@ -32,6 +36,8 @@ class Commands:
             # Ansible would split `name=value` at a space.
             is_plain = _PLAIN_VALUE.fullmatch(value)
             words += ["-e", f"{PREFIX}{name}={value}" if is_plain else json.dumps({PREFIX + name: value})]
+        if self.collections:
+            return f"ANSIBLE_COLLECTIONS_PATH={shlex.quote(self.collections)} {shlex.join(words)}"
         return shlex.join(words)
 
     def drain(self, *, held: int, of: int, most_share: float, nodes: Collection[str] = (), **more: str) -> str:

@@ -1,0 +1,159 @@
+"""What the playbooks print, on the oldest and the usual Ansible. Most hosts are made up, and need no lab."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from lab import playbook
+from lab.cluster import ROOT
+from lab.playbook import Run, preflight, tool, user_environment
+from simulation.inventory import ENVIRONMENT, write_inventory
+
+matrix = pytest.mark.matrix
+CLONE = {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
+OF_ANSIBLE = re.compile(r"^(PLAY|TASK|ok:|changed:|skipping:|fatal:|included:|Origin:)", re.MULTILINE)
+
+
+@pytest.fixture(
+    params=[playbook.ANSIBLE, pytest.param(ROOT / ".cache/ansible-2.16/bin", marks=matrix)], ids=["new", "old"]
+)
+def both(request, monkeypatch):
+    monkeypatch.setattr(playbook, "ANSIBLE", request.param)
+
+
+def inspect(folder, hosts, *flags, change=lambda facts: None, env=(), **given):
+    inventory = write_inventory(folder / "hosts.json", hosts, change)
+    return Run(inventory, folder, *flags, env={**ENVIRONMENT, **dict(env)}, **given).finish()
+
+
+def with_a_rail_down(facts):
+    if facts["hostname"] == "h2":
+        port = next(port for port in facts["rdma"] if port["device"] == "bnxt_re2")
+        port.update(state="DOWN", physical_state="Polling")
+
+
+def run_as_printed(command, folder, **env):
+    (folder / "slurm.conf").touch()  # where Slurm's commands are installed, they refuse it and ask no server
+    env = user_environment(
+        **env, SLURM_CONF=str(folder / "slurm.conf"), PATH=f"{playbook.ANSIBLE}:{os.environ['PATH']}"
+    )
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.run(command, shell=True, cwd=folder, env=env, check=False, **options)
+
+
+def test_a_healthy_run_has_no_line_for_each_host(tmp_path, both):
+    result = inspect(tmp_path, 12)
+    assert (result.code, OF_ANSIBLE.findall(result.output)) == (0, [])
+    assert len(result.output.splitlines()) <= 30
+    assert not re.search(r"^h\d", result.output, re.MULTILINE)
+    assert result.output.splitlines()[-2] == "Preflight PASSED: 12 of 12 hosts good."
+
+
+@matrix
+@pytest.mark.parametrize(("flags", "env"), [(["-v"], {}), ([], {"ANSIBLE_STDOUT_CALLBACK": "default"})])
+def test_ansibles_own_output_comes_back(tmp_path, both, flags, env):
+    output = inspect(tmp_path, 2, *flags, env=env).output
+    assert ("TASK [gpufleet.preflight.preflight : Inspect the hosts]" in output, "ok: [h2]" in output) == (True, True)
+    assert output.index("PLAY RECAP") < output.rindex("Preflight PASSED")
+
+
+@matrix
+def test_only_our_play_of_a_users_playbook_is_quiet(tmp_path, both):
+    own = {"hosts": "all", "gather_facts": False, "tasks": [{"debug": {"msg": "mine"}}]}
+    plays = [{"name": "Before", **own}, {"import_playbook": "gpufleet.preflight.preflight"}, {"name": "After", **own}]
+    (tmp_path / "site.yml").write_text(yaml.safe_dump(plays))
+    output = inspect(tmp_path, 3, playbook=tmp_path / "site.yml", env=CLONE, change=with_a_rail_down).output
+    banners = re.findall(r"^(?:PLAY|TASK) \[?(\w+)", output, re.MULTILINE)
+    assert banners == ["Before", "debug", "After", "debug", "RECAP"]
+    assert re.findall(r"^ok: \[(h\d)\]", output.partition("PLAY [After]")[2], re.MULTILINE) in (
+        ["h1", "h3"],
+        ["h3", "h1"],
+    )
+    assert "h2 is bad: bnxt_re2" in output.partition("PLAY RECAP")[2]
+
+
+@matrix
+def test_a_failure_ends_with_a_command_that_works_from_a_clone(tmp_path, both):
+    result = inspect(tmp_path, 4, change=with_a_rail_down, preflight_report_dir="our reports")
+    assert (result.code, OF_ANSIBLE.findall(result.output), "ERROR" in result.output) == (2, [], False)
+    *_, advice, command = result.output.splitlines()
+    assert advice == "After the repair, test h2 again:"
+    write_inventory(tmp_path / "hosts.json", 4)
+    again = run_as_printed(command, tmp_path, **ENVIRONMENT)
+    assert (again.returncode, OF_ANSIBLE.findall(again.stdout)) == (0, []), again.stdout
+    assert "Preflight PASSED: 1 of 1 host good." in again.stdout
+
+
+@matrix
+@pytest.mark.parametrize("secret", [{"ansible_password": "hunter2"}, {"preflight_env": {"HF_TOKEN": "hunter2"}}])
+def test_a_command_with_a_secret_is_not_repeated(tmp_path, secret):
+    output = inspect(tmp_path, 1, preflight_expect={"gpus": 9}, **secret).output
+    assert ("hunter2" in output, output.endswith("run the same command again.\n")) == (False, True)
+
+
+@matrix
+def test_an_error_is_one_line_and_one_that_we_did_not_expect_is_ansibles(tmp_path, both):
+    refused = inspect(tmp_path, 3, preflight_levl="full")
+    assert refused.output.endswith("[ERROR]: preflight_levl is not a setting. Did you mean 'preflight_level'?\n")
+    assert (refused.code, refused.output.count("preflight_levl")) == (2, 1)
+    broken = inspect(tmp_path, 1, ansible_connection="no_such_plugin")
+    assert (broken.code, "'no_such_plugin' was not found" in broken.output) == (2, True)
+
+
+@matrix
+def test_the_tools_are_quiet_too(tmp_path, both):
+    inspect(tmp_path, 2)
+    for name in ("history", "rejudge", "anonymize", "payload"):
+        result = tool(name, tmp_path)
+        assert (result.code, OF_ANSIBLE.findall(result.output), bool(result.output)) == (0, [], True)
+    assert "Did you mean 'preflight_logs'?" in tool("triage", tmp_path, preflight_log="job.out").output
+
+
+@matrix
+def test_mistakes_that_ansible_passes_over_are_named(tmp_path):
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / "group_vars/al.yml").write_text("preflight_python: /opt/python\n")
+    output = inspect(tmp_path, 4, "--check", preflight_min_good=5).output
+    assert "al.yml is not read: the inventory has no group 'al'. Did you mean 'all'?" in output
+    assert "preflight_min_good is 5, but it has only 4 hosts." in output
+
+
+@matrix
+def test_slow_hosts_are_inspected_together_with_one_fork(tmp_path, both):
+    result = inspect(tmp_path, 3, "-f", "1", "-v", change=lambda facts: facts.update(takes_s=6))
+    assert (result.code, result.output.count("goes on in the background")) == (0, 3)
+    assert all(host["facts"]["gpus"] for host in result.report["hosts"].values())
+
+
+@matrix
+def test_a_terminal_has_one_line_of_progress_that_is_drawn_again(tmp_path, both):
+    ours, theirs = pty.openpty()
+    command = [playbook.ANSIBLE / "ansible-playbook", ROOT / "preflight.yml", "-i", ROOT / "inventories/local"]
+    command += ["-e", f"preflight_python={sys.executable} preflight_work_dir={tmp_path}/work preflight_soak=4s"]
+    command += ["-e", "preflight_allow_busy=true"]
+    env = user_environment(NO_COLOR="1", COLUMNS="100")
+    with subprocess.Popen(command, cwd=tmp_path, env=env, stdin=theirs, stdout=theirs, stderr=subprocess.DEVNULL):
+        os.close(theirs)
+        written = subprocess.run(["cat"], stdin=ours, capture_output=True, check=False).stdout.decode()
+    os.close(ours)
+    assert len(re.findall(r"\r\x1b\[Kpreflight: soak: \d s of 4 s done", written)) > 1
+    left_on_the_screen = [line.rpartition("\x1b[K")[2] for line in written.split("\r\n")]
+    assert not [line for line in left_on_the_screen if "s done" in line or "round" in line]
+    assert "Preflight PASSED: 1 of 1 host good." in left_on_the_screen
+
+
+@matrix
+def test_a_slow_nic_ends_with_the_command_that_tests_its_repair(new_lab):
+    lab = new_lab(4)
+    lab.fabric.slow("h3", "rail1", 0.5)
+    result = preflight(lab)
+    assert not re.search("survey|retest|confirm", result.output)
+    lab.fabric.mend()
+    again = run_as_printed(result.output.splitlines()[-1], lab.folder / "user")
+    print(again.stdout)
+    assert (again.returncode, "Preflight PASSED: 3 of 3 hosts good." in again.stdout) == (0, True)
