@@ -1,5 +1,7 @@
 """A guarded DDP job on real Slurm: what each fault in training leads to."""
 
+import os
+import signal
 import time
 
 import pytest
@@ -54,6 +56,13 @@ def assert_finishes_after_one_swap(job, *, hosts):
     assert "finished at step" in job.output
 
 
+def assert_would_drain(job, host, command=None):
+    """By default, with the command that the guard has printed."""
+    command = command or job.output.partition(f"guard: To drain {host}: ")[2].splitlines()[0]
+    said = job.lab.shell(f"cd {job.folder}; ANSIBLE_COLLECTIONS_PATH={ROOT}/collections {command} --check").stdout
+    assert f"{host} would be drained" in said, said
+
+
 def test_a_nic_dies(lab):
     job = GuardedJob.submit(lab, THREE_OF_FOUR, env="TRAIN_TIMEOUT_S=10")
     job.wait_until_it_trains()
@@ -63,10 +72,8 @@ def test_a_nic_dies(lab):
     assert (job.own_folder / "exclude.txt").read_text() == "h2\n"
     assert (job.folder / "reports/guard.json").read_text() == (job.own_folder / "guard.json").read_text()
 
-    printed = job.output.partition("guard: To drain h2: ")[2].splitlines()[0]
-    for command in (printed, "ansible-playbook gpufleet.preflight.drain"):
-        said = lab.shell(f"cd {job.folder}; ANSIBLE_COLLECTIONS_PATH={ROOT}/collections {command} --check").stdout
-        assert "h2 would be drained" in said
+    assert_would_drain(job, "h2")
+    assert_would_drain(job, "h2", "ansible-playbook gpufleet.preflight.drain")
 
 
 def test_a_host_is_powered_off(own_lab):
@@ -84,10 +91,11 @@ def test_a_host_freezes(own_lab, assert_nothing_left):
     own_lab.hosts["h2"].freeze()
     assert_finishes_after_one_swap(job, hosts=["h1", "h4", "h3"])
     assert_nothing_left(own_lab, but=["h2"])
+    assert_would_drain(job, "h2")
 
 
 def test_the_first_host_dies_with_the_loop_and_rank_0(own_lab):
-    job = GuardedJob.submit(own_lab, THREE_OF_FOUR, env="TRAIN_TIMEOUT_S=600")
+    job = GuardedJob.submit(own_lab, f"{THREE_OF_FOUR} --level inspect", env="TRAIN_TIMEOUT_S=600")
     job.wait_until_it_trains()
     kill_host(own_lab, "h1")
     own_lab.shell("scontrol update nodename=h1 state=down reason=test")  # so the job goes on with fewer nodes
@@ -109,6 +117,20 @@ def test_losing_spares_does_not_touch_the_job_even_if_one_runs_the_loop(own_lab)
     assert job.exit_code() == 0, job.output
     assert (column(job, "hosts"), len(job.starts)) == ([["h2", "h3"]], 2)
     assert "finished at step" in job.output
+
+
+def test_the_first_host_only_seemed_lost_and_still_gives_the_exit_code(lab):
+    command = "sh -c 'echo began; until [ -e finish ]; do sleep 0.2; done; echo finished'"
+    job = GuardedJob.submit(lab, f"{INSPECTED} --host-timeout-s 4", command)
+    job.wait_for(lambda: job.output.count("began") == 2)
+    (loop,) = (pid for pid, words in lab.hosts["h1"].processes().items() if "--min-good" in words)
+    os.kill(loop, signal.SIGSTOP)
+    job.wait_for(lambda: "takes over" in job.output)
+    os.kill(loop, signal.SIGCONT)
+    time.sleep(3)
+    job.let_finish()
+    assert (job.exit_code(), job.in_slurm()) == (0, ("COMPLETED", "0:0"))
+    assert (job.output.count("began"), job.output.count("finished\n")) == (2, 2)
 
 
 def test_a_slow_nic_is_gone_after_a_crash_elsewhere(lab):

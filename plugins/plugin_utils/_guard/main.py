@@ -18,6 +18,7 @@ from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.secrecy import without_secrets
 from ...module_utils._core.settings import run_settings, split_settings
 from ...module_utils._core.text import counted, printable
+from ...module_utils._node.process import need_files
 from .._controller.run.lifecycle import checked_outputs
 from .._direct.placement import is_in_a_step
 from .._direct.pod_variables import is_a_pod
@@ -33,6 +34,7 @@ from .options import Options, read_guard_options
 from .orders import Orders
 from .record import Record, now
 
+_FILES_OF_STEPS = 256  # a roll call may run many at once
 _WAITING = "first-loop-waits"
 
 
@@ -48,6 +50,7 @@ def guard(arguments: Sequence[str]) -> NoReturn:
 def go_on(orders: Orders) -> NoReturn:
     """In a standby that has taken over."""
     record = Record.load(orders.folder)
+    need_files(record.needed + _FILES_OF_STEPS)
     os._exit(record.exit_code if record.exit_code is not None else _run_the_loop(orders, record))
 
 
@@ -59,6 +62,7 @@ def _open(options: Options) -> tuple[Orders, Record]:
     needed = settings.min_good or len(hosts)
     if needed > len(hosts):
         raise PreflightError(f"--min-good is {needed}, but the job has only {counted(len(hosts), 'node')}.")
+    need_files(needed + _FILES_OF_STEPS)
     reports = Path(settings.report_dir).expanduser().absolute()
     folder = new_folder(reports, f"job-{job}")
     orders = Orders(
@@ -120,6 +124,7 @@ def _wait_for_the_successor(orders: Orders) -> int:
             (orders.work_folder / _WAITING).touch()
     while True:
         with suppress(OSError):
-            if (code := Record.load(orders.folder).exit_code) is not None:
+            code = Record.load(orders.folder).exit_code
+            if code is not None and not (orders.work_folder / _WAITING).exists():  # the successor has tidied up
                 return code
         time.sleep(1)

@@ -51,6 +51,9 @@ class Orders:
         """It is private, and is removed at the end."""
         return self.folder / ".work"
 
+    def open_output(self) -> int:
+        return os.open(self.output_file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
     def as_environment(self) -> dict[str, str]:
         return {VARIABLE: json.dumps({name: getattr(self, name) for name in self.__dataclass_fields__})}
 

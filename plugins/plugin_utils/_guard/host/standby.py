@@ -74,7 +74,7 @@ def _claim(orders: Orders, host: str) -> Orders | None:
 
 def _leave_the_step(orders: Orders) -> None:
     """Its output led through the lost host, and its variables would shape the steps that this process starts."""
-    output = os.open(orders.output_file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    output = orders.open_output()
     for descriptor in (1, 2):
         os.dup2(output, descriptor)
     for name in slurm_variables():

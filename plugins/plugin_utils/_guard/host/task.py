@@ -174,7 +174,7 @@ class Task:
     def _leave_unsent_output(self) -> None:
         """The loop may be gone before the job has said that it saved."""
         if self._unsent.chunks:
-            with suppress(OSError), open(self._orders.output_file, "ab") as stream:
+            with suppress(OSError), open(self._orders.open_output(), "ab") as stream:
                 stream.writelines(chunk for __, chunk in self._unsent.chunks)
 
     # Signals, and the end of a task that no loop calls

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from ....module_utils._core.text import printable
@@ -17,9 +16,9 @@ class Console:
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._is_in_a_line = False
 
-    def write(self, descriptor: int, chunk: bytes) -> asyncio.Future[None]:
+    def write(self, descriptor: int, chunk: bytes) -> Future[None]:
         self._is_in_a_line = not chunk.endswith(b"\n")
-        return asyncio.wrap_future(self._writer.submit(_write, descriptor, chunk))
+        return self._writer.submit(_write, descriptor, chunk)
 
     def say(self, *lines: str) -> None:
         text = "".join(f"guard: {printable(line)}\n" for line in lines)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shlex
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +16,9 @@ from .. import signals
 from ..attempt_files import AttemptFiles
 from ..host.standby import is_taken_over
 from ..orders import Orders
-from ..record import BAD, HOST_LOST, LOST, SIGNALLED, SUCCEEDED, Attempt, LeftOut, Record, now, seconds_between
+from ..record import HOST_LOST, LOST, SIGNALLED, SUCCEEDED, Attempt, LeftOut, Record, now, seconds_between
 from ..rules.ending import Ending
+from .advice import first_with_the_last_failure, how_to_drain
 from .allocation import Allocation, JobIsEndingError
 from .book import Book, named_by_other_jobs
 from .console import Console
@@ -55,16 +55,13 @@ class Guard:
                 asyncio.get_running_loop().add_signal_handler(number, self._take_signal, number)
         keeping = asyncio.create_task(self._standbys.keep())
         await asyncio.wait([self._working, keeping], return_when=asyncio.FIRST_COMPLETED)
-        if keeping.done() and keeping.exception():
-            self._book.event(f"No standby can be kept for the guard: {keeping.exception()}")
-        elif keeping.done():
+        if keeping.done():
+            keeping.result()
             self._working.cancel()
             raise TakenOverError
-        keeping_until_the_end = asyncio.gather(keeping, return_exceptions=True)
         end = await self._end_of_the_work()
         await self._finish(end)
         keeping.cancel()
-        await keeping_until_the_end
         await self._standbys.dismiss()
         return end.code
 
@@ -90,7 +87,9 @@ class Guard:
                 raise JobIsEndingError
             run, report = await self._test()
             named = await asyncio.to_thread(named_by_other_jobs, self._orders.folder)
-            attempt = Planning(self._record, report, run, self._book.event).next_attempt(self._report, named)
+            planning = Planning(self._record, report, run, self._book.event)
+            # In a thread, like all that takes long with thousands of hosts, so that the standbys still hear from us.
+            attempt = await asyncio.to_thread(planning.next_attempt, self._report, named)
             self._report = report
             await self._start(attempt, report)
 
@@ -221,27 +220,13 @@ class Guard:
             if not attempt.ended:
                 attempt.ended, attempt.cause, attempt.finished = SIGNALLED, record.result, record.finished
         self._book.event(record.result)
-        if end.code == PROGRAM_AT_FAULT:
-            self._show_the_first_traceback()
-        self._advise_to_drain()
+        if end.code == PROGRAM_AT_FAULT and (first := first_with_the_last_failure(record)):
+            self._console.say(f"The first traceback, of attempt {first.number}:")
+            self._console.write(1, f"{first.traceback}\n".encode(errors="replace"))
+        for line in how_to_drain(record):
+            self._book.event(line)
         await self._save()
         self._console.say(f"Timeline: {self._orders.folder / 'guard.html'}")
-
-    def _show_the_first_traceback(self) -> None:
-        attempts = self._record.attempts
-        for attempt in attempts:
-            if attempt.traceback and attempt.signature == attempts[-1].signature:
-                self._console.say(f"The first traceback, of attempt {attempt.number}:")
-                self._console.write(1, f"{attempt.traceback}\n".encode(errors="replace"))
-                return
-
-    def _advise_to_drain(self) -> None:
-        """The run is named, because `latest` moves on with the next job."""
-        bad = [item for item in self._record.left_out if item.reason == BAD]
-        for run in dict.fromkeys(item.run for item in bad):
-            hosts = listing(item.host for item in bad if item.run == run)
-            variable = shlex.quote(f"preflight_report={shlex.quote(run or '')}")
-            self._book.event(f"To drain {hosts}: ansible-playbook gpufleet.preflight.drain -e {variable}")
 
 
 def _in_rank_order(hosts: list[str]) -> str:

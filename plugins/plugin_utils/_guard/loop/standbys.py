@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..clock import Clock
@@ -45,7 +46,8 @@ class Standbys:
                         await self._drop(host)
                 for host in self._candidates:
                     if len(self._by_host) < _COUNT and host not in self._by_host:
-                        await self._start(host)
+                        with suppress(OSError):  # a full disk must not end the job
+                            await self._start(host)
                 await asyncio.sleep(BEAT_S)
         finally:
             beating.cancel()
@@ -73,7 +75,8 @@ class Standbys:
 
     async def _drop(self, host: str) -> None:
         """Without its ticket it cannot take over, should it only be slow."""
-        await asyncio.to_thread(ticket_of(self._orders, host).unlink, missing_ok=True)
+        with suppress(OSError):
+            await asyncio.to_thread(ticket_of(self._orders, host).unlink)
         if host in self._candidates:
             self._candidates.remove(host)
         step = self._by_host.pop(host).step

@@ -13,6 +13,7 @@ from functools import partial
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import Report
 from ....module_utils._core.secrecy import without_secrets
+from ....module_utils._node import sysfs
 from ....module_utils._node.files import write_atomically
 from ..._payload.coordination.channel import Channel, ChannelClosedError, connect
 from ..attempt_files import AttemptFiles
@@ -68,9 +69,9 @@ class Watch:
 
     async def run(self, on_ending: Callable[[Ending], None] = lambda ending: None) -> Ending:
         """Returns once nothing of the attempt runs any more. If this is cancelled, the attempt goes on."""
-        following = [asyncio.create_task(self._follow(host)) for host in self._attempt.hosts]
+        await self._wait_for_all_tasks()
+        following = [asyncio.create_task(self._follow(host)) for host in self._doors]
         try:
-            await self._wait_for_all_tasks()
             ending = await self._wait_for_the_ending()
             self._note_when_the_work_stopped()
             on_ending(ending)  # before the errors that the other hosts print when they are ended
@@ -84,15 +85,20 @@ class Watch:
 
     async def _wait_for_all_tasks(self) -> None:
         """One that never comes counts as killed. The next roll call finds out whether its host is lost."""
-        while self._doors.keys() != self.states.keys():
-            is_over = self._step is not None and self._step.has_ended
-            if is_over or self._clock.now_s() > self._settings.join_timeout_s:
-                for host in self.states.keys() - self._doors.keys():
-                    self.states[host].is_gone = True
-                return
-            await asyncio.sleep(TICK_S / 2)
-        for state in self.states.values():
+        while self._clock.now_s() < self._settings.join_timeout_s:
+            await asyncio.to_thread(self._read_new_doors)
+            if self._doors.keys() == self.states.keys() or (self._step and self._step.has_ended):
+                break
+            await asyncio.sleep(TICK_S)
+        for host, state in self.states.items():
+            state.is_gone = host not in self._doors
             state.output_s = self._clock.now_s()  # a stall counts from the command's start
+
+    def _read_new_doors(self) -> None:
+        present = set(sysfs.children(self._files.notes))
+        for host in self.states.keys() - self._doors.keys():
+            if self._files.door(host) in present and (door := read_note(self._files.door(host))):
+                self._doors[host] = door
 
     async def _wait_for_the_ending(self) -> Ending:
         timeout_s = self._settings.host_timeout_s
@@ -152,14 +158,11 @@ class Watch:
 
     async def _follow(self, host: str) -> None:
         state, address = self.states[host], self._allocation.addresses[host]
-        while not (door := await asyncio.to_thread(read_note, self._files.door(host))):
-            await asyncio.sleep(TICK_S)
-        self._doors[host] = door
-        self._start_once_all_are_there(*self._channels.values())
+        port = int(self._doors[host]["port"])
         hello, timeout_s = {"term": self._orders.term}, self._settings.host_timeout_s / 2
         while True:
             try:
-                channel = await connect(address, int(door["port"]), self._orders.secret, hello, timeout_s=timeout_s)
+                channel = await connect(address, port, self._orders.secret, hello, timeout_s=timeout_s)
                 state.unreachable_s = None
                 await self._listen(host, channel)
             except ConnectionRefusedError:
@@ -177,24 +180,20 @@ class Watch:
         try:
             if host in self._missed_signals:
                 channel.send("signal", number=self._missed_signals.pop(host))
-            self._start_once_all_are_there(channel)
+            if self._doors.keys() == self.states.keys():  # a task that runs its command already ignores this
+                channel.send("start", master_port=self._doors[self._attempt.hosts[0]]["master_port"])
             while True:
                 await self._hear(host, await channel.receive())
         finally:
             del self._channels[host]
             channel.close()
 
-    def _start_once_all_are_there(self, *channels: Channel) -> None:
-        """A task that runs its command already ignores this."""
-        if self._doors.keys() == self.states.keys():
-            for channel in channels:
-                channel.send("start", master_port=self._doors[self._attempt.hosts[0]]["master_port"])
-
     async def _hear(self, host: str, message: Json) -> None:
         state, now_s = self.states[host], self._clock.now_s()
         if message["kind"] == "output":
             state.output_s = now_s
-            await self._console.write(2 if message["descriptor"] == 2 else 1, message["bytes"].encode("latin-1"))
+            descriptor = 2 if message["descriptor"] == 2 else 1
+            await asyncio.wrap_future(self._console.write(descriptor, message["bytes"].encode("latin-1")))
         elif message["kind"] == "traffic":
             state.traffic_s = now_s
         elif message["kind"] == "exited" and state.code is None:
