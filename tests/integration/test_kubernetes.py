@@ -304,7 +304,7 @@ def test_the_inventory_on_the_pods_network_with_a_payload_and_a_soak(lab):
 
 @slow
 @pytest.mark.parametrize(
-    ("has_class", "reason"), [(True, "Insufficient nvidia.com/gpu"), (False, "OutOfnvidia.com/gpu")]
+    ("has_class", "reason"), [(True, "Insufficient nvidia.com/gpu"), (False, "devices unavailable for nvidia.com/gpu")]
 )
 def test_taken_gpus_and_a_taint_leave_a_node_untested_and_nobody_is_evicted(lab, has_class, reason):
     if not has_class:
