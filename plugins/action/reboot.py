@@ -13,7 +13,13 @@ from ..module_utils._node.rebooting import boot_id
 from ..modules.reboot import DOCUMENTATION
 from ..plugin_utils._adapter import Action, Tool
 from ..plugin_utils._controller.afterwards.reboots import RebootLog
-from ..plugin_utils._controller.afterwards.repairing import BETWEEN_LOOKS_S, IS_THE_CONTROLLER, not_back, reboot_once
+from ..plugin_utils._controller.afterwards.repairing import (
+    BETWEEN_LOOKS_S,
+    HAS_LOST_ITS_MARK,
+    IS_THE_CONTROLLER,
+    not_back,
+    reboot_once,
+)
 from ..plugin_utils._schedulers.choice import scheduler_named
 from ..plugin_utils._schedulers.policy import Reboot, Scheduler
 
@@ -32,7 +38,7 @@ class ActionModule(Action):
         if arguments["state"] == "asked":
             return {} if reboot else self._reboot(scheduler, RebootLog(Path(begun["reports"])), node)
         if not reboot:
-            raise PreflightError("it has lost our mark during its reboot")
+            raise PreflightError(HAS_LOST_ITS_MARK)
         return self._wait(reboot, begun["timeout_s"])
 
     def _ask(self, request: Json) -> Json:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.records import Json
+from ..module_utils._core.report import Report
 from ..module_utils._core.retest import Retest
 from ..module_utils._core.settings import PREFIX
 from ..module_utils._core.text import listing
@@ -28,6 +29,9 @@ class ActionModule(ServiceTool):
             return self._conclude(arguments["prepared"], arguments["report"])
         if arguments["rebooted"] == []:
             return {"hosts": []}
+        return self._prepare(arguments)
+
+    def _prepare(self, arguments: Json) -> Json:
         self.catch_up_with_janitors()
         named = arguments["rebooted"] or self.named(arguments["nodes"])
         records = self.records(arguments["report"])
@@ -97,6 +101,9 @@ class ActionModule(ServiceTool):
             why = "the run reached no host" if report else "the run failed"
             self._show_untested({**prepared["not_tested"], **dict.fromkeys(prepared["target_nodes"], why)}, cluster)
             raise PreflightError(f"Nothing was tested, and nothing has changed: {why}.")
+        return self._act_on(report, report_path(Path(stored)).parent, prepared, cluster)
+
+    def _act_on(self, report: Report, folder: Path, prepared: Json, cluster: Cluster | None) -> Json:
         retests = {name: Retest.from_words(own["tests"], own["terms"]) for name, own in prepared["targets"].items()}
         before, share = cluster.standings() if cluster else {}, self.settings().drain_share
         outcome = outcome_of(report, before, retests, most_share=share)
@@ -109,7 +116,7 @@ class ActionModule(ServiceTool):
         self.show(without_a_test(prepared["not_tested"], now))
         left = {**prepared["not_tested"], **outcome.still_open}
         bad = [node for node, verdict in outcome.verdicts.items() if verdict == "bad"]
-        self.show(ways_to_drain(bad, left, now, self.commands(), share, str(report_path(Path(stored)).parent)))
+        self.show(ways_to_drain(bad, left, now, self.commands(), share, str(folder)))
         resumed = [node for node, mark in outcome.marks.items() if not mark]
         drained = [node for node, mark in outcome.marks.items() if mark and not before[node].mark]
         result = {"changed": bool(outcome.marks), "nodes": resumed, "drained": drained, "left": left}

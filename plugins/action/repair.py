@@ -89,6 +89,6 @@ class ActionModule(ServiceTool):
         back = [node for node in nodes if node not in troubles]
         self.show(sentences("is not rebooted", left))
         self.show(f"{node} is back from its reboot." for node in back)
-        self.show(sentences("stays drained", troubles))
+        self.show(sentences("could not be repaired", troubles))
         failure = f"{listing(troubles)} could not be repaired. See above." if troubles else ""
         return {"changed": False, "nodes": back, "troubles": troubles, "failure": failure}

@@ -80,6 +80,13 @@ def test_a_janitor_that_cannot_drain_a_node_again_is_heard_of(lab):
     assert ("That is done now" in caught_up, "h3 is resumed" in caught_up) == (True, True)
 
 
+def test_a_node_that_slurm_has_given_up_on_is_drained_and_comes_back_by_the_printed_commands(lab):
+    succeeds(lab, "scontrol update NodeName=h4 State=DOWN Reason='Not responding'")
+    assert "h4 is drained" in succeeds(lab, printed_command(succeeds(lab, STATUS)))
+    assert "h4 is resumed" in succeeds(lab, printed_command(succeeds(lab, STATUS)))
+    lab.wait_until_idle()
+
+
 def test_a_node_is_returned_by_hand(lab):
     succeeds(lab, BY_NAME.replace("=h2", "=h3"))
     succeeds(lab, block("repair.md", "State=RESUME"))

@@ -89,7 +89,7 @@ def test_without_a_reboot_program_it_goes_over_ssh(lab):
         return said
 
     shutdown.refuse(True)
-    assert "h4 stays drained: it was not rebooted: shutdown failed: Access denied" in on_the_controller()
+    assert "h4 could not be repaired: it was not rebooted: shutdown failed: Access denied" in on_the_controller()
     shutdown.refuse(False)
     shutdown.at_boot(f"until [ -e {lab.shared}/booted ]; do sleep 0.2; done; {mend}")
     assert "is not back within 1 s" in on_the_controller("-e preflight_reboot_timeout_s=1")

@@ -17,6 +17,7 @@ from .recheck import Records
 
 BETWEEN_LOOKS_S = 5
 IS_THE_CONTROLLER = "it is the machine that runs this playbook"
+HAS_LOST_ITS_MARK = "our mark on it was removed or replaced during its reboot"
 _JITTER_S = 10  # a scheduler works the time of a boot out from the uptime, anew at each registration
 
 
@@ -121,29 +122,33 @@ def reboot_through_scheduler(cluster: Cluster, log: RebootLog, node: str) -> Non
 
 def wait_until_back(cluster: Cluster, nodes: Collection[str], timeout_s: float) -> dict[str, str]:
     """Returns, by node, why one is not back. Where SSH was the way, it has already shown the new boot id."""
-    troubles, waiting, rebooter = {}, list(nodes), None
+    troubles, waiting = {}, list(nodes)
     while waiting:
-        standings, activities = cluster.standings(), cluster.activities()
-        for node in list(waiting):
+        standings, activities, still_waiting = cluster.standings(), cluster.activities(), []
+        for node in waiting:
             mark = standings[node].mark
             if not mark or not mark.reboot:
-                troubles[node] = "it has lost our mark during its reboot"
-                waiting.remove(node)
+                troubles[node] = HAS_LOST_ITS_MARK
                 continue
-            why = activities[node].trouble
-            if not why and not mark.reboot.over_ssh:
-                rebooter = rebooter or cluster.rebooter()
-                booted_s = rebooter.booted_s(node) if rebooter else None
-                if (booted_s or 0) <= int(mark.reboot.boot_before) + _JITTER_S:
-                    why = f"{cluster.name} shows no new boot"
+            why = activities[node].trouble or _why_no_new_boot(cluster, node, mark.reboot)
             if why and time.time() < mark.reboot.asked_s + timeout_s:
-                continue
-            if why:
+                still_waiting.append(node)
+            elif why:
                 troubles[node] = not_back(mark.reboot, timeout_s, why)
-            waiting.remove(node)
+        waiting = still_waiting
         if waiting:
             time.sleep(BETWEEN_LOOKS_S)
     return troubles
+
+
+def _why_no_new_boot(cluster: Cluster, node: str, reboot: Reboot) -> str | None:
+    if reboot.over_ssh:
+        return None
+    rebooter = cluster.rebooter()
+    booted_s = rebooter.booted_s(node) if rebooter else None
+    if booted_s and booted_s > int(reboot.boot_before) + _JITTER_S:
+        return None
+    return f"{cluster.name} shows no new boot"
 
 
 def not_back(reboot: Reboot, timeout_s: float, why: str) -> str:
