@@ -72,7 +72,7 @@ def slow_nics(case, seed, share=None, checks=NAMING):
         worse = chance.choice([0, chance.uniform(0.1, 0.75)])
         fabric.set_nic(*nic, share or chance.choice([0.75, worse]))
     result = simulate(group, fabric, tests=("rail",))
-    return tally(case, result, set(fabric.sends), named_by(result, checks)), count_rounds(result, group.labels)
+    return tally(case, result, set(fabric.sends), named_by(result, checks)), (len(result.rounds), result.turns)
 
 
 def healthy(case, seed):
@@ -92,17 +92,6 @@ def intermittent(case, seed):
         counts["faulty"] = len(failed & fabric.intermittent.keys())
         counts["named"] = len(failed & fabric.intermittent.keys() & named)
     return counts, (len(result.rounds),)
-
-
-def count_rounds(result, rails):
-    """The most that any rail needs to find its faults, and then all rounds."""
-    searching = []
-    for rail in rails:
-        purposes = [{trial.purpose for trial in trials if trial.rail == rail} for trials in result.rounds]
-        pairing = sum(1 for seen in purposes if seen & {"survey", "retest"})
-        confirming = any("confirm" in seen and not seen & {"survey", "retest"} for seen in purposes)
-        searching.append(pairing + confirming)
-    return max(searching), len(result.rounds)
 
 
 def repeat(pool, run, case, *arguments, runs=None, healthy_nics=HEALTHY_NICS):
@@ -125,20 +114,19 @@ def heading(*columns):
 
 
 def table_of_slow_nics(pool):
-    heading("Hosts", "Noise", "Fabric", "Faulty NICs named", "Healthy NICs convicted", "Found in three", "Rounds")
+    heading("Hosts", "Noise", "Fabric", "Faulty NICs named", "Healthy NICs marked as bad", "Rounds", "Turns")
     cases = [Case(hosts, noise) for hosts in (8, 64, 512, 4096) for noise in (0.02, 0.04)]
     cases += [Case(hosts, heavy_tails=True) for hosts in (8, 64, 512)]
     cases += [Case(hosts, leaves=leaves) for hosts in (8, 64) for leaves in ("declared", "in order", "shuffled")]
     for case in [*cases, Case(512, leaves="in order")]:
-        total, (search, rounds) = repeat(pool, slow_nics, case, healthy_nics=20_000 if case.leaves else HEALTHY_NICS)
-        in_three = sum(count <= 3 for count in search) / total["runs"]
+        total, (rounds, turns) = repeat(pool, slow_nics, case, healthy_nics=20_000 if case.leaves else HEALTHY_NICS)
         print(
             f"{case} {total['named']:,} of {total['faulty']:,} | {total['wrongly']} of {total['healthy']:,} "
-            f"| {in_three:.0%} | {usual_and_most(rounds)} |"
+            f"| {usual_and_most(rounds)} | {usual_and_most(turns)} |"
         )
         yield case, "99.9% named", total["named"] >= 0.999 * total["faulty"]
-        yield case, "1 in 10,000 convicted", total["wrongly"] * 10_000 <= total["healthy"]
-        yield case, "three rounds in 95% of runs", case.hosts < 64 or bool(case.leaves) or in_three >= 0.95
+        yield case, "1 in 10,000 marked as bad", total["wrongly"] * 10_000 <= total["healthy"]
+        yield case, "at most 7 rounds in the median run", statistics.median_high(rounds) <= 7
 
 
 def table_of_healthy_runs(pool):
@@ -151,7 +139,7 @@ def table_of_healthy_runs(pool):
 
 
 def table_of_intermittent_nics(pool):
-    heading("Hosts", "Level", "NICs named", "Healthy NICs convicted", "Rounds")
+    heading("Hosts", "Level", "NICs named", "Healthy NICs marked as bad", "Rounds")
     for case in (Case(hosts, level=level) for hosts in (8, 64) for level in ("quick", "full")):
         total, (rounds,) = repeat(pool, intermittent, case, healthy_nics=20_000)
         print(
@@ -159,7 +147,9 @@ def table_of_intermittent_nics(pool):
             f"| {total['wrongly']} of {total['healthy']:,} | {usual_and_most(rounds)} |"
         )
         yield case, f"95% of intermittent NICs named at {case.level}", total["named"] >= 0.95 * total["faulty"]
-        yield case, f"1 in 10,000 convicted at {case.level}", total["wrongly"] * 10_000 <= total["healthy"]
+        yield case, f"1 in 10,000 marked as bad at {case.level}", total["wrongly"] * 10_000 <= total["healthy"]
+        if case.level == "quick":
+            yield case, "at most 20 rounds in the median run", statistics.median_high(rounds) <= 20
 
 
 def table_of_mild_faults(pool):
@@ -176,6 +166,12 @@ def table_of_mild_faults(pool):
                     warned = f"{total['wrongly']} of {total['healthy']:,}"
         print(f"| {share:.0%} | {' | '.join(cells)} |")
     print(f"\nBeside NICs at 90%, at 2% noise, {warned} healthy ones got a warning.")
+    for leaves in ("declared", "in order", "shuffled"):
+        case = Case(64, leaves=leaves)
+        total, _ = repeat(pool, slow_nics, case, 0.9, (*NAMING, "rail.weak"), healthy_nics=5_000)
+        print(f"At 2:1 to 4:1, {leaves}: {total['named']} of {total['faulty']}, and {total['wrongly']} healthy ones.")
+        yield case, "95% of NICs at 90% warned of", total["named"] >= 0.95 * total["faulty"]
+        yield case, "1 in 1,000 healthy NICs warned of", total["wrongly"] * 1000 <= total["healthy"]
 
 
 TABLES = {

@@ -14,12 +14,12 @@ def communicator_starts(trials):
 
 
 def counts(hosts, switches):
-    rounds = simulate(make_group(hosts, 8, gpus=True, switches=switches), Fabric(), tests=()).rounds
-    return len(rounds), sum(map(communicator_starts, rounds))
+    result = simulate(make_group(hosts, 8, gpus=True, switches=switches), Fabric(), tests=())
+    return len(result.rounds), sum(map(communicator_starts, result.rounds)), result.turns
 
 
 def main():
-    print("| Hosts | Rounds | Communicator starts | Rounds, with switches | Communicator starts, with switches |")
+    print("| Hosts | Rounds | Communicator starts | Turns | The same three, with switches | | |")
     for hosts in HOSTS:
         switches = {f"h{number + 1}": f"leaf{number // HOSTS_A_SWITCH}" for number in range(hosts)}
         print("|", " | ".join(map(str, (hosts, *counts(hosts, None), *counts(hosts, switches)))), "|", flush=True)

@@ -32,6 +32,7 @@ from lab.playbook import BIN, preflight, user_environment
 from lab.slurm.gpus import Gpus
 from simulation import Fabric, make_group
 from simulation.cluster import TORCH, facts_numbered
+from simulation.fabric import measure_round
 from simulation.inventory import ENVIRONMENT, write_inventory
 
 
@@ -51,7 +52,6 @@ def judging(hosts, folder):
         journal.put_facts(name, facts, heard_s=facts["system"]["time_s"])
         journal.torch.put(name, value=TORCH)
     fabric = Fabric(noise=0.02)
-    switches = dict.fromkeys(names)
     for index, name in enumerate(names[::100]):
         fabric.set_nic(name, f"bnxt_re{index % 8}", 0.7)
     started += time.monotonic() - paused
@@ -63,8 +63,7 @@ def judging(hosts, folder):
         if not trials:
             break
         paused = time.monotonic()
-        fabric.begin_round(trials, group, switches)
-        new = [item for trial in trials for item in fabric.measure(trial, number, group, switches)]
+        new, _ = measure_round(trials, number, group, journal.shared, fabric)
         started += time.monotonic() - paused
         journal.record("g", {"event": "measured", "measurements": [without_nones(item) for item in new]})
         measured += new

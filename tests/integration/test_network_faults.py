@@ -58,7 +58,7 @@ def test_a_lossy_nic_alone(new_lab):
     result = preflight(lab)
     assert result.not_good() == {"h2": "bad"}
     assert [component for _, component in result.failures("h2")] == ["rail0"]
-    assert "sent again" in result.said("h2")
+    assert "retransmitted" in result.said("h2")
 
 
 @pytest.mark.parametrize(

@@ -78,4 +78,4 @@ def test_a_nic_that_is_dead_half_of_the_time_is_named(new_lab):
     result = run.finish()
     assert result.not_good() == {"h2": "bad"}
     assert [component for _, component in result.failures("h2")] == ["rail0"]
-    assert "It comes and goes" in result.said("h2")
+    assert "It is intermittent" in result.said("h2")

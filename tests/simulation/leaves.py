@@ -1,7 +1,9 @@
 """Leaves under spines. Each rail has its own. Flows share an uplink fairly, as congestion control aims to."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
+
+from .clos import max_min
 
 
 def leaves_of(hosts, size, chance=None):
@@ -11,29 +13,38 @@ def leaves_of(hosts, size, chance=None):
 
 
 class Uplinks:
-    """Speeds are in healthy NICs."""
+    """For one round. Speeds are in healthy NICs."""
 
-    def __init__(self, leaves, oversubscription, flows):
-        """Each flow is a sender, a receiver, a rail, and the speed that its NICs allow."""
-        self._leaves, sizes, demands = leaves, Counter(leaves.values()), defaultdict(list)
-        for sender, receiver, rail, speed in flows:
-            for link in self._links(sender, receiver, rail):
-                demands[link].append(speed)
-        self._fair = {link: _fair_share(sizes[link[0]] / oversubscription, own) for link, own in demands.items()}
+    def __init__(self, leaves, oversubscription, narrow=None, queue_pairs=None, chance=None):
+        self._leaves, self._queue_pairs, self._chance = leaves, queue_pairs, chance
+        sizes = Counter(leaves.values())
+        self._capacity = {leaf: size / oversubscription * (narrow or {}).get(leaf, 1) for leaf, size in sizes.items()}
+        self._spines = max(1, round(max(sizes.values(), default=0) / oversubscription)) if queue_pairs else 1
+        self._hashed = {}
 
-    def _links(self, sender, receiver, rail):
-        source, target = self._leaves[sender], self._leaves[receiver]
-        return () if source == target else ((source, rail, "up"), (target, rail, "down"))
+    def share(self, flows):
+        """Each flow is a sender, a receiver, a rail, and the speed that its NICs allow. Returns what each gets.
 
-    def allow(self, sender, receiver, rail):
-        return min((self._fair.get(link, math.inf) for link in self._links(sender, receiver, rail)), default=math.inf)
+        A flow is cut into equal parts, one for each queue pair, and is done when its slowest part is.
+        """
+        crossing = {flow[:3]: flow[3] for flow in flows if self._leaves[flow[0]] != self._leaves[flow[1]]}
+        parts = [(flow, spine) for flow in crossing for spine in self._spines_of(flow)]
+        paths = [self._links(flow, spine) for flow, spine in parts]
+        capacity = {link: self._capacity[link[1]] / self._spines for path in paths for link in path}
+        for (flow, _), path in zip(parts, paths):
+            path.append(flow)
+            capacity[flow] = crossing[flow]
+        allowed = {}
+        for (flow, _), rate in zip(parts, max_min(paths, capacity)):
+            allowed[flow] = min(rate * (self._queue_pairs or 1), allowed.get(flow, math.inf))
+        return allowed
 
+    def _spines_of(self, flow):
+        """A queue pair keeps its spine for as long as it lives."""
+        if self._queue_pairs and flow not in self._hashed:
+            self._hashed[flow] = [self._chance.randrange(self._spines) for _ in range(self._queue_pairs)]
+        return self._hashed.get(flow, [0])
 
-def _fair_share(capacity, demands):
-    """What slower flows leave goes to the others."""
-    for served, demand in enumerate(sorted(demands)):
-        even = capacity / (len(demands) - served)
-        if demand > even:
-            return even
-        capacity -= demand
-    return math.inf
+    def _links(self, flow, spine):
+        sender, receiver, rail = flow
+        return [("up", self._leaves[sender], rail, spine), ("down", self._leaves[receiver], rail, spine)]

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.soak_log import new_soak
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.turns import Transfer
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._payload.coordination.soaking import Soaking
 
-from .fabric import HEALTHY_GB_PER_S, Fabric
+from .fabric import HEALTHY_GB_PER_S, Fabric, measure_round
 
 _ROUND_S, _START_S = 5, 4  # of a round of trials, and of starting the load
 _WARMING_S = 90  # a GPU loses a tenth of its cold speed, and gains 35 degrees, with this time constant
@@ -34,6 +35,7 @@ class SoakedCluster:
         self._loaded_since, self._busy_s = {}, dict.fromkeys(self._switches, 0)
 
     def soak(self, settings, hosts):
+        self._settings = settings
         soak = new_soak(self._switches, hosts, settings.soak)
         assert asyncio.run(Soaking(self, self.group, settings, soak, lambda event: None).hold())
         return soak
@@ -68,17 +70,13 @@ class SoakedCluster:
 
     async def measure(self, number, trials):
         self.script(self)
-        self.fabric.begin_round(trials, self.group, self._switches)
         self.at_s += _ROUND_S * bool(trials) + max((trial.hold_s for trial in trials), default=0)
-        measured = []
-        for trial in trials:
-            if self.lost.intersection(trial.hosts):
-                continue
-            if trial.hold_s:
-                measured += self._held(trial)
-            else:
-                measured += self.fabric.measure(trial, number, self.group, self._switches)
-        return measured
+        trials = [trial for trial in trials if not self.lost.intersection(trial.hosts)]
+        if not any(trial.hold_s for trial in trials):
+            return measure_round(trials, number, self.group, self._settings, self.fabric)[0]
+        self.fabric.begin_round(trials, self.group, self._switches)
+        self.fabric.load([Transfer(trial) for trial in trials], self.group, self._switches)
+        return [item for trial in trials for item in self._held(trial)]
 
     def _held(self, trial):
         ways = (trial.hosts, trial.hosts[::-1])

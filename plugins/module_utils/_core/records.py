@@ -187,14 +187,6 @@ class Group:
     def load(cls, data: Mapping[str, Any]) -> Group:
         return from_json(cls, {**data, "members": [Member.load(member) for member in data["members"]]})
 
-    @property
-    def switches(self) -> dict[str, str]:
-        """By host, where it is known."""
-        return self.switches_on(self.labels[0] if self.labels else None)
-
-    def switches_on(self, label: str | None) -> dict[str, str]:
-        return dict(self.topology.leaves(label))
-
     def with_routes(self, routes: Mapping[str, Mapping[str, RailRoute] | None]) -> Group:
         """With the leaves that were traced. `routes` is by host and rail."""
         members = []
@@ -221,7 +213,7 @@ class Trial:
     hosts: tuple[str, ...]
     sizes_bytes: tuple[int, ...]
     rail: str | None = None
-    purpose: str = "survey"  # or retest, confirm, recheck, alone, load, control, soak
+    purpose: str = "survey"  # or retest, or soak. The judge never reads it
     environment: str | None = None  # the name of one of the job's; None is the host's own
     hold_s: float = 0  # in a soak, for how long it keeps its rail loaded
     # What earlier rounds showed that healthy parts reach, or 0. Without it, no slow transfer gets another turn.
@@ -230,7 +222,7 @@ class Trial:
 
     @property
     def is_retry(self) -> bool:
-        return self.purpose not in ("survey", "load", "soak")
+        return self.purpose not in ("survey", "soak")
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ def run(cluster, count, *, release=CURRENT, changed=(), seed=0, **variables):
     for group in layout.groups.values():
         if not group.members or not settings.chosen_tests:
             continue
-        measurements += measure_all(group, settings, Traffic(cluster.speeds, hosts, seed))[1]
+        traffic = Traffic(cluster.speeds, hosts, seed, has_racks=cluster.hosts_in_a_rack > 1)
+        measurements += measure_all(group, settings, traffic)[1]
         names = [member.name for member in group.members]
         mnnvl = all(has_a_cluster(hosts[name]) for name in names)
         for name in names:

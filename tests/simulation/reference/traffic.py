@@ -1,6 +1,8 @@
 """What a reference cluster's trials measure: its published speeds, with 2% of noise, and any planted fault."""
 
+import math
 import statistics
+from collections import Counter
 from dataclasses import replace
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
@@ -18,9 +20,9 @@ _RINGS = ("allgather", "reducescatter", "broadcast")
 
 
 class Traffic(Fabric):
-    def __init__(self, speeds, hosts, seed=0):
+    def __init__(self, speeds, hosts, seed=0, *, has_racks=False):
         super().__init__(noise=_NOISE, seed=seed)
-        self._speeds, self._hosts = speeds, hosts
+        self._speeds, self._hosts, self._has_racks = speeds, hosts, has_racks
         self._slow_nics = {name: _shares_of_slow_nics(host) for name, host in hosts.items()}
 
     def begin_round(self, trials, group, switches):
@@ -90,13 +92,14 @@ class Traffic(Fabric):
 
     def _of_hops(self, blank, shares):
         hosts, records = blank.hosts, []
-        speed = self._speeds.send.on(len(hosts)) * _ramp(blank.size_bytes)
+        usual = self._speeds.send.on(len(hosts)) * _ramp(blank.size_bytes)
         hops = [hosts] if len(hosts) == 2 else list(zip(hosts, hosts[1:] + hosts[:1]))
         for hop in hops:
+            speed = self._speeds.rail * _ramp(blank.size_bytes) if self._racks_crossed(hop) else usual
             for way in (hop, hop[::-1]):
                 records.append(self._at(replace(blank, hosts=way), speed * self._mean_of_ranks(blank, hop, shares)))
         if blank.test == "ring":
-            records += [self._at(replace(blank, variant=way), speed) for way in ("forward", "backward")]
+            records += [self._at(replace(blank, variant=way), usual) for way in ("forward", "backward")]
         return records
 
     def _mean_of_ranks(self, blank, hop, shares):
@@ -106,12 +109,26 @@ class Traffic(Fabric):
 
     def _of_a_set(self, blank, shares):
         hosts = len(blank.hosts)
-        speed = self._collective(blank) * (min(shares.values()) if hosts > 1 else 1)
+        speed = min(self._collective(blank), self._between_racks(blank)) * (min(shares.values()) if hosts > 1 else 1)
         if blank.test == "mesh":
             return [self._at(replace(blank, variant="dp"), speed)]
         if blank.test == "gradsync":
             return [replace(blank, variant="ddp", time_s=2 * blank.size_bytes / speed / 1e9 * self._scatter())]
         return [self._at(blank, speed)]
+
+    def _racks_crossed(self, hosts):
+        """By NVLink rack, how many of the hosts it holds. Empty where they need no NIC, or there are no such racks."""
+        racks = Counter(self._hosts[host].identity.rack for host in hosts)
+        return racks if len(racks) > 1 and self._has_racks else {}
+
+    def _between_racks(self, blank):
+        """What leaves a rack goes through the NICs of its hosts in the set. The rack with the fewest limits it."""
+        racks = self._racks_crossed(blank.hosts)
+        if not racks:
+            return math.inf
+        nics = blank.ranks // len(blank.hosts)
+        rails = 1 if blank.test == "alltoall" else nics * min(racks.values())
+        return rails * self._speeds.rail * share_of_the_rails(len(racks), blank.size_bytes)
 
     def _collective(self, blank):
         hosts, size_bytes, allreduce = len(blank.hosts), blank.size_bytes, self._speeds.allreduce

@@ -10,8 +10,6 @@ from simulation.reference.reading import healthy
 from unit.hosts import as_stored, findings_of, not_good
 
 PROFILES = {MI300X: "broadcom", MI355X: "ainic", DGX_H100: "mellanox_ib", GB200: "mellanox_ib", P5: "efa"}
-# The search cannot yet tell sets within an NVLink domain from those across two.
-WITHOUT_COLLECTIVES = ["gemm", "memory", "rdma", "rail"]
 FAULTY = 3  # the number of the host that has the fault
 SLOT = 2
 
@@ -27,22 +25,6 @@ def large(cluster):
 def case(*values, slow=False):
     names = [getattr(value, "__name__", str(value)) for value in values]
     return pytest.param(*values, id="-".join(names), marks=[pytest.mark.matrix] if slow else [])
-
-
-def is_several_racks(cluster, count):
-    return count > cluster.hosts_in_a_rack > 1
-
-
-def due_tests(cluster, count, level):
-    if is_several_racks(cluster, count):
-        return [test for test in LEVELS[level] if test in WITHOUT_COLLECTIVES]
-    return LEVELS[level]
-
-
-def report_of(cluster, count, level, **options):
-    if is_several_racks(cluster, count) and level != "inspect":
-        options["tests"] = due_tests(cluster, count, level)
-    return run(cluster, count, level=level, **options)
 
 
 def findings(report):
@@ -70,7 +52,7 @@ def healthy_cases():
 
 @pytest.mark.parametrize(("cluster", "release", "level", "count"), list(healthy_cases()))
 def test_a_healthy_cluster_passes_without_a_warning(cluster, release, level, count):
-    report = report_of(cluster, count, level, release=release)
+    report = run(cluster, count, level=level, release=release)
     assert findings(report) == set()
     assert report.passed
     assert (len(report.hosts), verdicts(report)) == (count, {})
@@ -78,7 +60,7 @@ def test_a_healthy_cluster_passes_without_a_warning(cluster, release, level, cou
     unable = {"rdma"} if model.perftest_refusal and level == "full" else set()
     for host in report.hosts.values():
         assert host.tests_not_run.keys() == unable
-        assert set(host.tests) == set(due_tests(cluster, count, level)) - unable
+        assert set(host.tests) == set(LEVELS[level]) - unable
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -113,7 +95,7 @@ def test_roce_gets_the_gid_and_the_classes_that_its_nics_are_set_up_for(cluster,
 
 @pytest.mark.parametrize("cluster", CLUSTERS, ids=str)
 def test_the_report_fits_the_schema(cluster):
-    stored = validated(as_stored(report_of(cluster, 2, "quick")))
+    stored = validated(as_stored(run(cluster, 2, level="quick")))
     assert (findings_of(stored), not_good(stored)) == (set(), {})
 
 
@@ -231,7 +213,7 @@ def fault_cases():
 def test_one_fault_is_named_alone(cluster, fault, release, level, count):
     host = cluster.host(FAULTY, release)
     expected = fault(host)
-    report = report_of(cluster, count, level, release=release, changed=[host])
+    report = run(cluster, count, level=level, release=release, changed=[host])
     assert findings(report) == {(host.identity.name, check, component) for check, component in expected}
     assert verdicts(report) == {host.identity.name: "bad"}
     assert not report.passed
@@ -245,7 +227,7 @@ def without_a_channel(number):
 
 @pytest.mark.parametrize("count", [4, pytest.param(36, marks=pytest.mark.matrix)])
 def test_racks_without_any_imex_channel_are_one_finding_about_the_setup(count):
-    report = report_of(GB200, count, "quick", changed=[without_a_channel(n) for n in range(1, count + 1)])
+    report = run(GB200, count, level="quick", changed=[without_a_channel(n) for n in range(1, count + 1)])
     assert findings(report) == {(None, "setup.imex", "IMEX")}
     assert len(report.findings) == 1
     assert verdicts(report) == dict.fromkeys(report.hosts, "untested")
@@ -253,7 +235,7 @@ def test_racks_without_any_imex_channel_are_one_finding_about_the_setup(count):
 
 
 def test_one_tray_without_an_imex_channel_sits_out_and_is_not_bad():
-    report = report_of(GB200, 36, "quick", changed=[without_a_channel(FAULTY)])
+    report = run(GB200, 36, level="quick", changed=[without_a_channel(FAULTY)])
     assert findings(report) == {(None, "setup.imex", "IMEX")}
     assert verdicts(report) == {"h3": "untested"}
 
@@ -262,6 +244,6 @@ def test_one_tray_without_an_imex_channel_sits_out_and_is_not_bad():
 def test_a_tray_whose_cluster_uuid_is_zero_is_named(number):
     host = GB200.host(number)
     host.board.cluster_uuid = NO_CLUSTER
-    report = report_of(GB200, 36, "quick", changed=[host])
+    report = run(GB200, 36, level="quick", changed=[host])
     assert findings(report) == {(host.identity.name, "gpu.fabric", "fabric manager")}
     assert verdicts(report) == {host.identity.name: "bad"}

@@ -21,7 +21,7 @@ CHECKS = {
         "warn", None, "All GPUs are under 60% of what their model reaches.",
         "Check the power limits, clocks and the torch build.", shared=True),
     "rail.slow": Check(
-        "fail", "bad", "A NIC is slow with two partners that are fast with others.",
+        "fail", "bad", "A NIC is slow with at least two partners that are fast with others.",
         "Reseat or replace the cable and transceiver, check the switch port, then test this host again.",
         traits=Trait.COMPARES),
     "rail.weak": Check(
@@ -52,10 +52,16 @@ CHECKS = {
         "warn", None, "A whole rail is somewhat below its rate, or only a send between two GPUs is.",
         "Check this rail's switches, MTU and congestion settings."),
     "rail.oversubscribed": network(
-        "info", None, "Pairs side by side slow each other on the uplinks. Such trials count against nobody.",
+        "info", None, "The uplinks are full when all hosts cross them at once. Each pair is fast by itself.",
         "Nothing, if the fabric is built so. Otherwise look for uplinks that are down."),
+    "rail.collisions": network(
+        "info", None, "Some pairs slow down when all send at once, as flows that collide under ECMP do.",
+        "Nothing, if jobs are fast enough. More queue pairs for each connection, or adaptive routing, would help."),
+    "rail.congested": network(
+        "warn", None, "When all pairs send at once, a part of a rail slows down far more than the rest of the fabric.",
+        "Look for uplinks that are down at the leaves of these pairs. With preflight_switch, the leaf is named."),
     "rail.noisy": Check(
-        "warn", None, "Healthy figures scatter by more than 5%, so that only a clearly slow NIC can be named.",
+        "warn", None, "Healthy measurements scatter by more than 4%, so that only a clearly slow NIC can be named.",
         "Look for other jobs' traffic on the switches, and for load on the hosts.", shared=True),
     "rail.retransmits": network(
         "warn", None, "Even the best pairs of every rail lose packets.",
@@ -73,6 +79,12 @@ CHECKS = {
         "warn", None, "On a routed rail, a leaf reaches fewer spines than the other leaves.",
         "Ask the network's owner to check this leaf's uplinks and their routing sessions.", shared=True,
         skippable=True, for_network_owner=True),
+    "switch.narrow": network(
+        "fail", "suspect", "When all hosts send at once, a leaf's uplinks carry far less than those of other leaves.",
+        "Look for uplinks of this leaf that are down, or that have linked at a lower rate."),
+    "switch.paths": network(
+        "fail", "suspect", "Some connections through a leaf are slow or lost even alone, and others are not.",
+        "Under ECMP, one bad uplink does this. Check the error counters and rates of this leaf's uplinks."),
     "worker.failed": Check(
         "fail", "bad", "Workers crash, or cannot open their device, whenever this host takes part.",
         "Read the worker logs in this host's work folder, and its kernel log for GPU errors and out-of-memory kills.",
@@ -84,6 +96,9 @@ CHECKS = {
     "collective.group": Check(
         "fail", "suspect", "A collective is slow or fails on a set of hosts, and on no smaller set.",
         "Check the switches and routes between these hosts, and the NCCL settings.", shared=True),
+    "collective.rack": Check(
+        "fail", "suspect", "Within an NVLink rack, a collective is slow or fails between any two hosts.",
+        "Check IMEX, the NVLink switches and NCCL_MNNVL_ENABLE before any host.", shared=True),
     "collective.within_hosts": Check(
         "warn", None, "On every host, an all-reduce between its own GPUs is far slower than its rails.",
         "Expected where GPUs share only PCIe. With NVLink or xGMI, check NCCL_P2P_DISABLE, ACS and the fabric manager.",
@@ -93,7 +108,7 @@ CHECKS = {
         "Compare it with the vendor's figure for so many hosts, and check the spines and the NCCL settings. To make "
         "a figure binding, set allreduce_gb_per_s in preflight_expect.", shared=True),
     "collective.uplinks": network(
-        "warn", None, "Oversubscribed uplinks hold the all-reduce of many hosts back.",
+        "warn", None, "The uplinks hold the all-reduce of many hosts back.",
         "Order the job's ranks by leaf switch, or keep a job within one leaf."),
     "tuning.failed": Check(
         "fail", None, "Tuning has no figure for the current settings to compare the variants with.",

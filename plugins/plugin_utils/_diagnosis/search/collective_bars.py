@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,8 @@ from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.spec import MESSAGES, Rails, Spec
 from ....module_utils._core.text import MIB
 from .outcomes import Outcome
-from .references import reference_speed
+from .rounds import Lane
+from .yardstick import reference_speed
 
 FROM_THE_RAILS, FROM_THE_LIMIT = 0, -1  # in place of a number of hosts
 _LEEWAY_FOR_IDLE_RAILS = 0.5
@@ -42,7 +42,8 @@ def _least(threshold: Bar) -> float:
 class RailSpeeds:
     measured: Sequence[float] = ()
     in_doubt: Sequence[float] = ()  # what each should carry, where all seemed slow
-    oversubscription: float = 1.0  # how many times less they carry when all hosts cross the uplinks
+    share_under_load: float = 1.0  # what the slowest pairs keep of that while all hosts cross the uplinks
+    paths_are_slow: bool = False  # some that nobody could place are, even with the network to themselves
 
 
 def honest_share(hosts: int, other_hosts: int) -> float:
@@ -52,27 +53,29 @@ def honest_share(hosts: int, other_hosts: int) -> float:
 
 class CollectiveBars:
     def __init__(
-        self, spec: Spec, group: Group, settings: RunSettings, outcomes: Sequence[Outcome], rails: RailSpeeds
+        self,
+        spec: Spec,
+        group: Group,
+        settings: RunSettings,
+        outcomes: Sequence[Outcome],
+        rails: RailSpeeds,
+        lane: Lane,
     ) -> None:
-        self._spec, self._group, self._settings, self._outcomes, self._rails = spec, group, settings, outcomes, rails
-        self._ranks = {member.ranks for member in group.members}
+        self._spec, self._group, self._settings, self.outcomes, self.rails = spec, group, settings, outcomes, rails
+        self._ranks, self._lane = {member.ranks for member in group.members}, lane
+        self.by_count: dict[int, list[Outcome]] = {}  # by their number of hosts
+        for item in outcomes:
+            self.by_count.setdefault(len(item.hosts), []).append(item)
+        self.references = self._reached_by_healthy_sets()
 
-    @cached_property
-    def by_count(self) -> dict[int, list[Outcome]]:
-        """By their number of hosts."""
-        found = defaultdict(list)
-        for item in self._outcomes:
-            found[len(item.hosts)].append(item)
-        return dict(found)
-
-    @cached_property
-    def references(self) -> dict[int, float]:
-        """What healthy sets reach, by their number of hosts."""
+    def _reached_by_healthy_sets(self) -> dict[int, float]:
         found = {}
         for count, outcomes in self.by_count.items():
-            speed = reference_speed(outcomes, self._settings.slow_ratio, least_trials=2 if count == 2 else 3)
-            if speed:
+            if speed := reference_speed(outcomes, self._settings.slow_ratio):
                 found[count] = speed
+        # Across racks, a set gains from each further host that it has in one. Only what a pair reaches is owed.
+        if self._lane.in_one_rack is False and (owed := found.get(2) or self.all_rails):
+            return {count: speed if count == 1 else min(speed, owed) for count, speed in found.items()}
         return found
 
     @property
@@ -89,10 +92,12 @@ class CollectiveBars:
 
     @cached_property
     def all_rails(self) -> float:
-        return sum(sorted(self._rails.measured)[: self._rails_in_use])
+        return sum(sorted(self.rails.measured)[: self._rails_in_use])
 
     @cached_property
     def rails_allow(self) -> float | None:
+        if self._lane.in_one_rack and self._spec.rails is Rails.TOGETHER:  # its hosts are linked as one host's GPUs are
+            return self.references.get(1)
         if not self.all_rails or self._spec.rails is None:
             return None
         if self._spec.rails is Rails.PER_RANK:
@@ -117,9 +122,13 @@ class CollectiveBars:
         if count == 1:
             return self._bar_within_a_host()
         same = self.references.get(count, 0.0)
-        # Sets side by side may or may not cross the uplinks. The search among pairs tells that by itself.
-        crowding = self._rails.oversubscription
-        return max([Bar(self.ratio * same / crowding, same, count), *self._bars_from_other_sizes(count)])
+        return max([Bar(self.ratio * same * self._share_kept(count), same, count), *self._bars_from_other_sizes(count)])
+
+    def _share_kept(self, count: int) -> float:
+        """A larger set loads the uplinks by itself. A pair does not, and has them to itself in its last turns."""
+        if self._lane.in_one_rack or (count == 2 and not self.rails.paths_are_slow):
+            return 1.0
+        return self.rails.share_under_load
 
     def _bar_within_a_host(self) -> Bar:
         same = self.references.get(1, 0.0)
@@ -133,38 +142,35 @@ class CollectiveBars:
         leeway = 1.0 if self._spec.fills_the_rails else _LEEWAY_FOR_IDLE_RAILS
         for other, speed in self.references.items():
             if other not in (1, count):
-                yield Bar(leeway * honest_share(count, other) * speed / self._rails.oversubscription, speed, other)
-        if allowed := self.uplinks_allow:
+                yield Bar(leeway * honest_share(count, other) * speed * self._share_kept(count), speed, other)
+        if allowed := self._uplinks_allow(count):
             yield Bar(leeway * honest_share(count, 1) * allowed, allowed, FROM_THE_RAILS)
 
     def _bar_of_published_runs(self, count: int) -> Bar:
         # Where pairs are all near this bar, noise would convict some of their hosts.
         applies = count > 2 or count == len(self._group.members) == 2
-        allowed = self.uplinks_allow
+        allowed = self._uplinks_allow(count)
         if not (applies and allowed and self._is_large_on_rdma) or self._is_bound_by_latency():
             return Bar(0.0, 0.0, FROM_THE_RAILS)
         return Bar(_LEAST_SHARE_ON_RDMA * allowed, allowed, FROM_THE_RAILS)
 
-    @cached_property
-    def uplinks_allow(self) -> float | None:
-        if not self.rails_allow:
-            return None
+    def _uplinks_allow(self, count: int) -> float:
+        allowed, share = self.rails_allow or 0.0, self._share_kept(count)
         ranks = max(self._ranks) if self._spec.rails is Rails.PER_RANK else 1
-        return min(self.rails_allow, self.all_rails / ranks / self._rails.oversubscription)
+        return allowed if share == 1 else min(allowed, share * self.all_rails / ranks)
 
     @cached_property
     def _is_large_on_rdma(self) -> bool:
         """By what was run, which for a stored run may be less than this release would choose."""
-        largest_bytes = max((each.nominal_bytes for item in self._outcomes for each in item.timed), default=0)
+        largest_bytes = max((each.nominal_bytes for item in self.outcomes for each in item.timed), default=0)
         return self._spec.fills_the_rails and self._group.rdma and largest_bytes >= _SIZE_THAT_TELLS_BYTES
 
     def is_held_back_by_uplinks(self, item: Outcome) -> bool:
-        if not self._spec.fills_the_rails or self.uplinks_allow == self.rails_allow or len(item.hosts) <= 2:
+        if not self._spec.fills_the_rails or self._share_kept(len(item.hosts)) == 1:
             return False
-        least = (
-            _LEAST_HEALTHY_SHARE if self._is_large_on_rdma or not self._group.gpus else honest_share(len(item.hosts), 1)
-        )
-        return not item.reaches(least * (self.rails_allow or 0.0))
+        if self._is_large_on_rdma or not self._group.gpus:
+            return not item.reaches(_LEAST_HEALTHY_SHARE * (self.rails_allow or 0.0))
+        return not item.reaches(honest_share(len(item.hosts), 1) * (self.rails_allow or 0.0))
 
     def _is_bound_by_latency(self) -> bool:
         """Small messages are, and latency grows with the number of hosts."""
@@ -173,16 +179,19 @@ class CollectiveBars:
 
     @property
     def speed_that_raises_doubt(self) -> float:
-        """A slow host drags a large set down by too little to fail it, but it shows in a pair."""
+        """A slow host drags a large set down by too little to fail it, but it shows in a pair.
+
+        Uplinks lower a set's threshold, and never this.
+        """
         if not self._spec.fills_the_rails:
             return 0.0
-        return self._settings.slow_ratio * (self.uplinks_allow or 0.0)
+        return self._settings.slow_ratio * (self.rails_allow or 0.0)
 
     def lags_the_rails(self, count: int) -> bool:
         """Whether even the best sets of so many hosts do."""
         if not self._spec.fills_the_rails or count not in self.references:
             return False
-        return self.references[count] < self._settings.collective_ratio * (self.uplinks_allow or 0.0)
+        return self.references[count] < self._settings.collective_ratio * self._uplinks_allow(count)
 
     def is_slow_within_hosts(self) -> bool:
         """Peers cannot show it, and it lowers what is expected across hosts."""
@@ -198,7 +207,7 @@ class CollectiveBars:
     def ports_allow(self) -> float:
         if not self._spec.fills_the_rails:
             return 0.0
-        all_ports = sum(sorted(self._rails.in_doubt)[: self._rails_in_use])
+        all_ports = sum(sorted(self.rails.in_doubt)[: self._rails_in_use])
         if self._rails_in_use > 1 and 1 in self.references:
             return min(all_ports, self.references[1])
         return all_ports

@@ -3,53 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 from .collective_bars import CollectiveBars
+from .noise import Noise, spread_of
 from .outcomes import Outcome, is_lost_traffic
 from .pair_evidence import PairEvidence
+from .pair_trials import PairTrials
 from .yardstick import Yardstick
 
 Hosts = frozenset[str]
 
 
-@dataclass(frozen=True)
-class _Tally:
-    passes: list[Outcome]
-    failing: dict[Hosts, list[Outcome]]
-    transient: list[Outcome]
-
-
 class CollectiveEvidence:
     """The smallest set that fails takes the blame: a host by itself, then a pair, then a larger set."""
 
-    def __init__(
-        self, hosts: Sequence[str], outcomes: Sequence[Outcome], bars: CollectiveBars, switches: Mapping[str, str]
-    ) -> None:
-        self._hosts, self._outcomes, self._bars, self._switches = hosts, outcomes, bars, switches
-
-    @cached_property
-    def _least(self) -> dict[int, float]:
-        return {count: self._bars.bar_for(count).least for count in self._bars.by_count}
-
-    @cached_property
-    def _tally(self) -> _Tally:
-        tally = _Tally([], {}, [])
+    def __init__(self, hosts: Sequence[str], bars: CollectiveBars, leaves: Mapping[str, str]) -> None:
+        self._hosts, self._outcomes, self._bars = hosts, bars.outcomes, bars
+        self._least = {count: bars.bar_for(count).least for count in bars.by_count}
+        self._passes: list[Outcome] = []
+        self.failing: dict[Hosts, list[Outcome]] = {}  # each set's failures since it last passed
+        self.transient: list[Outcome] = []
         for item in self._outcomes:
             if item.reaches(self._least[len(item.hosts)]):
-                tally.passes.append(item)
-                tally.transient.extend(tally.failing.pop(item.hosts, ()))
+                self._passes.append(item)
+                self.transient += self.failing.pop(item.hosts, ())
             elif len(item.hosts) != 2:  # pairs have rules of their own
-                tally.failing.setdefault(item.hosts, []).append(item)
-        return tally
+                self.failing.setdefault(item.hosts, []).append(item)
+        alone = {min(members): own for members, own in self.failing.items() if len(members) == 1}
+        self.failing_alone = {host: alone[host] for host in hosts if host in alone}
+        sound = [host for host in hosts if host not in alone]
+        yardstick = Yardstick(bars.by_count.get(2, []), bars.ratio, floor=bars.bar_for(2).least)
+        trials = PairTrials(sound, yardstick, leaves, Noise(spread_of([yardstick.bests]), len(sound)))
+        self.pairs = PairEvidence(trials, paths_are_slow=bars.rails.paths_are_slow)
+        self.transient += self.pairs.paths.transient
 
     @cached_property
     def passes(self) -> list[Outcome]:
         """With the trials that only warn, unless a host that is to blame may have slowed them."""
         warned = (members for members in self._only_doubted if members.isdisjoint(self.pairs.blamed))
-        return self._tally.passes + [self.failing[members][-1] for members in warned]
+        return self._passes + [self.failing[members][-1] for members in warned]
 
     @cached_property
     def _only_doubted(self) -> list[Hosts]:
@@ -62,29 +56,6 @@ class CollectiveEvidence:
             else:
                 failed.append(members)
         return [members for members in doubted if not any(part < members for part in failed)]
-
-    @property
-    def failing(self) -> dict[Hosts, list[Outcome]]:
-        """Each set's failures since it last passed."""
-        return self._tally.failing
-
-    @property
-    def transient(self) -> list[Outcome]:
-        return self._tally.transient + self.pairs.transient
-
-    @cached_property
-    def failing_alone(self) -> dict[str, list[Outcome]]:
-        found = {}
-        for host in self._hosts:
-            if frozenset([host]) in self.failing:
-                found[host] = self.failing[frozenset([host])]
-        return found
-
-    @cached_property
-    def pairs(self) -> PairEvidence:
-        sound = [host for host in self._hosts if host not in self.failing_alone]
-        outcomes, floor = self._bars.by_count.get(2, []), self._bars.bar_for(2).least
-        return PairEvidence(sound, Yardstick.of(outcomes, self._bars.ratio, floor=floor), self._switches)
 
     @cached_property
     def slow_at_their_size(self) -> list[Hosts]:
@@ -130,9 +101,15 @@ class CollectiveEvidence:
         for item in self._outcomes:
             if len(item.hosts) > 1 and is_lost_traffic(item) and item.hosts <= present:
                 culprits = item.hosts.intersection(self.pairs.convicted)
-                ends = [pair for pair in self.pairs.paths if pair <= item.hosts]
+                ends = [pair for pair in self.pairs.paths.broken if pair <= item.hosts]
                 rounds.update(dict.fromkeys(culprits.union(*ends) or item.hosts, item.round))
         return rounds
+
+    def in_the_first_hang(self) -> dict[str, int]:
+        """The same for the first such round alone. Until the rails are known to be steady, subsets would mislead."""
+        hangs = [item for item in self._outcomes if len(item.hosts) > 1 and is_lost_traffic(item)]
+        first = [item for item in hangs if item.round == hangs[0].round and item.hosts.issubset(self._hosts)]
+        return {host: item.round for item in first for host in item.hosts}
 
     def doubts_a_large_set(self) -> bool:
         latest = {item.hosts: item for item in self._outcomes if len(item.hosts) > 2}

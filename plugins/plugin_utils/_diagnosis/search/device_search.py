@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ....module_utils._core.records import Group, Measurement
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.spec import Spec
 from ..votes import majority
-from .references import near_the_top, second_best
+from .noise import MOST_SLOW_TRIALS, Noise, spread_of
+from .outcomes import REPEATS
 from .rounds import Lane, Round
-from .scatter import MOST_SLOW_TRIALS, Scatter
 
-SLOW_TRIALS_TO_CONVICT = 3
 FAILURES_TO_CONVICT = 2
 Series = list[Measurement]  # of one device and variant, oldest first
 
@@ -58,8 +56,7 @@ class DeviceSearch:
             bests[series[0].variant].append(max(map(self.speed, series)))
         references = {}
         for variant, own in bests.items():
-            most = second_best(own) if len(own) > 2 else max(own)
-            references[variant] = near_the_top(own, own, self._settings.device_ratio, most=most)
+            references[variant] = _near_the_top(own, self._settings.device_ratio)
         return references
 
     @cached_property
@@ -104,15 +101,14 @@ class DeviceSearch:
         return self.speed(item) / (self.references[item.variant] or 1)
 
     @cached_property
-    def _scatter(self) -> Scatter:
+    def _noise(self) -> Noise:
         apart = set(map(id, self.slow + self._fast))
         firsts = [self._share(series[0]) for series in self._tally.series if id(series) not in apart]
-        spread = statistics.fmean([min(1.0, abs(1 - share)) for share in firsts] or [0]) * math.sqrt(math.pi / 2)
-        dips = [self._share(series[0]) for series in self._slow_at_first if not all(map(self._is_slow, series))]
-        return Scatter(spread, dips, len(firsts), len(self._tally.series), self._settings.device_ratio)
+        slow_once = [self._share(series[0]) for series in self._slow_at_first if id(series) not in apart]
+        return Noise(spread_of([firsts]), len(self._tally.series), slow_once)
 
     def _is_fast_beyond_chance(self, series: Series) -> bool:
-        return self._scatter.is_beyond_chance([self._scatter.chance_by_noise(1 / self._share(item)) for item in series])
+        return replace(self._noise, slow_once=()).is_beyond_chance([1 / self._share(item) for item in series])
 
     @cached_property
     def peaks(self) -> list[Series]:
@@ -120,7 +116,7 @@ class DeviceSearch:
         return [series for series in self._fast if self._is_fast_beyond_chance(series)]
 
     def _may_be_a_peak(self, fast: Series) -> bool:
-        if len(fast) < SLOW_TRIALS_TO_CONVICT:
+        if len(fast) < REPEATS:
             return True
         return len(fast) < MOST_SLOW_TRIALS and not self._is_fast_beyond_chance(fast)
 
@@ -132,10 +128,9 @@ class DeviceSearch:
         return all(self.speed(item) < self.limit for item in series)
 
     def is_beyond_chance(self, slow: Series) -> bool:
-        if self.misses_the_limit(slow):
-            return len(slow) >= SLOW_TRIALS_TO_CONVICT
-        chances = [self._scatter.chance_of(self._share(item)) for item in slow]
-        return len(slow) >= SLOW_TRIALS_TO_CONVICT and self._scatter.is_beyond_chance(chances)
+        if len(slow) < REPEATS:
+            return False
+        return self.misses_the_limit(slow) or self._noise.is_beyond_chance([self._share(item) for item in slow])
 
     @cached_property
     def digests(self) -> dict[int, str | None]:
@@ -183,7 +178,7 @@ class DeviceSearch:
         agreed = self._group.expected.get(self.spec.name)
         if not agreed or not self.spec.variant(series[0].variant).has_model_limit:
             return False
-        return len(series) < SLOW_TRIALS_TO_CONVICT and max(map(self.speed, series)) < agreed
+        return len(series) < REPEATS and max(map(self.speed, series)) < agreed
 
     def plan(self, round_: Round) -> None:
         in_doubt = {
@@ -196,12 +191,18 @@ class DeviceSearch:
         in_doubt |= self.far_ahead_in_doubt
         for host in self.hosts:
             if host not in self._tally.tried:
-                round_.add(self.lane, (host,), "survey")
+                round_.add(self.lane, (host,))
             elif host in self.failures:
                 if len(self.failures[host]) < FAILURES_TO_CONVICT:
-                    round_.add(self.lane, (host,), "recheck")
+                    round_.add(self.lane, (host,), is_retest=True)
             elif host in in_doubt:
-                round_.add(self.lane, (host,), "recheck")
+                round_.add(self.lane, (host,), is_retest=True)
+
+
+def _near_the_top(speeds: Sequence[float], ratio: float) -> float:
+    """The median of those that are not slow beside the best tenth. Of three or more, the best alone cannot set it."""
+    top = sorted(speeds, reverse=True)[max(len(speeds) // 10, 1 if len(speeds) > 2 else 0)]
+    return statistics.median(speed for speed in speeds if ratio * top <= speed <= top / ratio)
 
 
 def host_of(series: Series) -> str:

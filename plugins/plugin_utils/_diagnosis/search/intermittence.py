@@ -2,86 +2,78 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Callable
+from collections.abc import Collection, Sequence
 
-from .outcomes import Outcome
-from .scatter import Scatter
+from .outcomes import REPEATS, Outcome, is_lost_traffic
+from .pair_trials import PairTrials, by_host, partners_in
 
-PASSES_THAT_CLEAR = 7  # a NIC that fails half of the time has as many in a row in under 1% of cases
-MOST_TRIALS_ON_PROBATION = 24
-_PARTNERS = 3  # two could both be NICs that come and go themselves
-_USUAL_DIPS = 0.01  # the least that is assumed, however few were seen
+_PASSES_THAT_CLEAR = 7  # a NIC that fails half of the time has as many in a row in under 1% of cases
+_MOST_TRIALS_ON_PROBATION = 24
 
 
 class Intermittence:
-    def __init__(
-        self,
-        failures: Sequence[Outcome],
-        trials: Mapping[str, Sequence[Outcome]],
-        *,
-        cleared: int,
-        share_of: Callable[[Outcome], float],
-        scatter: Callable[[], Scatter],
-    ) -> None:
-        """`failures` are those between hosts that have each passed with somebody, of which there are `cleared`."""
-        self._trials, self._cleared, self._share_of, self._scatter = trials, cleared, share_of, scatter
-        self.failures: dict[str, list[Outcome]] = defaultdict(list)
-        for item in failures:
-            for host in item.hosts:
-                self.failures[host].append(item)
+    def __init__(self, failures: Sequence[Outcome], trials: PairTrials) -> None:
+        """`failures` are those between hosts that have each passed with somebody."""
+        self._all, self._trials = failures, trials
+        self.failures = by_host(failures)
+        self.candidates = self._fail_with_steadier_partners()
+        is_the_only_one = len(self.candidates) == 1 and self._explain_most(self.candidates)
+        share_no_uplink = self._candidates_share_no_dead_uplink()
+        self.convicted = {}
+        for host, proof in self.candidates.items():
+            # A bad uplink spares a leaf's own pairs, and does not choose one of its hosts.
+            is_no_path = is_the_only_one or any(trials.share_a_leaf(item.hosts) for item in proof)
+            if is_no_path or (share_no_uplink and any(map(is_lost_traffic, proof))):
+                self.convicted[host] = proof
 
-    @cached_property
-    def convicted(self) -> dict[str, list[Outcome]]:
+    def _fail_with_steadier_partners(self) -> dict[str, list[Outcome]]:
         """The host with the most failures first. They are then explained, and do not count against its partners."""
         found: dict[str, list[Outcome]] = {}
-        several = [host for host, own in self.failures.items() if len(own) >= _PARTNERS]
-        for host in sorted(several, key=lambda host: (-len(self.failures[host]), host)):
+        for host in sorted(self.failures, key=lambda host: (-len(self.failures[host]), host)):
             own = [item for item in self.failures[host] if item.partner(host) not in found]
-            proof = [item for item in own if self._is_far_steadier(item.partner(host), than=host)]
-            if self._is_proof(host, proof):
+            proof = [item for item in own if self._is_far_steadier(item.partner(host), host, found)]
+            partners = len(partners_in(proof, host))
+            # Two partners could both be intermittent themselves, so they must have failed with it more often.
+            is_enough = partners >= min(REPEATS, len(self._trials.cleared) - 1) or len(proof) > REPEATS
+            if partners > 1 and len(proof) >= REPEATS and is_enough and self._trials.is_beyond_noise(proof):
                 found[host] = proof
         return found
 
-    def _is_far_steadier(self, partner: str, *, than: str) -> bool:
-        failures = sum(than not in item.hosts for item in self.failures[partner])
-        trials = sum(than not in item.hosts for item in self._trials[partner])
-        return failures <= trials * len(self.failures[than]) / len(self._trials[than]) / 2
+    def _is_far_steadier(self, partner: str, than: str, explained: Collection[str]) -> bool:
+        others = [item.partner(partner) for item in self.failures[partner]]
+        failures = sum(other != than and other not in explained for other in others)
+        trials = sum(than not in item.hosts for item in self._trials.of_host[partner])
+        return failures <= trials * len(self.failures[than]) / len(self._trials.of_host[than]) / 2
 
-    def _is_proof(self, host: str, failures: Sequence[Outcome]) -> bool:
-        if len({item.partner(host) for item in failures}) < max(2, min(_PARTNERS, self._cleared - 1)):
-            return False
-        if sum(item.failure is not None for item in failures) >= _PARTNERS:
+    def _explain_most(self, hosts: Collection[str]) -> bool:
+        own = len({id(item) for host in hosts for item in self.failures[host]})
+        return own >= REPEATS * (len(self._all) - own)
+
+    def _candidates_share_no_dead_uplink(self) -> bool:
+        """The hosts behind one are many, and pass with each other. Intermittent NICs do worst with each other."""
+        candidates = self.candidates.keys()
+        mutual = [item for host in candidates for item in self._trials.of_host[host] if item.hosts <= candidates]
+        if not self._trials.took_turns:
             return True
-        if not any(item.purpose == "confirm" for item in failures):
-            return False
-        scatter, own_dips = self._scatter(), len(self.failures[host])
-        chances = [max(_USUAL_DIPS, scatter.chance_of(self._share_of(item), own_dips=own_dips)) for item in failures]
-        return scatter.is_beyond_chance(chances, among_trials=len(self._trials[host]))
+        if not mutual:
+            return len(candidates) <= REPEATS and self._explain_most(candidates)
+        return REPEATS * sum(not self._trials.yardstick.passes(item) for item in mutual) >= len(mutual)
 
-    def _has_two_dips(self, failures: Sequence[Outcome]) -> bool:
-        """With different partners, and deeper than the noise."""
-        if len(failures) < 2:
-            return False
-        scatter = self._scatter()
-        dips = [item for item in failures if scatter.is_a_dip(self._share_of(item))]
-        return len({item.hosts for item in dips}) > 1
-
-    @cached_property
     def on_probation(self) -> dict[str, list[Outcome]]:
-        """With their unexplained failures: one that was hard, or dips with two partners."""
+        """With their unexplained failures: lost traffic, or slowness with two partners that no path explains."""
         found = {}
         for host, failures in self.failures.items():
             own = [item for item in failures if item.hosts.isdisjoint(self.convicted)]
-            is_a_sign = any(item.failure for item in own) or self._has_two_dips(own)
-            if is_a_sign and is_on_probation(self._trials[host], own[0].round, own[-1].round):
-                found[host] = own
+            is_often_slow = len(partners_in(own, host)) > 1 and (self._trials.leaves or self._explain_most([host]))
+            if any(map(is_lost_traffic, own)) or is_often_slow:
+                # A candidate has failed often enough. It goes on until it has been compared with the others.
+                last = self._trials.of_host[host][-1] if host in self.candidates else own[-1]
+                if is_on_probation(self._trials.of_host[host], own[0].round, last.round):
+                    found[host] = own
         return found
 
 
 def is_on_probation(trials: Sequence[Outcome], first_failure: int, last_failure: int) -> bool:
     """The failures go by their rounds."""
-    has_had_enough = sum(item.round > first_failure for item in trials) >= MOST_TRIALS_ON_PROBATION
-    return sum(item.round > last_failure for item in trials) < PASSES_THAT_CLEAR and not has_had_enough
+    has_had_enough = sum(item.round > first_failure for item in trials) >= _MOST_TRIALS_ON_PROBATION
+    return sum(item.round > last_failure for item in trials) < _PASSES_THAT_CLEAR and not has_had_enough

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
@@ -10,6 +10,8 @@ from ....module_utils._core.records import Measurement
 from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.text import MIB
 
+ALIKE = 0.85  # two speeds are alike if the lower is at least this share of the higher
+REPEATS = 3  # slowness is believed once it has been seen so often
 _NEAR_THE_LARGEST = 0.75  # a collective's sizes are rounded to suit the number of ranks
 
 
@@ -18,12 +20,14 @@ class Outcome(NamedTuple):
 
     hosts: frozenset[str]
     round: int
-    purpose: str
     failure: Measurement | None
     timed: tuple[Measurement, ...]  # both directions of a rail, or a collective's largest size; empty if unjudged
     speeds: tuple[float, ...]
-    loss: float  # the share that was sent again, in the worse direction
-    duplex: float | None = None  # the mean of the two directions while both run
+    loss: float  # the share that was retransmitted, in the worse direction
+    duplex: float = 0.0  # the mean of the two directions while both run, where that was measured
+    load: int = 1  # the fewest transfers that shared its network in any of its turns
+    turns: int = 0  # releases before 0.4.0 took none
+    loaded: float = 0.0  # its speed while all trials of its round ran
 
     def partner(self, host: str) -> str:
         one, other = self.hosts
@@ -41,15 +45,24 @@ def least_timed_bytes(*, gpus: bool) -> float:
     return 0.9 * (32 * MIB if gpus else MIB)
 
 
+def is_timed(spec: Spec, largest_bytes: int, *, gpus: bool) -> bool:
+    """Whether a test's speed counts when this is its largest message."""
+    is_bandwidth = spec.rails is not None
+    return spec.judged and (not is_bandwidth or largest_bytes > least_timed_bytes(gpus=gpus))
+
+
 def is_established(failures: Sequence[Outcome]) -> bool:
-    """Whether a repeated failure is beyond chance. Dips in speed are common, so they need one more."""
-    all_hard = all(item.failure for item in failures)
-    return len(failures) >= (2 if all_hard else 3)
+    """Whether a failure has been repeated. Transient slowdowns are common, so slowness needs one more round."""
+    return len(failures) >= (2 if all(item.failure for item in failures) else REPEATS)
 
 
 def is_lost_traffic(item: Outcome) -> bool:
     """A failure that a link can cause, unlike a crash or wrong values."""
     return item.failure is not None and item.failure.status in ("timeout", "error") and item.failure.phase != "device"
+
+
+def is_of_a_link(item: Outcome) -> bool:
+    return item.failure is None or is_lost_traffic(item)
 
 
 class Results:
@@ -92,13 +105,14 @@ class Results:
         for item in measurements:
             trials[item.rail, frozenset(item.hosts)].append(item)
         found: ByRail = defaultdict(list)
-        for (rail, hosts), records in trials.items():
-            outcome = self._outcome(hosts, records, variant)
+        side_by_side = Counter(rail for rail, __ in trials)
+        for (rail, __), records in trials.items():
+            outcome = self._outcome(records, variant, side_by_side[rail])
             if outcome:
                 found[rail].append(outcome)
         return found
 
-    def _outcome(self, hosts: frozenset[str], records: Sequence[Measurement], variant: str | None) -> Outcome | None:
+    def _outcome(self, records: Sequence[Measurement], variant: str | None, side_by_side: int) -> Outcome | None:
         """None for a trial that proves nothing: one that lost a host, or lacks a figure."""
         failure = next((item for item in records if item.failed), None)
         if failure and failure.status == "lost":
@@ -113,27 +127,24 @@ class Results:
                     loss = max(loss, item.retransmitted or 0.0)
             if not failure and not self._has_every_direction(timed):
                 return None
-        first = records[0]
-        return Outcome(
-            hosts, first.round, first.purpose, failure, tuple(timed), tuple(speeds), loss, self._duplex(timed)
-        )
+        first, duplex = (timed or records)[0], self._duplex(timed)
+        loaded = first.loaded_gb_per_s or duplex or min(speeds, default=0.0)
+        how = first.load or side_by_side, first.turns or 0, loaded
+        return Outcome(frozenset(first.hosts), first.round, failure, tuple(timed), tuple(speeds), loss, duplex, *how)
 
-    def _duplex(self, timed: Sequence[Measurement]) -> float | None:
+    def _duplex(self, timed: Sequence[Measurement]) -> float:
         """Runs of release 0.1.0 have none."""
         if not self.spec.duplex or len(timed) != 2:
-            return None
+            return 0.0
         out, back = self.spec.duplex.speed(timed[0]), self.spec.duplex.speed(timed[1])
-        return (out + back) / 2 if out and back else None
+        return (out + back) / 2 if out and back else 0.0
 
     def _speed_counts(self, records: Sequence[Measurement], variant: str | None) -> bool:
         if not self.spec.judges(variant) or all(item.variant != variant for item in records):
             return False
-        if self.spec.kind is Kind.RAIL:
-            return True
-        if any(item.status == "skipped" for item in records):
+        if self.spec.kind is not Kind.RAIL and any(item.status == "skipped" for item in records):
             return False
-        is_bandwidth = self.spec.rails is not None
-        return not is_bandwidth or self._largest_bytes > least_timed_bytes(gpus=self._gpus)
+        return is_timed(self.spec, self._largest_bytes, gpus=self._gpus)
 
     def _is_of_the_judged_size(self, item: Measurement) -> bool:
         """A rail has only one size, and perftest chooses its own."""

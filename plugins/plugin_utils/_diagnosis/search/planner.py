@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from ....module_utils._core import perftest
@@ -10,10 +11,11 @@ from ....module_utils._core.records import Group, Measurement, Member, Trial, wi
 from ....module_utils._core.report import References
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.spec import Kind
+from ....module_utils._core.topology import Level
 from .collective_bars import RailSpeeds
 from .collective_search import CollectiveSearch
 from .device_search import DeviceSearch
-from .outcomes import Outcome, Results
+from .outcomes import Outcome, Results, is_timed
 from .payload_search import PayloadOnSets
 from .rail_search import RailSearch
 from .rounds import Round
@@ -90,7 +92,7 @@ class Investigation:
             on_each = DeviceSearch(spec, self.group, self._settings, hosts, results.in_order())
             self.payloads.append(on_each)
             return on_each.survivors or hosts
-        on_sets = PayloadOnSets(results, self.group, self._settings, hosts)
+        on_sets = PayloadOnSets(results, self.group, self._settings, hosts, self._scopes(results, hosts)[0])
         self.payloads.append(on_sets)
         return on_sets.evidence.survivors or hosts
 
@@ -119,9 +121,29 @@ class Investigation:
         rails = self.job_rails.speeds() if self.job_rails else RailSpeeds()
         for variant in results.judged_variants():
             outcomes = results.outcomes(variant).get(None, [])
-            self.collectives.append(CollectiveSearch(results.spec, self.group, self._settings, hosts, outcomes, rails))
-            hosts = self.collectives[-1].evidence.survivors
+            for in_one_rack in self._scopes(results, hosts):
+                able = self._with_a_rack_mate(hosts) if in_one_rack else hosts
+                search = CollectiveSearch(results.spec, self.group, self._settings, able, outcomes, rails, in_one_rack)
+                self.collectives.append(search)
+                blamed = set(able).difference(search.evidence.survivors)
+                hosts = [host for host in hosts if host not in blamed]
         return hosts
+
+    def _with_a_rack_mate(self, hosts: list[str]) -> list[str]:
+        racks = self.group.topology.domains
+        sizes = Counter(map(racks.get, hosts))
+        return [host for host in hosts if host in racks and sizes[racks[host]] > 1]
+
+    def _scopes(self, results: Results, hosts: list[str]) -> tuple[bool | None, ...]:
+        """Within NVLink racks, and then across them. A test whose speed does not count needs no such parting."""
+        spec, gpus = results.spec, self.group.gpus
+        if not self._with_a_rack_mate(hosts) or not is_timed(
+            spec, self._settings.sizes_bytes(spec, gpus=gpus)[-1], gpus=gpus
+        ):
+            return (None,)
+        if self.group.topology.level_crossed(hosts) is Level.NVLINK:
+            return (True,)
+        return (False,) if spec.launch else (True, False)
 
     @property
     def job_rails(self) -> RailSearch | None:
@@ -138,6 +160,8 @@ class Investigation:
         searches: list[DeviceSearch | RailSearch | CollectiveSearch] = [*self.devices, *self.rails, *self.collectives]
         for search in (*searches, *self.payloads):
             hosts = search.passed()
+            if isinstance(search, CollectiveSearch) and search.lane.in_one_rack:  # it asks nothing of the other hosts
+                hosts.update(set(self.hosts).difference(search.hosts))
             passed[search.spec.name] = passed.get(search.spec.name, hosts) & hosts
         return passed
 
@@ -162,6 +186,8 @@ class Investigation:
             if not round_.trials:
                 rails.plan(round_)
         for search in self.collectives:
+            if not round_.trials and self.job_rails:
+                self.job_rails.try_again(round_, search.evidence.in_the_first_hang())
             if not round_.trials:
                 self._return_to_rails(search, round_)
             if not round_.trials:
@@ -179,11 +205,13 @@ class Investigation:
         if not surveys:
             return
         searches: list[DeviceSearch | CollectiveSearch] = [*self.devices, *self.collectives]
+        planned = {(trial.test, trial.hosts[0]) for trial in surveys}
         for search in searches:
             due = search.not_tried_alone()
-            for trial in surveys:
-                if trial.test != search.spec.name and trial.hosts[0] in due:
-                    round_.follow_up(search.lane, trial.hosts[0])
+            for (host,) in (trial.hosts for trial in surveys):
+                if host in due and (search.spec.name, host) not in planned:
+                    planned.add((search.spec.name, host))
+                    round_.follow_up(search.lane, host)
 
     def _return_to_rails(self, search: CollectiveSearch, round_: Round) -> None:
         """Where a collective has found a culprit, see whether one rail is the cause, so that the part can be named."""
@@ -192,14 +220,15 @@ class Investigation:
         failures = list(_decisive_failures(search))
         for rail in self.job_rails.rails.values():
             for failure in failures:
-                seen = rail.evidence.trials[min(failure.hosts)]
+                seen = rail.evidence.trials.of_host[min(failure.hosts)]
                 if not any(item.hosts == failure.hosts and item.round > failure.round for item in seen):
-                    round_.add(rail.search.lane, failure.hosts, "recheck")
+                    round_.add(rail.search.lane, failure.hosts, is_retest=True)
 
 
 def _decisive_failures(search: CollectiveSearch) -> Iterator[Outcome]:
     for proof in search.evidence.pairs.convicted.values():
         yield proof[-1]
-    for failures in search.evidence.pairs.paths.values():
-        if search.evidence.pairs.is_established(failures):
+    paths = search.evidence.pairs.paths
+    for failures in paths.broken.values():
+        if not paths.needs_repeating(failures):
             yield failures[0]

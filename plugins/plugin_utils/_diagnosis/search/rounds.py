@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from ....module_utils._core.records import Group, Trial
-from ....module_utils._core.text import natural
+from ....module_utils._core.topology import Level, Topology
 
 _WHOLE_HOST = ("host",)
 
@@ -20,45 +20,52 @@ class Lane:
     sizes_bytes: tuple[int, ...]
     rail: str | None = None
     from_host_memory: bool = False  # NICs under one PCIe root port would then share its bandwidth
+    expected: float | None = None  # as a trial has them
+    expected_duplex: float = 0.0
+    in_one_rack: bool | None = None  # whether its sets must lie within an NVLink domain or must not; None for either
 
     @property
     def name(self) -> str:
         return self.rail or self.test
 
+    def admits(self, hosts: Collection[str], topology: Topology) -> bool:
+        if self.in_one_rack is None or len(hosts) == 1:
+            return True
+        return self.in_one_rack == (topology.level_crossed(hosts) is Level.NVLINK)
+
 
 class Round:
     def __init__(self, group: Group) -> None:
         self.trials: list[Trial] = []
+        self._topology, self._members = group.topology, {member.name: member for member in group.members}
         self._rails: set[str | None] = set()
-        self._members = {member.name: member for member in group.members}
         self._taken: dict[str, set[str]] = defaultdict(set)
 
-    def _needs(self, lane: Lane, host: str, idle: bool) -> tuple[str, ...]:
-        if idle or not lane.rail:
+    def _needs(self, lane: Lane, host: str) -> tuple[str, ...]:
+        if not lane.rail:
             return _WHOLE_HOST
         nic = self._members[host].rail(lane.rail)
         if lane.from_host_memory and nic.root_port:
             return (*nic.needs, f"root port {nic.root_port}")
         return nic.needs
 
-    def is_free(self, lane: Lane, host: str, *, idle: bool = False) -> bool:
+    def is_free(self, lane: Lane, host: str) -> bool:
         taken = self._taken[host]
-        if not taken:
-            return True
-        needs = self._needs(lane, host, idle)
-        return needs != _WHOLE_HOST and taken.isdisjoint(needs + _WHOLE_HOST)
+        return not taken or (bool(lane.rail) and taken.isdisjoint(self._needs(lane, host) + _WHOLE_HOST))
 
     def has(self, lane: Lane) -> bool:
         return lane.rail in self._rails
 
-    def add(self, lane: Lane, hosts: Collection[str], purpose: str, *, idle: Collection[str] = ()) -> bool:
-        """Add a trial if its hosts are free. Those in `idle` do nothing else in this round."""
-        if not all(self.is_free(lane, host, idle=host in idle) for host in hosts):
+    def add(self, lane: Lane, hosts: Collection[str], *, is_retest: bool = False) -> bool:
+        """Add a trial if its hosts are free. They take their ranks in the order of the fabric."""
+        if not all(self.is_free(lane, host) for host in hosts) or not lane.admits(hosts, self._topology):
             return False
         for host in hosts:
-            self._taken[host].update(self._needs(lane, host, host in idle))
+            self._taken[host].update(self._needs(lane, host))
         self._rails.add(lane.rail)
-        self.trials.append(Trial(lane.test, tuple(sorted(hosts, key=natural)), lane.sizes_bytes, lane.rail, purpose))
+        ranked, purpose = tuple(self._topology.in_order(hosts)), "retest" if is_retest else "survey"
+        expected = lane.expected, lane.expected_duplex
+        self.trials.append(Trial(lane.test, ranked, lane.sizes_bytes, lane.rail, purpose, None, 0, *expected))
         return True
 
     def follow_up(self, lane: Lane, host: str) -> None:

@@ -6,19 +6,20 @@ shows what the network can do.
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
-from ....module_utils._core.records import Measurement, Trial
+from ....module_utils._core.records import Json, Measurement, Trial
 from ....module_utils._core.spec import Kind, Spec
 from ....module_utils._core.suite import DUPLEX
-from .yardstick import ALIKE, DUPLEX_RATIO, WEAK_RATIO, upper_quartile
+from .outcomes import ALIKE, REPEATS
+from .yardstick import WEAK_RATIO, upper_quartile
 
-TURNS_THAT_SETTLE = 3
-_PASSES = (8, 32, 32)  # the most turns over which each pass spreads the transfers that are still slow
+_PASSES = (8, 32, 32, 32)  # the most turns over which each pass spreads the transfers that are still slow
 
 
 class Transfer(NamedTuple):
@@ -32,25 +33,26 @@ class _Turn(NamedTuple):
     records: Sequence[Measurement]
 
 
-@dataclass(eq=False)
 class _Stream:
     """One transfer, and all the turns that it has had."""
 
-    transfer: Transfer
-    turns: list[_Turn] = field(default_factory=list)
-    loaded: list[float] = field(default_factory=list)  # its speeds while all pairs sent both ways
+    def __init__(self, transfer: Transfer) -> None:
+        self.transfer, self.is_duplex = transfer, len(transfer.senders) > 1
+        self.parts = ((transfer.trial.rail,), *transfer.trial.hosts)  # what it shares: its network, and its hosts
+        self.turns: list[_Turn] = []
+        self.loaded = 0.0  # its best speed while all pairs sent both ways
+
+    def add(self, turn: _Turn) -> None:
+        """The last two turns had the least load, so they say what it can reach."""
+        self.turns.append(turn)
+        most = max(each.speed for each in self.turns[-2:])
+        best = sorted((each for each in self.turns if each.speed >= ALIKE * most), key=lambda each: each.speed)
+        self.result = best[(len(best) - 1) // 2]  # the middle one, so that repeats gain nothing from the noise
+        self.agreeing = len(best)
 
     @property
-    def best_turns(self) -> list[_Turn]:
-        """Slowest first. The last two turns had the least load, so they say what it can reach."""
-        best = max(turn.speed for turn in self.turns[-2:])
-        return sorted((turn for turn in self.turns if turn.speed >= ALIKE * best), key=lambda turn: turn.speed)
-
-    @property
-    def result(self) -> _Turn:
-        """The middle one of the best turns, so that a repeated transfer gains nothing from the noise."""
-        turns = self.best_turns if len(self.turns) > 1 else self.turns
-        return turns[(len(turns) - 1) // 2]
+    def is_far_too_slow(self) -> bool:
+        return self.result.speed < ALIKE * WEAK_RATIO * (self.transfer.trial.expected or 0.0)
 
 
 def takes_turns(trial: Trial) -> bool:
@@ -81,9 +83,9 @@ class Turns:
         stream, load = self._running[transfer]
         speed = self._speed_of(transfer, measured)
         if self._only_loads_the_network or not stream.turns:
-            stream.loaded.append(speed)
+            stream.loaded = max(stream.loaded, speed)
         if not self._only_loads_the_network:
-            stream.turns.append(_Turn(speed, load, measured))
+            stream.add(_Turn(speed, load, measured))
 
     def measurements(self) -> list[Measurement]:
         found = list(self._failures)
@@ -101,35 +103,32 @@ class Turns:
 
     def _start(self, streams: Sequence[_Stream]) -> list[Transfer]:
         streams = [stream for stream in streams if stream.transfer.trial in self._streams]
-        users = Counter(part for stream in streams for part in _parts(stream))
-        self._running = {stream.transfer: (stream, max(map(users.__getitem__, _parts(stream)))) for stream in streams}
+        users = Counter(part for stream in streams for part in stream.parts)
+        self._running = {stream.transfer: (stream, max(map(users.__getitem__, stream.parts))) for stream in streams}
         return list(self._running)
 
     def _plan(self) -> Iterator[list[_Stream]]:
         for way in range(max(map(len, self._streams.values()), default=0)):
             yield [streams[way] for streams in self._streams.values() if way < len(streams)]
         for most_turns in _PASSES:
-            yield from _spread(list(self._unproven_leaders()), most_turns)
-            yield from _spread(list(self._still_slow()), most_turns)
+            for due in (self._unproven_leaders, self._slow_beside_their_peers, self._slow_in_duplex):
+                yield from _spread([stream for stream in due() if not self._is_settled(stream)], most_turns)
         # Other users' traffic comes and goes, so the network too is judged by the best of several turns.
-        both_ways = [streams[-1] for streams in self._streams.values() if len(streams) > 1]
-        if any(stream.loaded[0] < ALIKE * stream.result.speed for stream in both_ways if stream.turns):
+        both_ways = [streams[-1] for streams in self._streams.values() if streams[-1].is_duplex]
+        if any(stream.loaded < ALIKE * stream.result.speed for stream in both_ways):
             self._only_loads_the_network = True
-            yield from [both_ways] * (TURNS_THAT_SETTLE - 1)
+            yield from [both_ways] * (REPEATS - 1)
 
     def _comparable(self) -> Iterator[tuple[list[_Stream], float]]:
         """The streams that should be equally fast, with the highest speed that two turns or earlier rounds proved."""
-        alike = defaultdict(list)
+        alike: dict[tuple[str, str | None, int, float], list[_Stream]] = defaultdict(list)
         for trial, streams in self._streams.items():
-            for stream in streams:
-                if trial.expected is not None and stream.turns and stream.result.speed:
-                    expected = trial.expected_duplex if len(stream.transfer.senders) > 1 else trial.expected
-                    alike[trial.test, trial.rail, len(trial.hosts), len(stream.transfer.senders), expected].append(
-                        stream
-                    )
+            if trial.expected is not None:
+                timed = [stream for stream in streams if stream.result.speed and not stream.is_duplex]
+                alike[trial.test, trial.rail, len(trial.hosts), trial.expected] += timed
         for (*__, expected), streams in alike.items():
-            repeated = [stream.result.speed for stream in streams if len(stream.turns) > 1 < len(stream.best_turns)]
-            yield streams, max([expected, *repeated])
+            if streams:
+                yield streams, max([expected, *(stream.result.speed for stream in streams if stream.agreeing > 1)])
 
     def _unproven_leaders(self) -> Iterator[_Stream]:
         """Where all are equally slow, none looks it; and one high reading must not set the speed for all."""
@@ -139,35 +138,28 @@ class Turns:
             if ALIKE * fastest.result.speed > proven and (proven or len(streams) > 1) and not is_costly:
                 yield fastest
 
-    def _still_slow(self) -> Iterator[_Stream]:
+    def _slow_beside_their_peers(self) -> Iterator[_Stream]:
         for streams, proven in self._comparable():
-            speeds = [stream.result.speed for stream in streams]
-            first = streams[0].transfer
-            top = proven or upper_quartile(speeds)
-            expected = first.trial.expected_duplex if len(first.senders) > 1 else first.trial.expected
-            level = max(expected or 0.0, upper_quartile([speed for speed in speeds if speed >= ALIKE * top]))
-            for stream in streams:
-                if stream.result.speed < self._enough(stream, level) and not self._is_settled(stream):
-                    yield stream
+            trial, speeds = streams[0].transfer.trial, [stream.result.speed for stream in streams]
+            level = max(trial.expected or 0.0, upper_quartile([speed for speed in speeds if speed >= ALIKE * proven]))
+            enough = level * (WEAK_RATIO if self._specs[trial.test].kind is Kind.RAIL else ALIKE)
+            yield from (stream for stream in streams if stream.result.speed < enough)
 
-    def _enough(self, stream: _Stream, level: float) -> float:
-        trial, senders = stream.transfer
-        if len(senders) > 1:  # a pair is no faster both ways than one way
-            one_way = min(other.result.speed for other in self._streams[trial][:2])
-            return DUPLEX_RATIO * min(level, one_way)
-        return level * (WEAK_RATIO if self._specs[trial.test].kind is Kind.RAIL else ALIKE)
+    def _slow_in_duplex(self) -> Iterator[_Stream]:
+        for trial, (*one_way, both) in self._streams.items():
+            if one_way and trial.expected is not None:
+                possible = min(trial.expected_duplex or math.inf, *(stream.result.speed for stream in one_way))
+                if both.result.speed < ALIKE * possible:
+                    yield both
 
     def _is_settled(self, stream: _Stream) -> bool:
+        """Whether more turns would tell nothing new."""
         has_been_alone = stream.turns[-1].load == 1
         if self._specs[stream.transfer.trial.test].launch:  # a user's program may take minutes
             return has_been_alone or len(stream.turns) > 1
-        return has_been_alone and len(stream.turns) >= TURNS_THAT_SETTLE
-
-
-def _parts(stream: _Stream) -> tuple[object, ...]:
-    """What it shares with other transfers: its network, and its hosts."""
-    trial = stream.transfer.trial
-    return ((trial.rail,), *trial.hosts)
+        if has_been_alone and stream.transfer.trial.is_retry and stream.is_far_too_slow:
+            return stream.agreeing > 1  # an earlier round was one repeat
+        return stream.agreeing >= REPEATS and (has_been_alone or len(stream.turns) > REPEATS)
 
 
 def _spread(streams: Sequence[_Stream], most_turns: int) -> list[list[_Stream]]:
@@ -175,7 +167,7 @@ def _spread(streams: Sequence[_Stream], most_turns: int) -> list[list[_Stream]]:
     turns: list[list[_Stream]] = [[] for __ in range(most_turns)]
     users: dict[object, list[int]] = defaultdict(lambda: [0] * most_turns)
     for stream in streams:
-        same_trial, others = users[stream.transfer.trial], [users[part] for part in _parts(stream)]
+        same_trial, others = users[stream.transfer.trial], [users[part] for part in stream.parts]
         crowding = list(zip(same_trial, map(sum, zip(*others))))
         emptiest = crowding.index(min(crowding))
         turns[emptiest].append(stream)
@@ -199,14 +191,13 @@ def _of_a_rail(out: _Stream, back: _Stream, both: _Stream) -> list[Measurement]:
     """One record for each direction. Load and turns are those of the pair, whose slow transfers were all repeated."""
     load = min(turn.load for stream in (out, back, both) for turn in stream.turns)
     turns = max(len(stream.turns) for stream in (out, back, both))
-    both_ways = {item.hosts: item.busbw_gb_per_s or 0.0 for item in both.result.records}
+    both_ways = {(item.hosts, item.variant): item.busbw_gb_per_s or 0.0 for item in both.result.records}
     found = []
     for stream in (out, back):
-        item = stream.result.records[0]
-        losses = [turn.records[0].retransmitted for turn in stream.turns]
+        losses = [item.retransmitted for turn in stream.turns for item in turn.records]
         loss = min((share for share in losses if share is not None), default=None)
-        figures = {**(item.figures or {}), DUPLEX.name: both_ways[item.hosts]}
-        found.append(
-            replace(item, figures=figures, retransmitted=loss, load=load, turns=turns, loaded_gb_per_s=max(both.loaded))
-        )
+        how: Json = {"retransmitted": loss, "load": load, "turns": turns, "loaded_gb_per_s": both.loaded}
+        for item in stream.result.records:
+            figures = {**(item.figures or {}), DUPLEX.name: both_ways[item.hosts, item.variant]}
+            found.append(replace(item, figures=figures, **how))
     return found

@@ -2,73 +2,44 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
-from .outcomes import Outcome
+from .noise import DEVIATIONS
+from .outcomes import REPEATS, Outcome
 from .pair_evidence import PairEvidence
-
-_LEAST_SHORTFALL = 0.06
-_DEVIATIONS = 3
-_UPPER_QUARTILE = 0.6745  # standard deviations above the middle
-_WITNESSES = 2
-_MOST_PARTNERS = 4
+from .pair_trials import partners_in
+from .yardstick import WEAK_RATIO
 
 
 class Weakness:
     def __init__(self, evidence: PairEvidence) -> None:
-        self._evidence = evidence
-
-    @cached_property
-    def level(self) -> float:
-        """What a healthy NIC reaches. The reference is lower where many are weak, as it takes in all that pass."""
-        speeds = self._evidence.first_speeds
-        upper_quartile = speeds[3 * (len(speeds) - 1) // 4] if speeds else 0.0
-        return upper_quartile / (1 + _UPPER_QUARTILE * self._evidence.scatter.spread)
-
-    @cached_property
-    def _bar(self) -> float:
-        return self.level * (1 - max(_LEAST_SHORTFALL, _DEVIATIONS * self._evidence.scatter.spread))
+        self._trials, self._healthy, yardstick = evidence.trials, set(evidence.healthy), evidence.yardstick
+        self._at_fault = {(item.hosts, item.round) for item in self._trials.between_cleared_hosts()}
+        self._least = WEAK_RATIO * yardstick.level
+        ends = {host for item in yardstick.passed if self._is_weak(item) for host in item.hosts}
+        self.doubted = {}  # the hosts that were weak with most of their partners
+        for host in sorted(ends & self._healthy):
+            telling = self._telling(host)
+            weak = list(filter(self._is_weak, telling))
+            if 2 * len(weak) > len(telling):
+                self.doubted[host] = weak
+        self.weak = {}  # those that were so, beyond the noise, with two partners that are not
+        beyond_noise = yardstick.level * (1 - DEVIATIONS * self._trials.noise.spread)
+        for host, weak in self.doubted.items():
+            proof = [item for item in weak if item.partner(host) not in self.doubted and not item.reaches(beyond_noise)]
+            if len(partners_in(proof, host)) > 1:
+                self.weak[host] = proof
 
     def _is_weak(self, item: Outcome) -> bool:
-        return bool(item.speeds) and min(item.speeds) < self._bar
+        return not item.reaches(self._least)
 
     def _telling(self, host: str) -> list[Outcome]:
-        """Its best trial with each partner that passes."""
-        evidence = self._evidence
-        own = [item for item in evidence.trials[host] if item.speeds and item.partner(host) in evidence.cleared]
-        own = [item for item in own if not evidence.is_excused(item) and not evidence.is_crossing(*item.hosts)]
-        return list({item.hosts: item for item in sorted(own, key=lambda item: min(item.speeds))}.values())
-
-    @cached_property
-    def _doubted(self) -> dict[str, list[Outcome]]:
-        """The hosts that were weak with most of their partners. On a congested rail, we may be the cause."""
-        evidence = self._evidence
-        if evidence.congestion.is_shown:
-            return {}
-        ends = {host for item in evidence.passes if self._is_weak(item) for host in item.hosts}
-        found = {}
-        for host in evidence.healthy if ends else ():
-            if host in ends:
-                trials = self._telling(host)
-                weak = [item for item in trials if self._is_weak(item)]
-                if 2 * len(weak) > len(trials):
-                    found[host] = weak
-        return found
-
-    @property
-    def doubted(self) -> set[str]:
-        return set(self._doubted)
-
-    @cached_property
-    def weak(self) -> dict[str, list[Outcome]]:
-        """Those that were so with two partners that are not."""
-        found = {}
-        for host, trials in self._doubted.items():
-            proof = [item for item in trials if item.partner(host) not in self._doubted]
-            if len({item.partner(host) for item in proof}) >= _WITNESSES:
-                found[host] = proof
-        return found
+        """Its best trial with each healthy partner, where neither our traffic nor the path was at fault."""
+        best = {}
+        for item in sorted(self._trials.of_host[host], key=self._trials.yardstick.speed_of):
+            is_explained = (item.hosts, item.round) in self._at_fault or self._trials.was_crowded(item)
+            if item.hosts <= self._healthy and not is_explained:
+                best[item.hosts] = item
+        return list(best.values())
 
     def to_retest(self) -> list[str]:
-        undecided = [host for host in self._doubted if host not in self.weak]
-        return [host for host in undecided if len(self._telling(host)) < _MOST_PARTNERS]
+        undecided = [host for host in self.doubted if host not in self.weak]
+        return [host for host in undecided if len(self._trials.partners(host) & self._healthy) <= REPEATS]

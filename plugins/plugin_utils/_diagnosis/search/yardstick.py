@@ -1,83 +1,93 @@
-"""The speed that a pair of one lane must reach."""
+"""What a healthy part reaches, by the measurements of its peers, and so what a pair must reach."""
 
 from __future__ import annotations
 
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from .outcomes import Outcome
-from .references import Peak, find_peak, steady_reference
+from .outcomes import REPEATS, Outcome
 
-ALIKE = 0.85  # two speeds are alike if the lower is at least this share of the higher
 WEAK_RATIO = 0.94  # a NIC that passes, but stays under this share of its peers' speed, is warned of
 DUPLEX_RATIO = 0.75  # the least share of what peers reach while both directions run
 
 
 def upper_quartile(speeds: Sequence[float]) -> float:
-    return sorted(speeds)[3 * len(speeds) // 4] if speeds else 0.0
+    """Of three or more it is never the highest, because one high reading must not set the speed for all."""
+    if len(speeds) < REPEATS:
+        return max(speeds, default=0.0)
+    return sorted(speeds)[min(3 * len(speeds) // 4, len(speeds) - 2)]
 
 
-@dataclass(frozen=True)
+def reference_speed(outcomes: Iterable[Outcome], ratio: float) -> float | None:
+    """The median of the speeds that are not slow beside the fastest ones.
+
+    A plain median would sink when most pairs hold a slow NIC.
+    """
+    by_set = defaultdict(list)
+    for item in outcomes:
+        if item.failure is None and item.speeds:
+            by_set[item.hosts].append(item)
+    if not by_set:
+        return None
+    # Of a set that was measured twice more, the second best trial counts.
+    telling = [sorted(own, key=_slowest)[-2 if len(own) >= REPEATS else -1] for own in by_set.values()]
+    speeds = [speed for item in telling for speed in item.speeds]
+    # The fastest pair may be the only healthy one. Its turns have repeated its speed, if that stood out.
+    top = max([upper_quartile(speeds), *(_slowest(item) for item in telling if len(item.hosts) == 2)])
+    return statistics.median(speed for speed in speeds if speed >= ratio * top)
+
+
+def _slowest(item: Outcome) -> float:
+    return min(item.speeds)
+
+
 class Yardstick:
-    outcomes: Sequence[Outcome]
-    ratio: float
-    usual: float | None  # what the better pairs reach, as `steady_reference` gives it
-    elsewhere: float = 0.0  # the same, on the fastest other rail
-    floor: float = 0.0
-    duplex_ratio: float = 0.0
-    most_loss: float = 1.0
+    """For the two-host trials of one lane."""
 
-    @classmethod
-    def of(cls, outcomes: Sequence[Outcome], ratio: float, *, floor: float = 0.0) -> Yardstick:
-        return cls(outcomes, ratio, steady_reference(outcomes, ratio), floor=floor)
+    def __init__(
+        self,
+        outcomes: Sequence[Outcome],
+        ratio: float,
+        *,
+        floor: float = 0.0,
+        duplex_ratio: float = 0.0,
+        most_loss: float = 1.0,
+    ) -> None:
+        self.outcomes, self.most_loss = outcomes, most_loss
+        self.reference = reference_speed(outcomes, ratio)
+        self.threshold = max(floor, ratio * (self.reference or 0.0))
+        self.duplex_reference = self._usual_duplex()
+        self.duplex_threshold = duplex_ratio * (self.duplex_reference or 0.0)
+        self.passed = [item for item in outcomes if self.passes(item)]
+        self.bests = self._best_of_each_host()
+        self.level = upper_quartile(self.bests)  # unlike the reference, it does not sink where many NICs are weak
 
-    @cached_property
-    def peak(self) -> Peak | None:
-        return find_peak(self.outcomes, self.usual, self.ratio, elsewhere=self.elsewhere) if self.usual else None
-
-    @cached_property
-    def reference(self) -> float | None:
-        """A peak counts until it is refuted, because a stored run cannot repeat it. The planner does that first."""
-        if not self.peak:
-            return self.usual
-        least = self.ratio * self.peak.speed
-        return statistics.median(
-            speed for item in self.outcomes if item.failure is None for speed in item.speeds if speed >= least
-        )
-
-    @cached_property
-    def threshold(self) -> float:
-        return max(self.floor, self.ratio * (self.reference or 0.0))
-
-    @cached_property
-    def duplex_reference(self) -> float | None:
-        """One high figure does no harm here: it cannot exceed what one direction reaches."""
-        speeds = [item.duplex for item in self.outcomes if item.duplex and min(item.speeds) >= self.threshold]
-        speeds.sort(reverse=True)
-        if not speeds or not self.reference:
+    def _usual_duplex(self) -> float | None:
+        """One high reading does no harm here, because it cannot exceed what one direction reaches."""
+        fast = [item for item in self.outcomes if item.duplex and min(item.speeds) >= self.threshold]
+        if not fast or not self.reference:
             return None
-        alone = [item.duplex for item in self.outcomes if item.duplex and item.purpose == "alone"]
-        return min(self.reference, max([speeds[len(speeds) // 10], *alone]))
+        alone = [item.duplex for item in fast if item.load == 1]
+        return min(self.reference, max([upper_quartile([item.duplex for item in fast]), *alone]))
 
-    @cached_property
-    def _duplex_to_one_way(self) -> float:
-        least = self.duplex_ratio * (self.duplex_reference or 0.0)
-        return self.threshold / least if least else 0.0
+    def _best_of_each_host(self) -> list[float]:
+        """The speeds of each host's best pass, so that retests do not weigh them towards the weak hosts."""
+        best: dict[str, Outcome] = {}
+        for item in sorted(self.passed, key=self.speed_of):
+            best.update(dict.fromkeys(item.hosts, item))
+        by_pair = {item.hosts: item for item in best.values()}
+        return [speed for item in by_pair.values() for speed in item.speeds]
 
     def speed_of(self, item: Outcome) -> float:
-        """Its slowest figure. That for both directions at once is scaled, so that it has the same threshold."""
-        slowest = min(item.speeds) if item.speeds else self.threshold
-        both = (item.duplex or 0.0) * self._duplex_to_one_way
-        return both if 0 < both < slowest else slowest
+        """Its slowest measurement. That for both directions at once is scaled, so that it has the same threshold."""
+        slowest = min(item.speeds, default=self.threshold)
+        if item.duplex and self.duplex_threshold:
+            return min(slowest, item.duplex * self.threshold / self.duplex_threshold)
+        return slowest
 
     def share_of(self, item: Outcome) -> float:
         return self.speed_of(item) / self.reference if self.reference else 1.0
-
-    def times_slower(self, item: Outcome) -> float:
-        one_way = (self.reference or 0.0) / (min(item.speeds) or 1.0)
-        return max(one_way, (self.duplex_reference or 0.0) / item.duplex) if item.duplex else one_way
 
     def is_slow(self, item: Outcome) -> bool:
         return item.failure is None and self.speed_of(item) < self.threshold

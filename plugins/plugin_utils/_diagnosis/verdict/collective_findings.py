@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from ....module_utils._core.records import Finding, Group, Member
 from ....module_utils._core.text import counted, figure, listing
 from ..search.collective_bars import FROM_THE_LIMIT, FROM_THE_RAILS
 from ..search.collective_search import CollectiveSearch
+from ..search.outcomes import ALIKE
 from .pair_findings import pair_findings, passed_when_repeated
 from .wording import statuses, symptom, times
 
@@ -19,7 +21,7 @@ def collective_findings(search: CollectiveSearch, group: Group, members: Mapping
     found = (
         *_hosts_that_fail_alone(search),
         *_slow_within_every_host(search),
-        *pair_findings(search.pairs, members, search.bars.bar_for(2).reference),
+        *_of_pairs(search, group, members),
         *_sets_that_no_host_explains(search),
         *_held_back_by_uplinks(search),
         *passed_when_repeated(search.spec.name, search.evidence.transient, None),
@@ -30,6 +32,31 @@ def collective_findings(search: CollectiveSearch, group: Group, members: Mapping
             yield replace(item, remedy=f"{known_limit} {item.remedy}")
         else:
             yield item
+
+
+def _of_pairs(search: CollectiveSearch, group: Group, members: Mapping[str, Member]) -> Iterator[Finding]:
+    """Within NVLink racks, a rack in which no pair passes has a finding of its own."""
+    pairs, reference = search.evidence.pairs, search.bars.bar_for(2).reference
+    racks = defaultdict(list)
+    for host in pairs.hosts if search.lane.in_one_rack else ():
+        racks[group.topology.domains[host]].append(host)
+    in_failed_racks = set()
+    for name, hosts in racks.items():
+        if set(hosts).issubset(pairs.unresolved):
+            in_failed_racks.update(hosts)
+            yield _failed_rack(search, name, hosts)
+    for item in pair_findings(search.pairs, members, reference):
+        if others := tuple(host for host in item.hosts if host not in in_failed_racks):
+            yield replace(item, hosts=others)
+
+
+def _failed_rack(search: CollectiveSearch, name: str, hosts: list[str]) -> Finding:
+    failures = [item for host in hosts for item in search.evidence.pairs.trials.of_host[host]]
+    reference, rails = search.bars.bar_for(2).reference, search.bars.all_rails
+    message = f"{search.spec.name} between hosts of NVLink domain {name} {symptom(failures, reference)}."
+    if statuses(failures) == {"slow"} and rails and not any(item.reaches(rails / ALIKE) for item in failures):
+        message += " That is no more than the NICs carry, so it seems to fall back to them."
+    return finding("collective.rack", hosts, message, name)
 
 
 def _hosts_that_fail_alone(search: CollectiveSearch) -> Iterator[Finding]:
@@ -92,4 +119,6 @@ def _held_back_by_uplinks(search: CollectiveSearch) -> Iterator[Finding]:
     if largest and search.bars.is_held_back_by_uplinks(largest):
         test, rails = search.spec.name, search.bars.rails_allow
         message = f"{test} on {counted(len(largest.hosts), 'host')} {symptom([largest], rails)} that the rails allow."
-        yield finding("collective.uplinks", largest.hosts, f"{message} Oversubscribed uplinks hold it back.", test)
+        share = search.bars.rails.share_under_load
+        message += f" Each host passes in a pair, and the slowest rail pairs keep {share:.0%} when all send at once."
+        yield finding("collective.uplinks", largest.hosts, message, test)

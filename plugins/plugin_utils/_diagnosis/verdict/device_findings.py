@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding, Group
 from ....module_utils._core.text import counted, figure
-from ..search.device_search import FAILURES_TO_CONVICT, SLOW_TRIALS_TO_CONVICT, DeviceSearch, host_of
+from ..search.device_search import FAILURES_TO_CONVICT, DeviceSearch, host_of
+from ..search.outcomes import REPEATS
 from .wording import failure_text, times
 
 _WARN_UNDER_MODEL, _FAIL_UNDER_MODEL = 0.6, 0.4
@@ -64,7 +65,7 @@ def _slower_than_peers(search: DeviceSearch) -> Iterator[Finding]:
             message = f"GPU {best.component} {_does(search, best.variant, search.speed(best))} at best in "
             message += f"{counted(len(series), 'trial')}; its peers reach {figure(peers)}."
             yield finding("gpu.slow", best.hosts, message, best.component)
-        elif len(series) >= SLOW_TRIALS_TO_CONVICT:
+        elif len(series) >= REPEATS:
             device = series[0].component
             message = f"GPU {device} was slow {times(len(series))}, but its peers' figures are too noisy to judge it."
             yield finding("trial.too_noisy", host_of(series), message, device)

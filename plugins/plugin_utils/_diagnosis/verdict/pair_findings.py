@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ....module_utils._core import nccl_errors
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding, Member, Rail
 from ....module_utils._core.text import bit_rate, counted, listing
+from ..search.noise import MOST_SLOW_TRIALS
 from ..search.outcomes import Outcome
-from ..search.pair_evidence import Pair, PairEvidence
+from ..search.pair_evidence import PairEvidence
 from ..search.pair_search import PairSearch
-from ..search.scatter import MOST_SLOW_TRIALS
-from .wording import LOSS_WORTH_NAMING, slower_in_duplex, statuses, symptom, times
-
-_MOST_PATHS_NAMED = 4
+from .fabric_findings import broken_paths, failed_leaves
+from .wording import LOSS_WORTH_NAMING, slower_in_duplex, statuses, symptom
 
 
 def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: float | None) -> Iterator[Finding]:
-    lane, evidence = search.lane, search.evidence
+    lane, evidence, intermittence = search.lane, search.evidence, search.evidence.paths.intermittence
     for host, proof in evidence.convicted.items():
         nic = members[host].rail(lane.rail) if lane.rail else None
         check = _kind_of_fault(proof, on_a_rail=nic is not None)
@@ -28,19 +27,19 @@ def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: 
             item = _poor_nic(host, nic, proof, evidence, reference)
         else:
             item = _conviction(check, host, nic, lane.name, proof, reference)
-        if host in evidence.intermittence.convicted:
-            failed, trials = len(evidence.intermittence.failures[host]), len(evidence.trials[host])
-            item = replace(item, message=f"{item.message} It comes and goes: {failed} of its {trials} trials failed.")
+        if host in intermittence.convicted:
+            failed, runs = len(intermittence.failures[host]), len(evidence.trials.of_host[host])
+            item = replace(item, message=f"{item.message} It is intermittent: {failed} of its {runs} test runs failed.")
         yield item
-    yield from _failed_switches(search, reference)
-    yield from _broken_paths(search, reference)
+    yield from failed_leaves(search, reference)
+    yield from broken_paths(search, reference)
     if evidence.unresolved:
         yield _unresolved(search, reference)
 
 
 def passed_when_repeated(lane: str, dips: Sequence[Outcome], reference: float | None) -> Iterator[Finding]:
     if dips:
-        first = f"a trial of {listing(dips[0].hosts)} {symptom(dips[:1], reference)}"
+        first = f"a test of {listing(dips[0].hosts)} {symptom(dips[:1], reference)}"
         message = f"On {lane}, {first}, and passed when repeated."
         if len(dips) > 1:
             message += f" So did {counted(len(dips) - 1, 'other')}."
@@ -66,29 +65,6 @@ def _poor_nic(
 def _is_lossy_although_fast(proof: Sequence[Outcome], evidence: PairEvidence) -> bool:
     always_lossy = all(item.loss > evidence.yardstick.most_loss for item in proof)
     return always_lossy and any(item.reaches(evidence.yardstick.threshold) for item in proof)
-
-
-def _failed_switches(search: PairSearch, reference: float | None) -> Iterator[Finding]:
-    evidence = search.evidence
-    for name, failures in sorted(evidence.failed_switches.items()):
-        hosts = [host for host in evidence.hosts if evidence.switches.get(host) == name]
-        message = f"On {search.lane.name}, traffic between switch {name} and others {symptom(failures, reference)}"
-        message += f" ({counted(len(failures), 'trial')})."
-        if name in evidence.cut_off and len(evidence.crossings) == 2:
-            message += " With only two switches, the fault may be at either end of the link."
-        yield finding("switch.failed", hosts, message, name)
-
-
-def _broken_paths(search: PairSearch, reference: float | None) -> Iterator[Finding]:
-    lane, paths = search.lane, search.evidence.paths
-    for pairs in _connected(paths):
-        failures = [item for pair in pairs for item in paths[pair]]
-        ends = "; ".join(sorted(listing(pair) for pair in pairs)[:_MOST_PATHS_NAMED])
-        if len(pairs) > _MOST_PATHS_NAMED:
-            ends += "; and more"
-        message = f"On {lane.name}, traffic between {ends} {symptom(failures, reference)}, {times(len(failures))}."
-        check = "rail.path" if lane.rail else "collective.group"
-        yield finding(check, frozenset().union(*pairs), f"{message} Each end passes with others.", lane.name)
 
 
 def _conviction(
@@ -142,7 +118,7 @@ def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float |
     peers, partners = reference or 0, listing(item.partner(host) for item in proof)
     against = f"its peers reach {bit_rate(peers)} (measured against {partners})"
     loss = statistics.median(item.loss for item in proof)
-    against += f", and {loss:.1%} of the packets were sent again" if loss >= LOSS_WORTH_NAMING else ""
+    against += f", and {loss:.1%} of the packets were retransmitted" if loss >= LOSS_WORTH_NAMING else ""
     normal = (min(sends, receives) + 3 * peers) / 4  # far nearer to the peers than to the slow direction
     if (both := slower_in_duplex(proof)) and min(sends, receives) > (both + peers) / 2:
         carries = f"{nic.name} carries {bit_rate(both)} each way while both directions run"
@@ -161,35 +137,27 @@ def _lossy_nic(host: str, nic: Rail, proof: Sequence[Outcome]) -> Finding:
         )
         for end in (0, 1)
     )
-    message = f"{nic.name} loses packets: {sent:.1%} of those from it and {received:.1%} of those to it were sent again"
+    message = (
+        f"{nic.name} loses packets: {sent:.1%} of those from it and {received:.1%} of those to it were retransmitted"
+    )
     partners = listing(item.partner(host) for item in proof)
     return finding("rail.lossy", host, f"{message} (measured against {partners}, which pass with others).", nic.name)
 
 
 def _unresolved(search: PairSearch, reference: float | None) -> Finding:
     lane, evidence = search.lane, search.evidence
-    failures = [item for host in evidence.unresolved for item in evidence.trials[host]]
-    message = f"On {lane.name}, every trial of {listing(evidence.unresolved)} {symptom(failures, reference)}."
+    failures = [item for host in evidence.unresolved for item in evidence.trials.of_host[host]]
+    message = f"On {lane.name}, every test of {listing(evidence.unresolved)} {symptom(failures, reference)}."
     if all(len(evidence.against(host)) >= MOST_SLOW_TRIALS for host in evidence.unresolved):
-        check, message = "trial.too_noisy", f"{message} Other pairs' figures are too noisy to call that a fault."
+        check, message = "trial.too_noisy", f"{message} Other pairs' measurements are too noisy to call that a fault."
     elif not lane.rail:
         check = "collective.group"
-        if not evidence.cleared and statuses(failures) == {"slow"}:
+        if not evidence.trials.cleared and statuses(failures) == {"slow"}:
             message += " It falls off from 2 hosts, whichever they are."
     elif "invalid" in statuses(failures):
         check = "rail.misrouted"
-    elif not evidence.cleared and len(evidence.hosts) > 2:
+    elif not evidence.trials.cleared and len(evidence.hosts) > 2:
         check, message = "rail.failed", f"{message} No two hosts pass on this rail."
     else:
         check, message = "rail.unresolved", f"{message} It takes two healthy partners to say whose fault that is."
     return finding(check, evidence.unresolved, message, lane.name)
-
-
-def _connected(pairs: Iterable[Pair]) -> list[list[Pair]]:
-    """Paths that share an end most likely share a cause, and are one finding."""
-    groups: list[list[Pair]] = []
-    for pair in pairs:
-        touching = [group for group in groups if any(pair & other for other in group)]
-        groups = [group for group in groups if group not in touching]
-        groups.append([pair, *(other for group in touching for other in group)])
-    return groups

@@ -10,7 +10,8 @@ from ....module_utils._core.payloads import STARTING
 from ....module_utils._core.records import Finding, Group, Measurement, Member
 from ....module_utils._core.text import counted, listing
 from ..search.collective_search import CollectiveSearch
-from ..search.device_search import FAILURES_TO_CONVICT, SLOW_TRIALS_TO_CONVICT, DeviceSearch, Series, host_of
+from ..search.device_search import FAILURES_TO_CONVICT, DeviceSearch, Series, host_of
+from ..search.outcomes import REPEATS
 from ..search.payload_search import PayloadOnSets
 from .collective_findings import collective_findings
 from .wording import failure_text, times
@@ -55,7 +56,7 @@ def _never_started(failures: Sequence[Measurement | None]) -> bool:
 def _on_each_host(search: DeviceSearch) -> Iterator[Finding]:
     test = search.spec.name
     failing = [_failure(test, own) for own in search.failures.values() if len(own) >= FAILURES_TO_CONVICT]
-    failing += (_lag(search, series) for series in search.slow if len(series) >= SLOW_TRIALS_TO_CONVICT)
+    failing += (_lag(search, series) for series in search.slow if len(series) >= REPEATS)
     everywhere = not search.survivors and not search.has_a_sound_device and len(search.hosts) > 1
     if failing and everywhere:
         yield finding("payload.group", search.hosts, f"On every host: {failing[0].message}", test)

@@ -137,7 +137,9 @@ def _unsteady_nics(group: Group, soak: Soak, named: Collection[str]) -> Iterator
             if count < least or name in named:
                 continue
             nic, dips = members[name].rail(label).name, soak["hosts"][name]["nics"][label]["dips"].values()
-            message = f"{_after(min(dip['at_s'] for dip in dips))}, {nic} began to dip: in {count} of "
+            message = (
+                f"{_after(min(dip['at_s'] for dip in dips))}, {nic} began to have transient slowdowns: in {count} of "
+            )
             message += f"{soak['cycles']} cycles, down to {min(dip['share'] for dip in dips):.0%} of its peers' speed."
             yield finding("soak.unsteady", name, message, nic)
 
@@ -152,7 +154,7 @@ def _other_dips(soak: Soak, named: Collection[str]) -> Iterator[Finding]:
         dipped += [(name, part) for part in (*hosts[name]["gpus"].values(), *nics) if _dips(part)]
     if dipped:
         share, at_s = min((dip["share"], dip["at_s"]) for __, part in dipped for dip in part["dips"].values())
-        message = f"{counted(len(dipped), 'part')} dipped in the soak and recovered; at worst to {share:.0%} "
+        message = f"{counted(len(dipped), 'part')} slowed down in the soak and recovered; at worst to {share:.0%} "
         yield finding("soak.dips", (name for name, __ in dipped), f"{message}after {duration(at_s)}.", SOAK)
 
 

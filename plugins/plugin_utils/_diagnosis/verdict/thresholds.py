@@ -10,9 +10,12 @@ from ..search.planner import Investigation
 
 def thresholds_of(investigation: Investigation) -> Thresholds:
     """Only where the speed is judged, and all variants of the test share one threshold."""
-    variants = Counter(search.spec.name for search in investigation.collectives)
+    # Where racks are tested within and across, the lower thresholds across them hold for every set.
+    across = {search.spec.name for search in investigation.collectives if search.lane.in_one_rack is False}
+    searches = [each for each in investigation.collectives if not (each.lane.in_one_rack and each.spec.name in across)]
+    variants = Counter(search.spec.name for search in searches)
     found: Thresholds = {}
-    for search in investigation.collectives:
+    for search in searches:
         if variants[search.spec.name] > 1:
             continue
         found[search.spec.name] = {}

@@ -19,17 +19,26 @@ _STATUS = {
     "wrong": "gave wrong values",
     "invalid": "left by another NIC",
 }
+_PHASES: dict[str | None, str] = {
+    "device": "while opening the GPU",
+    "init": "while connecting",
+    "groups": "while forming process groups",
+    "small message": "on the first small message",
+    "large message": "on the first large message",
+    "first operation": "in the first operation",
+    "measure": "while measuring",
+}
 
 
 def failure_text(failures: Sequence[Measurement]) -> str:
     (status, phase), __ = Counter((item.status, item.phase) for item in failures).most_common(1)[0]
     error = next((item.error for item in failures if (item.status, item.phase) == (status, phase) and item.error), None)
-    when = "" if failures[0].launch else f" in phase '{phase}'"
+    when = "" if failures[0].launch else f" {_PHASES.get(phase, f'in the phase {phase}')}"
     return f"{_STATUS.get(status, status)}{when}" + (f" ({error})" if error else "")
 
 
 def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
-    """How trials went wrong, to follow their subject: 'timed out in phase init', 'ran at 96 Gb/s, against 388'."""
+    """How trials went wrong, to follow their subject: 'timed out while connecting', 'ran at 96 Gb/s, against 388'."""
     hard = [item.failure for item in failures if item.failure]
     if hard:
         return failure_text(hard)
@@ -45,7 +54,7 @@ def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
     if both := slower_in_duplex(failures):
         said += f", and at {figure.text(both)} while both directions run"
     if loss >= LOSS_WORTH_NAMING:
-        said += f", with {loss:.1%} of the packets sent again"
+        said += f", with {loss:.1%} of the packets retransmitted"
     return said
 
 

@@ -167,7 +167,7 @@ class Soaking:
             measured += await self._crew.measure(number, trials)
         if is_last and investigation.job_rails:
             rails = investigation.job_rails.rails
-            self._soak["last_speeds"] = {label: rail.evidence.reference for label, rail in rails.items()}
+            self._soak["last_speeds"] = {label: rail.speed for label, rail in rails.items()}
         faults = [item for item in traffic_findings(investigation, measured) if item.severity == "fail"]
         if not self._take_faults(faults):
             return False

@@ -12,12 +12,13 @@ from ..._profiles.catalogue import built_in, load_profile
 
 _PLUGINS = Path(__file__).resolve().parents[3]
 _WRITERS_OF_REPORTS = ("module_utils", "plugin_utils/_diagnosis", "plugin_utils/_payload", "plugin_utils/_profiles")
+_IN_EARLIER_REPORTS = ("confirm", "recheck", "alone", "load", "control")  # purposes of measurements
 
 
 @cache
 def own_words() -> frozenset[str]:
     """Each field's name, state and id is written in our code, so those that come later need no list."""
-    words = set(built_in())
+    words = {*built_in(), *_IN_EARLIER_REPORTS}
     for folder in _WRITERS_OF_REPORTS:
         for path in (_PLUGINS / folder).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_bytes())):

@@ -3,10 +3,11 @@
 import random
 import statistics
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.scatter import Scatter
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.noise import Noise
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import judge_group
 
 from simulation import Fabric, make_group, simulate
@@ -33,8 +34,8 @@ def test_the_simulator_follows_the_published_curves_and_shares_an_uplink():
     errors = [0.92 * share_of_the_rails(hosts, mib * MIB) - share for hosts, mib, share in PUBLISHED]
     assert statistics.median(map(abs, errors)) < 0.1
     flows = [("h1", "h5", "r0", 0.2), ("h2", "h6", "r0", 1), ("h3", "h7", "r0", 1), ("h8", "h4", "r0", 1)]
-    uplinks = Uplinks(leaves_of(names(8), 4), 4, flows)
-    assert (uplinks.allow("h2", "h6", "r0"), uplinks.allow("h8", "h4", "r0") >= 1) == (0.4, True)
+    allowed = Uplinks(leaves_of(names(8), 4), 4).share(flows)
+    assert (allowed["h2", "h6", "r0"], allowed["h8", "h4", "r0"]) == (0.4, 1)
 
 
 # Oversubscription
@@ -60,8 +61,13 @@ def test_oversubscribed_leaves_pass(hosts, leaf, ratio, cabling, level):
         assert (result.not_good, result.failures) == ({}, [])
 
 
-@pytest.mark.parametrize("cabling", CABLINGS)
-@pytest.mark.parametrize("ratio", [2, 3, 4])
+def test_slight_oversubscription_of_unknown_leaves_is_not_told_from_collisions():
+    """A quarter of the pairs stay within their leaf, so the others keep two thirds of their speed."""
+    (found,) = of_check(simulate(*oversubscribed(64, 16, 2, "shuffled")), "rail.collisions")
+    assert "slight oversubscription" in found.message
+
+
+@pytest.mark.parametrize(("ratio", "cabling"), sorted({*product([2, 3, 4], CABLINGS)} - {(2, "shuffled")}))
 def test_the_report_gives_the_oversubscription(ratio, cabling):
     (found,) = of_check(simulate(*oversubscribed(64, 16, ratio, cabling)), "rail.oversubscribed")
     seen = float(found.message.partition("about ")[2].partition(":1")[0])
@@ -91,16 +97,18 @@ def test_an_all_reduce_that_the_uplinks_hold_back_warns():
         assert (result.failures, bool(of_check(result, "collective.uplinks"))) == ([], warns)
 
 
-def test_two_pairs_that_dip_twice_are_not_congestion():
-    class DipsTwice(Fabric):
-        def measure(self, trial, *rest):
-            unlucky = trial.hosts in (("h1", "h2"), ("h3", "h15")) and tries.count(trial.hosts) < 2
-            tries.append(trial.hosts)
-            return Fabric(dips=float(unlucky)).measure(trial, *rest)
+def test_two_pairs_that_are_slow_in_two_rounds_are_no_fault_of_the_fabric():
+    class SlowTwice(Fabric):
+        def measure(self, trial, number, *rest):
+            if number == 1 and len(unlucky) < 2:
+                unlucky[trial.hosts] = set()
+            rounds = unlucky.get(trial.hosts, {-1, -2})
+            rounds.add(number)
+            return Fabric(dips=float(len(rounds) <= 2)).measure(trial, number, *rest)
 
-    tries = []
-    result = simulate(make_group(16, 1, gpus=True), DipsTwice(), tests=("rail",))
-    assert [tries.count(pair) for pair in (("h1", "h2"), ("h3", "h15"))] == [3, 3]
+    unlucky = {}
+    result = simulate(make_group(16, 1, gpus=True), SlowTwice(), tests=("rail",))
+    assert [len(rounds) for rounds in unlucky.values()] == [3, 3]
     assert [item.check for item in result.findings] == ["trial.transient"]
 
 
@@ -194,7 +202,7 @@ def test_a_nic_that_fails_in_two_ways_is_described_by_both(later, check, said):
     (first,) = {host for item in result.measurements if item.failed for host in item.hosts} - {"h2"}
     assert result.failures == [(check, "r0", "h2")]
     measured, _, failed = result.findings[0].message.partition(" Transfers with ")
-    assert (said in measured, first in measured, failed) == (True, False, f"{first} timed out in phase 'init'.")
+    assert (said in measured, first in measured, failed) == (True, False, f"{first} timed out while connecting.")
 
 
 @pytest.mark.parametrize("upset", [Fabric(losses={("h1", "r0"): 0.02}), Fabric(sends={("h1", "r0"): 0.3})])
@@ -311,8 +319,7 @@ def test_a_nic_on_the_threshold_is_named_or_warned_of():
 
 @pytest.mark.parametrize(("shares", "convicts"), [((0.8, 0.3, 0.8), False), ((0.5, 0.3, 0.5), True)])
 def test_one_deep_dip_does_not_carry_two_noisy_trials(shares, convicts):
-    scatter = Scatter(spread=0.07, slow_once=[], trials=64, parts=64, threshold=0.85)
-    assert scatter.is_beyond_chance([scatter.chance_of(share) for share in shares]) == convicts
+    assert Noise(spread=0.07, parts=64).is_beyond_chance(shares) == convicts
 
 
 def test_a_stored_run_does_not_fail_for_lacking_newer_trials():

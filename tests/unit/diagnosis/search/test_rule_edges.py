@@ -5,15 +5,14 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.settings import Settings
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.noise import Noise
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.outcomes import (
     Outcome,
     is_established,
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.pair_evidence import PairEvidence
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.pair_search import PairSearch
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.pair_trials import PairTrials
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.references import steady_reference
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.rounds import Lane, Round
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.yardstick import Yardstick
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.bests import WAYS, Part, best_speeds
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.judge import judge_group
@@ -27,59 +26,70 @@ HOSTS = ["h1", "h2", "h3", "h4", "h5", "h6"]
 TIMEOUT = Measurement("rail", ("h1", "h2"), "r0", status="timeout")
 
 
-def pair(one, other, speed=1.0, *, purpose="retest", number=1):
+def pair(one, other, speed=1.0, *, number=1, turns=3, load=1):
     """A speed of 0 is a timeout."""
     hosts = frozenset((f"h{one}", f"h{other}"))
-    return Outcome(hosts, number, purpose, None if speed else TIMEOUT, (), (speed,) * bool(speed), 0.0)
+    return Outcome(hosts, number, None if speed else TIMEOUT, (), (speed,) * bool(speed), 0.0, load=load, turns=turns)
 
 
-def evidence_of(*outcomes):
-    return PairEvidence(HOSTS, Yardstick.of([pair(3, 4), pair(5, 6), *outcomes], 0.85), switches={})
+def evidence_of(*outcomes, leaves=None, turns=3):
+    """h3 to h6 have passed."""
+    yardstick = Yardstick([pair(3, 4, turns=turns), pair(5, 6, turns=turns), *outcomes], 0.85)
+    return PairEvidence(PairTrials(HOSTS, yardstick, leaves or {}, Noise(0.01, len(HOSTS))))
 
 
-def test_a_hard_failure_is_established_by_one_repeat_and_a_dip_by_two():
+def convicted(*outcomes, **options):
+    return list(evidence_of(*outcomes, **options).convicted)
+
+
+def test_a_hard_failure_is_established_by_one_repeat_and_slowness_by_two():
     dead, slow = pair(1, 2, 0), pair(1, 2, 0.5)
     assert [is_established([dead] * count) for count in (1, 2)] == [False, True]
     assert [is_established([slow] * count) for count in (2, 3)] == [False, True]
     assert not is_established([dead, slow])
 
 
-def test_slowness_convicts_only_once_confirmed_and_three_hard_failures_need_no_confirming():
-    assert not evidence_of(pair(1, 3, 0.5), pair(1, 4, 0.5), pair(1, 5, 0.5)).convicted
-    assert list(evidence_of(pair(1, 3, 0.5), pair(1, 4, 0.5, purpose="confirm")).convicted) == ["h1"]
-    assert not evidence_of(pair(1, 3, 0), pair(1, 4, 0)).convicted
-    assert list(evidence_of(pair(1, 2, 0), pair(1, 3, 0), pair(1, 4, 0)).convicted) == ["h1"]
+@pytest.mark.parametrize("speed", [0, 0.5])
+def test_a_nic_needs_two_partners_on_its_own_leaf_or_three_anywhere(speed):
+    failures = [pair(1, partner, speed) for partner in (3, 4, 5)]
+    assert [convicted(*failures[:count]) for count in (2, 3)] == [[], ["h1"]]
+    leaves = {"h1": "a", "h3": "a", "h4": "a", "h5": "b", "h6": "b"}
+    assert [convicted(*failures[:count], leaves=leaves) for count in (1, 2)] == [[], ["h1"]]
+    assert convicted(pair(1, 5, speed), pair(1, 6, speed), leaves=leaves) == []
 
 
-def test_a_partner_that_comes_and_goes_is_no_witness():
+def test_a_run_that_took_no_turns_is_held_to_two_partners_as_it_was():
+    assert convicted(pair(1, 3, 0.5, turns=0), pair(1, 4, 0.5, turns=0), turns=0) == ["h1"]
+
+
+def test_where_sound_nics_fail_with_each_other_a_nic_needs_more_partners():
+    failures, slow_path = [pair(1, partner, 0.5) for partner in (3, 4, 5, 6)], pair(3, 5, 0.3)
+    assert [convicted(*failures[:count], slow_path) for count in (3, 4)] == [[], ["h1"]]
+
+
+def test_hosts_that_fail_alike_must_fail_with_each_other_too():
+    failures = [pair(host, partner, 0.5) for host in (1, 2) for partner in (3, 4, 5)]
+    assert convicted(*failures) == []
+    assert convicted(*failures, pair(1, 2, 0.5, number=2)) == ["h1", "h2"]
+    assert convicted(*failures, pair(1, 2, number=2)) == []
+
+
+def test_slowness_under_load_counts_unless_sound_pairs_were_slow_in_that_round_too():
+    failures = [pair(1, partner, 0.5, number=2, turns=1, load=3) for partner in (3, 4, 5, 6)]
+    also_slow = [pair(*ends, 0.5, number=2, turns=1, load=3) for ends in ((3, 5), (4, 6))]
+    assert [convicted(*failures, *also_slow[:count]) for count in (1, 2)] == [["h1"], []]
+
+
+def test_an_intermittent_partner_is_no_witness():
     against = [pair(1, 2, 0), pair(1, 3, 0), pair(1, 5, 0)]
-    assert (list(evidence_of(*against).convicted), evidence_of(*against, pair(3, 6, 0)).convicted) == (["h1"], {})
+    assert (convicted(*against), convicted(*against, pair(3, 6, 0))) == (["h1"], [])
 
 
 def test_two_broken_paths_convict_the_end_that_they_share():
     one_path = [pair(1, 2), pair(1, 3, 0), pair(1, 3, 0)]
-    assert (evidence_of(*one_path).convicted, len(evidence_of(*one_path).paths)) == ({}, 1)
+    assert (convicted(*one_path), len(evidence_of(*one_path).paths.broken)) == ([], 1)
     two_paths = evidence_of(*one_path, pair(1, 5, 0), pair(1, 5, 0))
-    assert (list(two_paths.convicted), two_paths.paths) == (["h1"], {})
-
-
-def test_only_slowness_with_a_good_partner_waits_for_an_idle_host():
-    search = PairSearch(Lane("rail", (1,), "r0"), evidence_of(pair(1, 3, 0.5), pair(2, 4, 0)))
-    assert [search.awaits_idle_host(host) for host in ("h1", "h2", "h3")] == [True, False, False]
-
-
-def test_a_path_that_was_last_slow_is_repeated_with_both_hosts_idle():
-    for speeds, stays_free in (((0, 0.5), False), ((0.5, 0), True)):
-        round_ = Round(make_group(6))
-        PairSearch(Lane("rail", (1,), "r0"), evidence_of(*(pair(3, 5, speed) for speed in speeds))).confirm(round_, ())
-        assert round_.is_free(Lane("rail", (1,), "r1"), "h3") == stays_free
-
-
-def test_the_reference_stays_the_first_rounds_unless_later_ones_move_it():
-    def reference(later):
-        return steady_reference([pair(1, 2), pair(3, 4, later, number=2), pair(5, 6, later, number=2)], 0.85)
-
-    assert (reference(1.005), reference(1.05)) == (1.0, 1.05)
+    assert (list(two_paths.convicted), two_paths.paths.broken) == (["h1"], {})
 
 
 def test_up_to_ten_hosts_two_healthy_ones_are_always_found():
@@ -97,14 +107,14 @@ def test_a_host_that_drops_out_leaves_every_search_that_was_kept():
     assert [search.hosts for search in (*investigation.devices, *investigation.rails)] == [["h2", "h3", "h4"]] * 2
 
 
-def test_each_rail_crosses_the_switches_in_the_same_round_and_a_dead_uplink_is_tried_again_alone():
+def test_each_rail_crosses_the_switches_in_the_same_round_and_a_dead_uplink_is_tried_twice_more():
     switches = {host: f"s{index // 2}" for index, host in enumerate(HOSTS[:4])}
     group = make_group(4, 4, gpus=True, switches=switches)
     healthy = simulate(group, Fabric(), tests=("rail",))
     assert [len(trials) for trials in healthy.rounds] == [8, 8]
     cut = simulate(group, Fabric(uplinks={"s0": 0}), tests=("rail",))
-    assert [len(trials) for trials in cut.rounds] == [8, 8, 4]
-    assert all("(3 trials)" in item.message for item in cut.findings if item.check == "switch.failed")
+    assert [len(trials) for trials in cut.rounds] == [8, 8, 8, 8]
+    assert all("(6 test runs)" in item.message for item in cut.findings if item.check == "switch.failed")
     assert {check for check, *_ in cut.failures} == {"switch.failed"}
 
 

@@ -1,0 +1,120 @@
+"""Failures between NICs that pass with others. They are the fault of a leaf, of an intermittent NIC, or of a path."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from .intermittence import Intermittence
+from .noise import MOST_SLOW_TRIALS, is_lasting
+from .outcomes import ALIKE, REPEATS, Outcome, is_established, is_of_a_link
+from .pair_trials import PairTrials, by_host, partners_in
+from .yardstick import upper_quartile
+
+Pair = frozenset[str]
+_MOST_OVERSUBSCRIBED = 4  # to one, by design
+
+
+class Paths:
+    """Each step takes the failures that the steps before it have not explained."""
+
+    def __init__(self, trials: PairTrials, *, are_known_to_be_slow: bool = False) -> None:
+        """With `are_known_to_be_slow`, the rails' test has already said why some paths are slow."""
+        self._trials = trials
+        failures = trials.between_cleared_hosts()
+        slow = [item for item in failures if trials.yardstick.is_slow(item) and not trials.share_a_leaf(item.hosts)]
+        self.by_design = slow if are_known_to_be_slow else self._slow_by_design(slow)
+        # Where most paths are slow, a NIC must be slower still to be blamed.
+        self.usual_speed = math.inf
+        if self.by_design or len({item.hosts for item in slow}) >= max(2, len(trials.yardstick.passed)):
+            self.usual_speed = statistics.median(min(item.speeds) for item in self.by_design or slow)
+        left = _without(failures, self.by_design)
+        self.failed_leaves = self._failed_leaves(left)
+        left = [item for item in left if not self.crosses_a_failed_leaf(item.hosts)]
+        self.intermittence = Intermittence(left, trials)
+        self.unexplained = [item for item in left if item.hosts.isdisjoint(self.intermittence.convicted)]
+        # Under ECMP a new connection takes another path, so such faults show in many pairs and seldom twice in one.
+        of_links = [item for item in self.unexplained if item.turns and is_of_a_link(item)]
+        self.are_widespread = len({item.hosts for item in of_links}) >= REPEATS and is_lasting(
+            of_links, len(trials.yardstick.outcomes)
+        )
+        self.are_in_doubt = bool(of_links or self.by_design or are_known_to_be_slow)
+        self.failing, self.transient = self._since_the_last_pass()
+        self.broken = {pair: own for pair, own in self.failing.items() if self._is_broken(own)}
+
+    def _slow_by_design(self, slow: Sequence[Outcome]) -> list[Outcome]:
+        """A leaf of two or three hosts may have an uplink that is slower than one NIC. Then all leaves have."""
+        trials, passed = self._trials, self._trials.yardstick.passed
+        have_passed = {item.hosts for item in passed} if slow else set()
+        slow = [item for item in slow if item.hosts not in have_passed]
+        if not slow:
+            return []
+        if trials.leaves:
+            are_all_slow = not any(trials.leaves_crossed(item.hosts) for item in passed)
+            largest_leaf = max(Counter(trials.leaves.values()).values())
+        else:
+            are_all_slow = by_host(slow).keys() >= trials.cleared.intersection(trials.hosts)
+            largest_leaf = 1 + max(len(partners_in(own, host)) for host, own in by_host(passed).items())
+        usual = upper_quartile([min(item.speeds) for item in slow])
+        least = ALIKE * (trials.yardstick.reference or 0.0) * largest_leaf / _MOST_OVERSUBSCRIBED
+        if not are_all_slow or usual < least:
+            return []
+        return [item for item in slow if min(item.speeds) >= ALIKE * usual]
+
+    def _failed_leaves(self, failures: Sequence[Outcome]) -> dict[str, list[Outcome]]:
+        """The leaf with the most failed crossings first. They then do not count against the leaf at the other end."""
+        trials, found = self._trials, {}
+        fail_at_home = by_host(item for item in failures if trials.share_a_leaf(item.hosts))
+        left = [item for item in failures if trials.leaves_crossed(item.hosts) and item.hosts.isdisjoint(fail_at_home)]
+        votes = Counter(leaf for item in left for leaf in trials.leaves_crossed(item.hosts))
+        for leaf in sorted(votes, key=lambda leaf: (-votes[leaf], leaf)):
+            own = [item for item in left if leaf in trials.leaves_crossed(item.hosts)]
+            if self._is_the_leafs_fault(leaf, own):
+                found[leaf] = own
+                # Where all failures lie between the same two leaves, either may be at fault.
+                others = {other for item in own for other in trials.leaves_crossed(item.hosts)} - {leaf}
+                if len(others) > 1 or votes[min(others)] < len(own):
+                    left = _without(left, own)
+        return found
+
+    def _is_the_leafs_fault(self, leaf: str, failures: Sequence[Outcome]) -> bool:
+        hosts = {host for host in self._trials.cleared if self._trials.leaves.get(host) == leaf}
+        crossings = self.crossings(leaf)
+        if not self._trials.took_turns:
+            return bool(failures) and not any(map(self._trials.yardstick.passes, crossings))
+        affected = hosts.intersection(by_host(failures))
+        return len(affected) >= min(REPEATS, len(hosts)) and is_lasting(failures, len(crossings))
+
+    def crossings(self, leaf: str) -> list[Outcome]:
+        """The trials between a leaf and another, of hosts that have both passed with somebody."""
+        trials = self._trials
+        own = [item for host, name in trials.leaves.items() if name == leaf for item in trials.of_host[host]]
+        return [item for item in own if trials.leaves_crossed(item.hosts) and item.hosts <= trials.cleared]
+
+    def crosses_a_failed_leaf(self, pair: Pair) -> bool:
+        return bool(self.failed_leaves) and not self._trials.leaves_crossed(pair).isdisjoint(self.failed_leaves)
+
+    def _since_the_last_pass(self) -> tuple[dict[Pair, list[Outcome]], list[Outcome]]:
+        """Each pair's failures since it last passed, and those that a later pass has shown to be transient."""
+        last_pass = {item.hosts: item.round for item in self._trials.yardstick.passed} if self.unexplained else {}
+        failing, transient = defaultdict(list), []
+        for item in self.unexplained:
+            if self.are_widespread or item.round >= last_pass.get(item.hosts, 0):
+                failing[item.hosts].append(item)
+            else:
+                transient.append(item)
+        return dict(failing), transient
+
+    def _is_broken(self, failures: Sequence[Outcome]) -> bool:
+        return self.are_widespread or any(item.failure for item in failures) or not self.needs_repeating(failures)
+
+    def needs_repeating(self, failures: Sequence[Outcome]) -> bool:
+        is_proven = is_established(failures) and self._trials.is_beyond_noise(failures)
+        return not is_proven and len(failures) < MOST_SLOW_TRIALS
+
+
+def _without(trials: Sequence[Outcome], explained: Sequence[Outcome]) -> list[Outcome]:
+    gone = {(item.hosts, item.round) for item in explained}
+    return [item for item in trials if (item.hosts, item.round) not in gone]
