@@ -48,6 +48,17 @@ def test_a_schema_1_report_opens_whole(tmp_path):
     assert (new["output_errors"], new["baseline"]["changes"]) == ([], [])
 
 
+@pytest.mark.parametrize(("release", "wrongly_bad"), [("0.1.0", {"h9", "h12"}), ("0.2.0", set())])
+def test_a_released_report_of_a_congested_fabric_keeps_its_faulty_hosts(tmp_path, release, wrongly_bad):
+    """Each release made its file from 12 simulated hosts on shuffled leaves at 4:1, where h3 and h8 are faulty."""
+    path = tmp_path / "report.json"
+    path.write_bytes(gzip.decompress((Path(__file__).parent / f"released/{release}-congested.json.gz").read_bytes()))
+    old, new = json.loads(path.read_text()), as_stored(rejudge(path, {})[0])
+    bad_then, bad_now = ({host for host, verdict in not_good(each).items() if verdict == "bad"} for each in (old, new))
+    assert (bad_now, bad_then - bad_now) == ({"h3", "h8"}, wrongly_bad)
+    assert new["measurements"] == old["measurements"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [

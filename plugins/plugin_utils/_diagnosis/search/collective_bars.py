@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from ....module_utils._core.records import Group
@@ -16,7 +17,6 @@ from .outcomes import Outcome
 from .rounds import Lane
 from .yardstick import reference_speed
 
-FROM_THE_RAILS, FROM_THE_LIMIT = 0, -1  # in place of a number of hosts
 _LEEWAY_FOR_IDLE_RAILS = 0.5
 _LEEWAY_FOR_GLOO = 2 / 3
 _LEAST_SHARE_WITHIN_HOSTS = 1 / 4
@@ -27,15 +27,12 @@ _MOST_HOSTS_PUBLISHED = 8
 
 
 class Bar(NamedTuple):
-    """The least speed that passes, and the speed that it derives from, on so many hosts."""
+    """The least speed that passes, and the speed that it derives from."""
 
     least: float
     reference: float
-    hosts: int
-
-
-def _least(threshold: Bar) -> float:
-    return threshold.least
+    hosts: int | None = None  # that reached it. Otherwise it is what the rails allow, or the user's limit
+    is_a_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,21 +105,24 @@ class CollectiveBars:
 
     def bar_for(self, count: int) -> Bar:
         """For a set of so many hosts. One that misses it is searched."""
-        return max(self.binding_bar_for(count), self._bar_of_published_runs(count), key=_least)
+        return max(self.binding_bar_for(count), self._bar_of_published_runs(count), key=attrgetter("least"))
 
     def binding_bar_for(self, count: int) -> Bar:
         """A set that misses it fails. It leaves out what nobody has measured on so many hosts."""
         limit = self._settings.least_speed(self._spec)
         by_peers = self._bar_by_peers(count)
         if count <= _MOST_HOSTS_PUBLISHED:
-            by_peers = max(by_peers, self._bar_of_published_runs(count), key=_least)
-        return Bar(limit, limit, FROM_THE_LIMIT) if limit > by_peers.least else by_peers
+            by_peers = max(by_peers, self._bar_of_published_runs(count), key=attrgetter("least"))
+        return Bar(limit, limit, is_a_limit=True) if limit > by_peers.least else by_peers
 
     def _bar_by_peers(self, count: int) -> Bar:
         if count == 1:
             return self._bar_within_a_host()
         same = self.references.get(count, 0.0)
-        return max([Bar(self.ratio * same * self._share_kept(count), same, count), *self._bars_from_other_sizes(count)])
+        return max(
+            [Bar(self.ratio * same * self._share_kept(count), same, count), *self._bars_from_other_sizes(count)],
+            key=attrgetter("least"),
+        )
 
     def _share_kept(self, count: int) -> float:
         """A larger set loads the uplinks by itself. A pair does not, and has them to itself in its last turns."""
@@ -144,15 +144,15 @@ class CollectiveBars:
             if other not in (1, count):
                 yield Bar(leeway * honest_share(count, other) * speed * self._share_kept(count), speed, other)
         if allowed := self._uplinks_allow(count):
-            yield Bar(leeway * honest_share(count, 1) * allowed, allowed, FROM_THE_RAILS)
+            yield Bar(leeway * honest_share(count, 1) * allowed, allowed)
 
     def _bar_of_published_runs(self, count: int) -> Bar:
         # Where pairs are all near this bar, noise would convict some of their hosts.
         applies = count > 2 or count == len(self._group.members) == 2
         allowed = self._uplinks_allow(count)
         if not (applies and allowed and self._is_large_on_rdma) or self._is_bound_by_latency():
-            return Bar(0.0, 0.0, FROM_THE_RAILS)
-        return Bar(_LEAST_SHARE_ON_RDMA * allowed, allowed, FROM_THE_RAILS)
+            return Bar(0.0, 0.0)
+        return Bar(_LEAST_SHARE_ON_RDMA * allowed, allowed)
 
     def _uplinks_allow(self, count: int) -> float:
         allowed, share = self.rails_allow or 0.0, self._share_kept(count)

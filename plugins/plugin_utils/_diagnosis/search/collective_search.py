@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import combinations, groupby
 
 from ....module_utils._core.expectations import figures_by_size, is_of_size
 from ....module_utils._core.records import Group
@@ -18,7 +18,6 @@ from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
 from .rounds import Lane, Round
 
 _LEAST_REMAINDER = 3  # hosts; a smaller set would be a pair, and start a search among pairs
-_UNIONS_OF_QUARTERS = ((0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2))
 
 
 class CollectiveSearch:
@@ -140,8 +139,8 @@ class CollectiveSearch:
             passed = {item.hosts for item in self.evidence.passes if item.round > failures[0].round}
             ordered = self._group.topology.in_order(members)
             quarters = [frozenset(ordered[start::4]) for start in range(4)]
-            for one, other in _UNIONS_OF_QUARTERS:
-                subset = quarters[one] | quarters[other]
+            for one, other in combinations(quarters, 2):
+                subset = one | other
                 if len(subset) > 1 and subset not in passed:
                     self._add(round_, subset)
 

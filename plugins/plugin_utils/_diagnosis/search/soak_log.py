@@ -10,12 +10,13 @@ from ....module_utils._core.records import Group, Json, Measurement, Trial
 from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.soak import SLICES, SOAK, Band, Dip, Event, PartRecord, Slice, Soak, SoakedHost
 from ....module_utils._core.text import figure
+from .outcomes import REPEATS
 from .rounds import tournament
 
 _CYCLES, _LONGEST_CYCLE_S = 20, 60.0
 _SHORTEST_CYCLE_S, _SHORTEST_CYCLE_ON_GPUS_S = 2.0, 10.0  # NCCL takes seconds to connect
 _FIRST_CYCLES = 3  # make a GPU's own start
-_CYCLES_TO_CONVICT_A_GPU, _CYCLES_TO_DOUBT_A_NIC = 3, 2
+_CYCLES_TO_DOUBT_A_NIC = 2
 _HOTTER_C = 15
 _HOSTS_TO_COMPARE_SLOTS = 3
 _ENDS_A_HOSTS_SOAK = ("wrong", "failed", "overheated", "uncorrected", "slow")
@@ -178,7 +179,7 @@ class SoakLog:
         usual, usual_start = statistics.median_high(speeds.values()), statistics.median_high(starts.values())
         for (name, pci), record in records.items():
             speed, expected = speeds[name, pci], usual * max(1, starts[name, pci] / usual_start)
-            if self._count_if_slow(record, speed / expected, self._settings.device_ratio) == _CYCLES_TO_CONVICT_A_GPU:
+            if self._count_if_slow(record, speed / expected, self._settings.device_ratio) == REPEATS:
                 text = f"multiplies at {figure(speed)} TFLOPS; it began at {figure(starts[name, pci])}, "
                 text += f"and its peers reach {figure(usual)}"
                 self.note(name, Event(kind="slow", component=pci, at_s=record["slow_since_s"], count=1, text=text))
@@ -199,6 +200,6 @@ class SoakLog:
                 record.pop("hot_cycles", None)
                 continue
             record["hot_cycles"] = record.get("hot_cycles", 0) + 1
-            if record["hot_cycles"] >= _CYCLES_TO_CONVICT_A_GPU:
+            if record["hot_cycles"] >= REPEATS:
                 text = f"runs at {temp_c:.0f} °C, and its peers at {usual[pci]:.0f}"
                 self.note(name, Event(kind="hot", component=pci, count=1, text=text))

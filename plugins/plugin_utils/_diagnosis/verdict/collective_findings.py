@@ -10,7 +10,6 @@ from dataclasses import replace
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding, Group, Member
 from ....module_utils._core.text import counted, figure, listing
-from ..search.collective_bars import FROM_THE_LIMIT, FROM_THE_RAILS
 from ..search.collective_search import CollectiveSearch
 from ..search.outcomes import ALIKE
 from .pair_findings import pair_findings, passed_when_repeated
@@ -94,8 +93,10 @@ def _what_it_missed(search: CollectiveSearch, hosts: frozenset[str]) -> str:
     failures, missed = search.evidence.failing[hosts], search.bars.bar_for(len(hosts))
     message = f"{search.spec.name} on {listing(hosts)} {symptom(failures, missed.reference)}"
     if "slow" in statuses(failures):
-        whose = {FROM_THE_RAILS: "that the rails allow", FROM_THE_LIMIT: "as its limit"}
-        message += f" {whose.get(missed.hosts) or 'on ' + counted(missed.hosts, 'host')}"
+        if missed.hosts:
+            message += f" on {counted(missed.hosts, 'host')}"
+        else:
+            message += " as its limit" if missed.is_a_limit else " that the rails allow"
         message += _where_it_falls_off(search, len(hosts))
     return f"{message}. No single host explains it."
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import bit_rate, counted, listing
-from ..search.noise import FALSE_ALARMS_A_PART
 from ..search.outcomes import REPEATS, Outcome
 from ..search.pair_search import PairSearch
 from ..search.paths import Pair
@@ -20,6 +19,7 @@ from .wording import symptom, times
 
 _MOST_PATHS_NAMED = 4
 _MOST_PAIRS_KEPT = 64
+_FALSE_WARNINGS = 0.001  # for each rail
 
 
 def failed_leaves(search: PairSearch, reference: float | None) -> Iterator[Finding]:
@@ -87,19 +87,18 @@ def _narrow_leaves(label: str, rail: RailState) -> Iterator[Finding]:
 
 
 def _is_slower_than_other_rails(rail: RailState, search: RailSearch) -> bool:
-    """The slowest other rail is left out, as it may have the same fault."""
+    """By more than those differ among themselves, as they do where flows collide."""
+    own = _slowest_under_load(rail)
     others = [_slowest_under_load(other) for other in search.rails.values() if other is not rail]
-    if not others or len(rail.uplinks.slowed) <= REPEATS:
+    if len(others) < REPEATS or len(rail.uplinks.slowed) <= REPEATS:
         return False
-    own, usual = _slowest_under_load(rail), [share for each in sorted(others, key=sum)[1:] or others for share in each]
-    is_far_slower = statistics.fmean(own) < DUPLEX_RATIO * statistics.fmean(usual)
-    return is_far_slower and is_faster(usual, own, chance=FALSE_ALARMS_A_PART)
+    return own < DUPLEX_RATIO * statistics.median(others) and is_faster(others, [own], chance=_FALSE_WARNINGS)
 
 
-def _slowest_under_load(rail: RailState) -> list[float]:
-    """The shares of their speed that its few slowest pairs keep."""
+def _slowest_under_load(rail: RailState) -> float:
+    """The share of their speed that its few slowest pairs keep."""
     shares = sorted(map(rail.uplinks.share_of, rail.uplinks.fullest))
-    return shares[: REPEATS + 1] or [1.0]
+    return statistics.fmean(shares[: REPEATS + 1] or [1.0])
 
 
 def _how_many_slow_down(rails: Collection[RailState]) -> str:

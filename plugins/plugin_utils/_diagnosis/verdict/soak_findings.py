@@ -137,9 +137,7 @@ def _unsteady_nics(group: Group, soak: Soak, named: Collection[str]) -> Iterator
             if count < least or name in named:
                 continue
             nic, dips = members[name].rail(label).name, soak["hosts"][name]["nics"][label]["dips"].values()
-            message = (
-                f"{_after(min(dip['at_s'] for dip in dips))}, {nic} began to slow down: in {count} of "
-            )
+            message = f"{_after(min(dip['at_s'] for dip in dips))}, {nic} began to slow down: in {count} of "
             message += f"{soak['cycles']} cycles, down to {min(dip['share'] for dip in dips):.0%} of its peers' speed."
             yield finding("soak.unsteady", name, message, nic)
 
