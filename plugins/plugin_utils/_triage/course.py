@@ -14,6 +14,7 @@ Key = tuple[Kind, Who, Optional[str]]  # with who reports it, and the peer that 
 _STEP = re.compile(
     r"(?:\b|_)(?:[Ss]teps?|[Ii]ter(?:ation)?|[Ee]poch|[Ll]oss)['\"]?[:=]? *\[?(\d[\d.]*)|\| *(\d+)/\d+ \["
 )
+_GOES_ON = re.compile(r"(?i)\b(?:retry|trying again|falling back|skipping|continuing|finished|completed?\b)")
 _STEPS_THAT_SHOW_PROGRESS = 2
 _LINES_WATCHED = 1000  # after an error; to look at every line of a large log would be many times slower
 _ERRORS_WATCHED = 20
@@ -39,7 +40,7 @@ class Course:
         self._has_a_cause = False  # no later exception is the program's own
         self._is_ending = False  # no later death says anything
         self._unconfirmed: list[Key] = []  # exceptions that the program may have caught and printed
-        self._before_last_steps: dict[Key, Event] = {}
+        self._until_an_exit: dict[Key, Event] = {}  # errors that the job seems to have survived
         self._steps: set[str] = set()
         self._errors_watched = 0
 
@@ -63,7 +64,7 @@ class Course:
         room = _MOST_EVENTS if peer else 2 * _MOST_EVENTS
         if len(self._events) >= room or self._is_a_consequence(kind, writer, is_uncaught):
             return
-        if self._unconfirmed or self._before_last_steps:
+        if self._unconfirmed or self._until_an_exit:
             self._settle_exceptions(kind)
         self._events[key] = Event(line.strip()[-_MOST_CHARACTERS:], traceback, is_uncaught)
         self._recent.append(key)
@@ -95,17 +96,20 @@ class Course:
     def _settle_exceptions(self, following: Kind) -> None:
         """A process that an exception ends is reported at once, and with an exit code."""
         if following is kinds.EXITED:
-            # Its last steps came after the traceback, because a process flushes its output as it exits.
-            self._events.update(self._before_last_steps)
+            # Its last words came after the traceback, because a process flushes its output as it exits.
+            self._events.update(self._until_an_exit)
         elif following in _ENDS_LATE_OR_BY_FORCE or following.role in kinds.CAUSES:
             for key in self._unconfirmed:
                 self._events.pop(key, None)
         else:
             return
-        self._unconfirmed, self._before_last_steps = [], {}
+        self._unconfirmed, self._until_an_exit = [], {}
 
     def read_ordinary(self, line: str) -> None:
         """A line that is no error, and no part of a traceback."""
+        if self._unconfirmed and _GOES_ON.search(line):
+            self._set_aside(self._unconfirmed)
+            self._unconfirmed = []
         for found in _STEP.finditer(line):
             self._steps.add(found[0])
             if line.count("\r") < _STEPS_THAT_SHOW_PROGRESS:  # only a progress bar has many steps on a line
@@ -121,10 +125,14 @@ class Course:
         self._has_a_cause = self._is_ending = False
         self._failed.clear()
 
+    def _set_aside(self, keys: list[Key]) -> None:
+        for key in keys:
+            if event := self._events.pop(key, None):
+                self._until_an_exit[key] = event
+
     def _went_on(self) -> None:
-        for key in self._recent:
-            if key[0].survivable and (event := self._events.pop(key, None)) and event.is_uncaught:
-                self._before_last_steps[key] = event
+        self._set_aside([key for key in self._recent if key[0].survivable])
+        self._until_an_exit = {key: event for key, event in self._until_an_exit.items() if event.is_uncaught}
         if self._recent:  # or a traceback may be under way
             self.lines_to_watch = 0
         self._recent, self._unconfirmed = [], []

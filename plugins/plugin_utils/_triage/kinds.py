@@ -66,6 +66,7 @@ _BAD_COMMAND = Kind("a wrong command or argument", Role.PROGRAM, survivable=True
 _OUT_OF_MEMORY = Kind("a host that ran out of memory", Role.EITHER, 7)
 _BAD_ACCESS = Kind("a bad memory access, often the program's", Role.EITHER, 4)
 _NO_SUCH_GPU = Kind("a GPU number that the host does not have", Role.EITHER, 4)
+_NO_COMMAND = Kind("a command that was not found", Role.EITHER, 4)
 CRASH = Kind("a process that crashed", Role.EITHER, 6)
 KILLED = Kind("a process that was killed", Role.UNCLEAR, 6)
 _UNKILLABLE = Kind("a process that Slurm could not end", Role.UNCLEAR, 5)
@@ -94,6 +95,7 @@ OF_RANKS = (
         "GPU Hang",
     ),
     _of_xids(_GPU_FAULT, xids.NEED_A_REBOOT | xids.NEED_A_RESET | {xids.CONTAINED_ECC_ERROR}),
+    _of_a_rank(_OUT_OF_MEMORY, "OutOfMemoryError", pattern="running low on memory"),  # Ray's
     _of_a_rank(_GPU_OUT_OF_MEMORY, "OutOfMemoryError", "_ALLOC_FAILED"),
     _of_a_rank(
         _GPU_OUT_OF_MEMORY,
@@ -138,7 +140,8 @@ _MPIRUN = rf"rank \d+ with PID \d+ on node {_HOST} exit"
 _PALS = rf"(?<![\w.-]){_HOST}: rank \d+ died from signal "
 _PDSH = rf"pdsh@\S+: {_HOST}: ssh exited with exit code "  # DeepSpeed's
 OF_LAUNCHERS = (
-    _of_a_launcher(EXITED, _ERROR, rf"{_SRUN}Exited with exit code (?!13[024-79]|143)"),
+    _of_a_launcher(EXITED, _ERROR, rf"{_SRUN}Exited with exit code (?!127|13[024-79]|143)"),
+    _of_a_launcher(_NO_COMMAND, _ERROR, rf"{_SRUN}Exited with exit code 127"),
     _of_a_launcher(NODE_FAILED, _ERROR, rf"{_ERROR}(?:Node failure on|Task launch for \S+ failed on node) {_HOST}"),
     _of_a_launcher(_OUT_OF_MEMORY, _ERROR, rf"{_SRUN}Out Of Memory"),
     _of_a_launcher(_OUT_OF_MEMORY, "error: Detected ", rf"(?:slurmstepd-{_HOST}: )?error: Detected \d+ oom.kill"),

@@ -10,6 +10,7 @@ from .writers import Written
 OF_A_START = frozenset({"Traceback (most", "Exception i"})
 WORDS = OF_A_START | {"Error: ", "Exception: ", "ray::"}
 _HEADER = "Traceback (most recent call last):"
+_IN_TORCHRUNS_SUMMARY = f"  traceback : {_HEADER}"
 _ENDS_NO_PROCESS = ("Exception ignored", "Exception in thread", "--- Logging error")
 _USUAL_CLASS = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception)(?:\(\w+\))?: ")
 _ANY_CLASS = re.compile(r"(?:\w+\.)*[A-Z_]\w*[a-z]\w*(?:: |$)")
@@ -29,11 +30,16 @@ class Tracebacks:
     def __init__(self) -> None:
         self._open: dict[object, list[str]] = {}  # by stream
         self._ignored: set[object] = set()
+        self._indented: set[object] = set()
 
     def read(self, written: Written) -> Raised | None:
         """Returns the exception, if this line names one."""
         text, stream = written.text.rstrip()[-10 * _MOST_CHARACTERS :], written.stream
         lines = self._open.get(stream)
+        if text.startswith(_IN_TORCHRUNS_SUMMARY):
+            self._indented.add(stream)
+        elif lines and stream in self._indented:
+            text = text.removeprefix("  ")
         if text.startswith(_ENDS_NO_PROCESS):
             self._ignored.add(stream)
         elif text.endswith(_HEADER):
@@ -44,6 +50,7 @@ class Tracebacks:
         elif _USUAL_CLASS.match(text) or (lines and _ends_a_traceback(lines, text)):
             exception, is_ignored = text[:_MOST_CHARACTERS], stream in self._ignored
             self._ignored.discard(stream)
+            self._indented.discard(stream)
             return Raised(exception, "\n".join([*self._open.pop(stream, ()), exception]), is_ignored)
         return None
 

@@ -89,6 +89,9 @@ OF_THE_PROGRAM = {
     "an exception after many that were caught": (CAUGHT + steps()) * 50 + raised("", "TypeError: no") + exits(0),
     "an exception in joined logs": TERMINATED + on(2, "KeyError: 1") + summary(2, 1),
     "an exception after a gate that left a host out": GATE + raised("", "TypeError: no") + exits(0),
+    "an exception in torchrun's summary": raised("  ", "KeyError: 1").replace("  ", "  traceback : ", 1),
+    "an exception, then a logger's last words": raised("", "KeyError: 1") + "wandb: run finished\n" + exits(1),
+    "a command that no host has": exits(0, 1, how="Exited with exit code 127"),
     "a missing module": raised("", "ModuleNotFoundError: No module named 'apex'") * 4 + exits(0, 1, 2, 3),
     "a wrong argument": "usage: train.py [-h]\ntrain.py: error: unrecognized arguments: --lr\n" + summary(0, 2),
     "a missing script": "/usr/bin/python3: can't open file '/a/train.py': [Errno 2] No such file\n" + exits(0),
@@ -128,6 +131,7 @@ OF_A_HOST = {  # each is n2's
 UNKNOWN = {  # with the leads
     "a healthy job": (steps(), []),
     "a caught exception": (CAUGHT + steps(), []),
+    "a caught exception in a job that prints no steps": (CAUGHT + "Retrying in 5 s\nDone\n", []),
     "a caught exception before a hang": (CAUGHT + timeouts(0, 1, 3) + exits(0, 1, 3), ["n2"]),
     "a caught exception before a kill": (CAUGHT + steps() + summary(2, -9) + exits(2), ["n2"]),
     "a caught exception with a rank": (on(0, "OSError: busy") + steps() + timeouts(0, 1, 3) + exits(0), ["n2"]),
