@@ -100,7 +100,7 @@ def waits(monkeypatch):
 def test_a_device_whose_figure_is_higher_is_the_slow_one(waits):
     assert waits(1, 1.1)["passed"]
     (found,) = waits(1, 0.5)["hosts"]["h2"]["findings"]
-    assert found["message"] == f"GPU {GPU} reaches 20 µs at best in 3 trials; its peers reach 10."
+    assert found["message"] == f"GPU {GPU} reaches 20 µs at best in 3 tests; its peers reach 10."
 
 
 def test_the_baseline_and_the_history_know_which_way_is_better(tmp_path, waits):

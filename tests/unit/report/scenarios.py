@@ -5,14 +5,13 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import finding
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.tuning import Tuning
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.acceptance import sheet_of
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.folder import write_report
 
-from simulation import Fabric
+from simulation import Fabric, simulate
 from simulation.cluster import simulated_run
 from unit.hosts import layout_of
 
@@ -33,14 +32,14 @@ def with_bad_parts(**variables):
 
 
 def with_a_narrow_leaf():
-    report = simulated_run(6, Fabric(), tests="rail")
-    tested = next(item for item in report.measurements if item.rail == NIC)
-    measurements = [
-        replace(item, loaded_gb_per_s=12.0, load=1, turns=2) if item is tested else item for item in report.measurements
-    ]
-    narrow = finding("rail.below_rate", tested.hosts, "Leaf L7 carries 2.4 Tb/s up; its peers carry 6.3.", NIC)
-    narrow = replace(narrow, leaf="L7", pairs=(tested.hosts,))
-    return replace(report, findings=[narrow], measurements=measurements), tested.hosts
+    """Three leaves of eight hosts. L1, with h9 to h16, has a quarter of the others' uplinks."""
+    leaves = {f"h{number + 1}": f"L{number // 8}" for number in range(24)}
+    healthy = simulated_run(len(leaves), tests="rail", rails=NIC)
+    records = {}
+    for name, record in healthy.records.items():
+        records[name] = replace(record, settings={**record.settings, "switch": leaves[name]})
+    measured = simulate(layout_of(records).groups["g"], Fabric(leaves=leaves, narrow={"L1": 0.25}), tests=("rail",))
+    return build_report(healthy.run, records, measured.measurements)
 
 
 def tuned(speeds, *, rounds=200, variants=None):

@@ -8,6 +8,7 @@ from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks im
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.host_patterns import expand_hosts
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.suite import SPECS
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.anonymous.package import write_package
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.figures import Figures
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.masking import Mask
@@ -19,7 +20,7 @@ from hypothesis import strategies as st
 
 from simulation import Fabric
 from simulation.cluster import simulated_run
-from unit.report.scenarios import NIC, with_a_narrow_leaf, with_bad_parts
+from unit.report.scenarios import NIC, with_a_narrow_leaf, with_bad_parts, written
 
 NAMES = ["login", *(form.format(number) for form in ("gpu{}", "gpu{:02}", "r1n{}-ib") for number in range(7, 12))]
 
@@ -109,11 +110,22 @@ def test_a_collectives_threshold_is_the_one_that_the_judge_used():
 
 
 def test_a_finding_for_the_networks_owner_has_its_own_place_and_its_pairs():
-    report, (sender, receiver) = with_a_narrow_leaf()
+    report = with_a_narrow_leaf()
+    (narrow,) = (item for item in report.findings if item.check == "switch.narrow")
     text = markdown_of(report)
     assert "## What to do" not in text
-    assert "**Warning: leaf L7**" in text.partition("## For the network's owner")[2]
-    assert f"| {sender} | {receiver} | {NIC} | 368 Gb/s | 96 Gb/s | 368 Gb/s |" in text
+    assert "**Failure: leaf L1**" in text.partition("## For the network's owner")[2]
+    assert narrow.pairs
+    for sender, receiver in narrow.pairs:
+        best, loaded = re.search(rf"\| {sender} \| {receiver} \| {NIC} \| (\d+) Gb/s \| ([\d.]+) Gb/s", text).groups()
+        assert float(loaded) < 0.5 * float(best)
+
+
+def test_an_anonymized_copy_names_neither_the_leaf_nor_its_pairs(tmp_path):
+    copy = write_package(written(with_a_narrow_leaf(), tmp_path / "run")).folder
+    text = (copy / "report.md").read_text()
+    assert re.search(r"Failure: leaf switch\d.*\| host\d+ \| host\d+ \|", text, re.DOTALL)
+    assert not re.findall(r"\b(?:L1|h9)\b", text + (copy / "report.json").read_text())
 
 
 def test_no_check_for_the_networks_owner_makes_a_host_bad():

@@ -228,11 +228,10 @@ def test_a_collectives_chart_has_its_unit_size_and_threshold(show, varied):
 
 
 def test_the_networks_owner_has_a_section_with_the_pairs(show):
-    report, (sender, _) = with_a_narrow_leaf()
-    page = show(as_stored(report))
-    expect(page.locator("#network h3").first).to_contain_text("leaf L7")
-    expect(page.locator("#network tbody tr")).to_contain_text(sender)
-    expect(page.locator("#network .remedy")).to_be_in_viewport()
+    page = show(as_stored(with_a_narrow_leaf()))
+    expect(page.locator("#network h3").first).to_contain_text("leaf L1")
+    expect(page.locator("#network tbody a", has_text="h9").first).to_be_visible()
+    expect(page.locator("#network .remedy").first).to_be_in_viewport()
     expect(page.locator("main")).not_to_contain_text("No problem was found")
 
 

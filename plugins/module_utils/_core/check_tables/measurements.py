@@ -105,14 +105,14 @@ CHECKS = {
         shared=True),
     "collective.below_rails": Check(
         "warn", None, "An all-reduce of more than 8 hosts reaches under 45% of its rails, and smaller sets do not.",
-        "Compare it with the vendor's figure for so many hosts, and check the spines and the NCCL settings. To make "
-        "a figure binding, set allreduce_gb_per_s in preflight_expect.", shared=True),
+        "Compare it with the vendor's result for so many hosts, and check the spines and the NCCL settings. To make "
+        "a speed binding, set allreduce_gb_per_s in preflight_expect.", shared=True),
     "collective.uplinks": network(
         "warn", None, "The uplinks hold the all-reduce of many hosts back.",
         "Order the job's ranks by leaf switch, or keep a job within one leaf."),
     "tuning.failed": Check(
-        "fail", None, "Tuning has no figure for the current settings to compare the variants with.",
-        "Mend the cause above, and tune again.", shared=True),
+        "fail", None, "Tuning did not finish, or could not measure the current settings.",
+        "Correct the cause, and tune again.", shared=True),
     "soak.slow": Check(
         "fail", "bad", "Under load, a GPU is slower than its peers or its own start for three cycles in a row.",
         "Check its cooling, clocks and power supply, then soak this host again.", traits=Trait.COMPARES),
@@ -130,7 +130,7 @@ CHECKS = {
         "Under load, a GPU counts corrected memory errors or PCIe replays.",
         "Soak this host again. If they come back, reseat the GPU, or ask the vendor about its memory."),
     "soak.unsteady": Check(
-        "fail", "suspect", "A NIC dips under load far more often than its peers, and passes when tested alone.",
+        "fail", "suspect", "A NIC has far more transient slowdowns under load than its peers, but passes alone.",
         "Check its transceiver's temperature, its switch port's counters and its leaf's uplinks, then soak it again."),
     "soak.dips": Check(
         "warn", None, "Parts were slow for a cycle or two of the soak.",
@@ -154,13 +154,13 @@ CHECKS = {
         "warn", None, "A collective has slowed since the baseline.",
         "Look at what changed since then, and for other jobs' traffic on the switches."),
     "baseline.unlike": shared(
-        "warn", None, "The baseline has no figure of the same test, size, group and hardware.",
+        "warn", None, "The baseline has no measurement of the same test, size, group and hardware.",
         "Take a baseline from this cluster, with the same level and group names."),
     "trial.transient": Check(
-        "warn", None, "A trial was slow or failed once, and passed when repeated.",
+        "warn", None, "A test was slow or failed once, and passed when repeated.",
         "Nothing, unless it recurs on the same hosts.", shared=True),
     "trial.too_noisy": Check(
-        "fail", "suspect", "A part is slow in every trial, but so are healthy ones too often to convict it.",
+        "fail", "suspect", "A part is always slow, but healthy ones are slow too often to mark it as bad.",
         "Test again when the fabric and the hosts are quiet.", shared=True),
     "host.implicated": Check(
         "info", None, "A top-level finding is the reason for this host's verdict.",

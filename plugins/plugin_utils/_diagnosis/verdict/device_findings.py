@@ -63,11 +63,11 @@ def _slower_than_peers(search: DeviceSearch) -> Iterator[Finding]:
             best = max(series, key=search.speed)
             peers = search.spec.figure.shown(search.references[best.variant])
             message = f"GPU {best.component} {_does(search, best.variant, search.speed(best))} at best in "
-            message += f"{counted(len(series), 'trial')}; its peers reach {figure(peers)}."
+            message += f"{counted(len(series), 'test')}; its peers reach {figure(peers)}."
             yield finding("gpu.slow", best.hosts, message, best.component)
         elif len(series) >= REPEATS:
             device = series[0].component
-            message = f"GPU {device} was slow {times(len(series))}, but its peers' figures are too noisy to judge it."
+            message = f"GPU {device} was slow {times(len(series))}, but its peers' speeds are too noisy to judge it."
             yield finding("trial.too_noisy", host_of(series), message, device)
 
 

@@ -23,6 +23,7 @@ _WORDS = {
     "group": "Hosts with the same hardware or the same preflight_group. They are tested and compared together.",
     "rail": RAIL,
     "leaf": "The switch that a NIC is cabled to. Its uplinks lead to the spine switches, which connect the leaves.",
+    "ECMP": "Routing that spreads connections over the uplinks by a hash. Some then share an uplink by chance.",
     "rank": "One process of a collective operation. There is usually one for each GPU.",
     "peers": PEERS,
     "threshold": "The worst result that passes. A result beyond it is measured again before a host is marked as bad.",

@@ -88,5 +88,5 @@ def _result(figures: Figures, sender: str, tests: Sequence[PairTest]) -> tuple[o
     if test.failure:
         return test.rail, Cell(test.failure, is_bad=True), "", expected
     sent = test.sent_by(sender)
-    under_load = scale.figure.text(sent.loaded_gb_per_s) if sent.loaded_gb_per_s else "not measured"
+    under_load = scale.cell(sent.loaded_gb_per_s) if sent.loaded_gb_per_s else Cell("not measured")
     return test.rail, scale.cell(test.spec.figure.speed(sent)), under_load, expected
