@@ -57,8 +57,22 @@ def test_a_reason_that_somebody_wrote_is_theirs(answer, reason):
     assert (standing.mark, standing.held) == (None, f"drained: {reason}")
 
 
-def test_a_node_that_only_stopped_answering_is_held_by_nobody(answer):
-    answer("sinfo", node(state="down*", reason="Not responding"))
+@pytest.mark.parametrize("state", ["idle", "idle~", "mixed", "reserved"])
+@pytest.mark.parametrize("reason", [OURS, "fan"])
+def test_a_reason_that_is_left_on_a_node_in_service_means_nothing(answer, state, reason):
+    answer("sinfo", node(state=state, reason=reason))
+    standing = Slurm().standings()["n1"]
+    assert (standing.mark, standing.held) == (None, None)
+
+
+def test_a_node_that_somebody_set_down_is_theirs(answer):
+    answer("sinfo", node(state="down", reason="fan"))
+    assert Slurm().standings()["n1"].held == "down: fan"
+
+
+@pytest.mark.parametrize("reason", ["Not responding", f"{OURS} : Not responding"])
+def test_a_node_that_only_stopped_answering_is_held_by_nobody(answer, reason):
+    answer("sinfo", node(state="down*", reason=reason))
     standing = Slurm().standings()["n1"]
     assert (standing.held, standing.is_idle) == (None, False)
 

@@ -11,6 +11,7 @@ from .commands import Node, nodes, slurm
 # Slurm adds what happens to the node later, such as " : reboot issued" and " : Not responding".
 _MARK = re.compile(r"(.*?) ?(?:\[terms: ([^\[\]]*)\] )?\[preflight: ([\w.,-]+)\](?: : .*)?$")
 _SILENT = "Not responding"  # Slurm's own reason, which nobody has chosen
+_MAY_HIDE_A_DRAIN = ("reboot", "inval")  # sinfo shows these states in its place
 
 
 class Slurm:
@@ -32,16 +33,19 @@ class Slurm:
         )
 
     def resume(self, node: str) -> None:
-        slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        """A current Slurm that keeps no accounts does not clear the reason, so our mark is overwritten."""
+        slurm("scontrol", "update", f"NodeName={node}", "State=RESUME", "Reason=resumed by preflight")
 
 
 def _standing(node: Node) -> Standing:
-    # While a node reboots, or its registration is invalid, sinfo shows that in place of the drain.
-    ours = _MARK.match(node.reason) if node.is_drained or node.is_down else None
+    """A node in service may still show the reason of an earlier drain, which then means nothing."""
+    may_be_drained = node.is_drained or node.state.startswith(_MAY_HIDE_A_DRAIN)
+    ours = _MARK.match(node.reason) if may_be_drained else None
     if ours:
         terms = None if ours[2] is None else ours[2].split()
         record = {"reason": ours[1], "terms": terms, "tests": ours[3].split(",")}
         return Standing(Mark.load(record, node.reason_time_s), is_idle=False, hostname=node.hostname)
-    is_held = node.is_drained or node.reason not in ("", _SILENT)
+    was_set_down = node.state.startswith("down") and not node.reason.endswith(_SILENT)
+    is_held = node.is_drained or (bool(node.reason) and (may_be_drained or was_set_down))
     held = f"{node.state}: {node.reason}" if is_held else None
     return Standing(held=held, is_idle=node.state == "idle", hostname=node.hostname)
