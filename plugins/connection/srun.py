@@ -46,8 +46,9 @@ from functools import cache
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._core.errors import PreflightError
+from ..module_utils._core.slurm_variables import JOB_LAYOUT
 from ..plugin_utils._command_connection import CommandConnection
-from ..plugin_utils._schedulers.slurm.steps import JOB_LAYOUT, shares_of, step_flags
+from ..plugin_utils._schedulers.slurm.steps import shares_of, step_flags
 
 _NAMES_GPUS = re.compile(r"--gres(=|$)|--gpus|--tres-per|-G")
 _ONE_TASK = ("--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--mpi=none")

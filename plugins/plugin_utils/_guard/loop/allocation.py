@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.slurm_variables import JOB_LAYOUT
 from ....module_utils._core.text import last_lines
 from ..._schedulers.slurm.commands import nodes, slurm
-from ..._schedulers.slurm.steps import JOB_LAYOUT, Share, shares_of, step_flags
+from ..._schedulers.slurm.steps import Share, shares_of, step_flags
 from ..orders import Orders
 
 _ASK_AGAIN_S = 5

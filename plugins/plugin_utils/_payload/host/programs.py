@@ -23,6 +23,7 @@ from ....module_utils._core.payloads import RUNNING, Payload
 from ....module_utils._core.records import Json, Trial, to_text
 from ....module_utils._core.secrecy import secrets_in
 from ....module_utils._core.settings import Settings
+from ....module_utils._core.slurm_variables import for_mpirun
 from ....module_utils._node.files import work_dir_path, write_atomically
 from ....module_utils._node.ports import listening_socket
 from .local_ranks import all_or_first_error
@@ -32,7 +33,7 @@ from .supervisor import KILLED, Command
 
 _TO_END_S = 90  # beyond the deadline, for a process that is stuck in a driver
 _HOSTS_PER_LIMIT = 8  # mpirun gathers the output of all
-_FOR_MPIRUN = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "SLURM_OVERLAP": "1"}
+_FOR_MPIRUN = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 class Programs:
@@ -127,7 +128,7 @@ class Programs:
         launch = replace(
             command,
             words=("mpirun", *placing, "--tag-output", "--wdir", "/", "/bin/sh", "-c", script),
-            env={**_FOR_MPIRUN, **command.env, "GROUP_WORLD_SIZE": str(len(addresses))},
+            env={**_FOR_MPIRUN, **for_mpirun(os.environ), **command.env, "GROUP_WORLD_SIZE": str(len(addresses))},
             is_mpirun=True,
             most_bytes=command.most_bytes * max(1, len(addresses) // _HOSTS_PER_LIMIT),
         )

@@ -14,14 +14,6 @@ from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.host_patterns import expand_hosts
 from .commands import count_gres, slurm
 
-# Unset these for a step. srun would take the job's layout from them, and give our one task on a node only a part of
-# that node, label its output, or refuse our --gres beside the job's way of asking for GPUs.
-JOB_LAYOUT = (
-    "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_DISTRIBUTION", "SLURM_HOSTFILE", "SLURM_EXACT", "SLURM_LABELIO",
-    "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",
-    "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES", "SLURM_TRES_PER_TASK", "SLURM_TRES_BIND",
-)  # fmt: skip
-
 _ON_NODES = re.compile(r"^ +Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", re.MULTILINE)
 _DEVICES = re.compile(r"([^,()]+)\(IDX:")  # only GRES with device files are numbered, and only those can be denied
 
