@@ -17,6 +17,7 @@ from .weakness import Weakness
 EXHAUSTIVE_HOSTS = 10  # up to this many, every pair is tried in search of a healthy one
 _SEARCH_PARTNERS = 4  # beyond it, each host tries this many
 EVERY_PAIR_HOSTS = 16  # level `full` measures every pair up to this many hosts, and half as many partners beyond
+_HOSTS_WITH_SMALL_LEAVES = 128  # in larger groups, a leaf has enough hosts for one round to show its bad paths
 
 
 class _Partners:
@@ -160,7 +161,7 @@ class PairSearch:
             return
         if self._paths.by_design or any(item.failure is None for item in self._paths.unexplained):
             self._explore(round_, self.evidence.healthy, self._partners_to_try, is_retest=False)
-        elif self.evidence.open:
+        elif self.evidence.open and len(self.evidence.hosts) <= _HOSTS_WITH_SMALL_LEAVES:
             self._explore(round_, self.evidence.healthy, _SEARCH_PARTNERS, is_retest=False)
 
     def cross_leaves(self, round_: Round, *, is_in_doubt: bool = False) -> None:

@@ -181,10 +181,11 @@ class RailSearch:
         rails = [rail for rail in self.rails.values() if not rail.is_out_of_time]
         for rail in rails:
             rail.search.search(round_)
+        if not round_.trials:  # all rails cross in the same round, as they may share their leaves
+            for rail in rails:
+                rail.search.cross_leaves(round_, is_in_doubt=rail.uplinks.are_in_doubt)
         lost_traffic = False
         for rail in rails:
-            if not round_.has(rail.search.lane):
-                rail.search.cross_leaves(round_, is_in_doubt=rail.uplinks.are_in_doubt)
             rail.search.check_paths(round_)
             lost_traffic |= rail.search.try_those_on_probation(round_)
             rail.search.retest_the_weak(round_, rail.weakness)

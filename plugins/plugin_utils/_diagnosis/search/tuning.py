@@ -12,13 +12,13 @@ from ....module_utils._core.records import Group, Measurement, Trial
 from ....module_utils._core.settings import CURRENT, RunSettings
 from ....module_utils._core.spec import Kind
 from ..inspection.nccl_names import KNOWN, NUMBERS
+from .device_search import FAILURES_TO_CONVICT
 from .significance import gain, is_faster
 
 _FIRST_RUNS, _ALL_RUNS = 4, 10  # of every variant, and of those that may yet win
 _LEAST_GAIN = 0.01
 # The chance that any of the variants wins by luck: on its first runs, and on all of them.
 _EARLY_CHANCE, _FINAL_CHANCE = 0.002, 0.025
-_FAILURES_OF_CURRENT = 2
 
 
 class Tuning:
@@ -46,7 +46,7 @@ class Tuning:
     def failure(self, name: str) -> Measurement | None:
         """What strikes it out."""
         failures = [found for run in self.runs[name] if (found := self._failure_in(run))]
-        return failures[-1] if len(failures) >= (_FAILURES_OF_CURRENT if name == CURRENT else 1) else None
+        return failures[-1] if len(failures) >= (FAILURES_TO_CONVICT if name == CURRENT else 1) else None
 
     def _failure_in(self, run: Sequence[Measurement]) -> Measurement | None:
         failed = next((item for item in run if item.failed), None)

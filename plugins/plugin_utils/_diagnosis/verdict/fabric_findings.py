@@ -9,12 +9,11 @@ from dataclasses import replace
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import bit_rate, counted, listing
-from ..search.outcomes import REPEATS, Outcome
+from ..search.outcomes import ALIKE, REPEATS, Outcome
 from ..search.pair_search import PairSearch
 from ..search.paths import Pair
 from ..search.rail_search import RailSearch, RailState
 from ..search.significance import is_faster
-from ..search.yardstick import DUPLEX_RATIO
 from .wording import symptom, times
 
 _MOST_PATHS_NAMED = 4
@@ -92,7 +91,7 @@ def _is_slower_than_other_rails(rail: RailState, search: RailSearch) -> bool:
     others = [_slowest_under_load(other) for other in search.rails.values() if other is not rail]
     if len(others) < REPEATS or len(rail.uplinks.slowed) <= REPEATS:
         return False
-    return own < DUPLEX_RATIO * statistics.median(others) and is_faster(others, [own], chance=_FALSE_WARNINGS)
+    return own < ALIKE * statistics.median(others) and is_faster(others, [own], chance=_FALSE_WARNINGS)
 
 
 def _slowest_under_load(rail: RailState) -> float:
