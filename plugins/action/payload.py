@@ -16,5 +16,5 @@ class ActionModule(Tool):
         payloads = checked_values(self.variables()).get("payloads", ())
         dest = Path(arguments["dest"]).expanduser().absolute()
         changed = write_payload(dest, check_mode=self._task.check_mode, payloads=payloads)
-        self.show([f"Payload: {dest}"])
+        self.show([f"Bundle: {dest}"])
         return {"changed": changed, "dest": str(dest)}

@@ -16,6 +16,7 @@ from ..module_utils._core.errors import PreflightError
 from ..module_utils._core.settings import FIELDS, PREFIX
 from ..module_utils._core.text import listing
 from ..module_utils._core.variables import TOOL_VARIABLES
+from ._command_line import check_limit
 
 _COLLECTION = Path(__file__).resolve().parents[2]
 _CONTROLLER, _NODES = "localhost", "kubernetes_nodes"
@@ -51,12 +52,14 @@ def hosts_of_play(playbook: str, group: str, variables: Mapping[str, Any], loade
         if _limit() is not None and (is_named or group == "all"):
             raise PreflightError("The inventory is missing or has no hosts.")
         return _CONTROLLER  # so that the role is reached, which refuses an empty inventory
-    if is_named and group == _NODES and not _within_the_limit(group, groups, loader):
+    if is_named and group == _NODES and not _limited_inventory(groups, loader).get_hosts(group):
         raise PreflightError(f"--limit leaves no host of the group {group}.")
+    if is_named and playbook == "health" and _limit() is not None:  # the others' role checks it
+        check_limit(_limited_inventory(groups, loader))
     return group
 
 
-def _within_the_limit(group: str, groups: Mapping[str, Any], loader: DataLoader) -> list[Any]:
+def _limited_inventory(groups: Mapping[str, Any], loader: DataLoader) -> InventoryManager:
     """A play's variables do not lead to the inventory, so this makes one of the same names."""
     inventory = InventoryManager(loader, parse=False)
     for name, hosts in groups.items():
@@ -64,7 +67,7 @@ def _within_the_limit(group: str, groups: Mapping[str, Any], loader: DataLoader)
         for host in hosts:
             inventory.add_host(host, group=name)
     inventory.subset(_limit())
-    return list(inventory.get_hosts(group))
+    return inventory
 
 
 def _limit() -> str | None:

@@ -21,7 +21,7 @@ def run(tmp_path):
     (tmp_path / "empty").write_text("\n")
 
     def run(name, *flags):
-        result = tool(name, tmp_path, "-i", "hosts", *flags)
+        result = tool(name, tmp_path, "-i", "hosts", *flags, health_dir=str(tmp_path / "health"))
         assert not (tmp_path / "reports").exists()
         return result.code, " ".join(result.output.split())
 
