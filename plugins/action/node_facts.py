@@ -33,7 +33,7 @@ class ActionModule(HostStep):
 
     def _in_the_background(self, journal: Journal) -> Json:
         """Ansible may never hear of its result, so all that it would have kept goes to the journal."""
-        self.controller_pid = journal.run.controller_pid
+        self.lives_with = journal.folder
         try:
             result = super().take_step(journal)
             self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -51,7 +51,7 @@ class Action(ActionBase):
     """Turns our errors into a failed task, and runs modules under a deadline."""
 
     documentation: ClassVar[str]  # that of its module, which is the one place where its options are given
-    controller_pid: int | None = None  # set in a process whose parent is not the controller
+    lives_with: Path | None = None  # the journal, in a process whose parent is not the controller
 
     def run(self, tmp: str | None = None, task_vars: Json | None = None) -> Json:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
@@ -104,7 +104,7 @@ class Action(ActionBase):
             )
         given = {"step": name, "request": to_text(request), "secrets": list(secrets)}
         try:
-            with deadline(timeout_s, self.controller_pid):
+            with deadline(timeout_s, self.lives_with):
                 result: Json = self._execute_module("gpufleet.preflight.host_step", given, task_vars=self.task_vars)
         except (Stalled, AnsibleConnectionFailure) as error:
             self._connection._shell.tmpdir = None  # removing it would hang too

@@ -5,6 +5,7 @@ import pty
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 import yaml
@@ -128,6 +129,21 @@ def test_slow_hosts_are_inspected_together_with_one_fork(tmp_path, both):
     result = inspect(tmp_path, 3, "-f", "1", "-v", change=lambda facts: facts.update(takes_s=6))
     assert (result.code, result.output.count("goes on in the background")) == (0, 3)
     assert all(host["facts"]["gpus"] for host in result.report["hosts"].values())
+
+
+@matrix
+def test_inspections_in_the_background_end_with_a_killed_controller(tmp_path, both):
+    """They would outlast the test's own deadline."""
+    inventory = write_inventory(tmp_path / "hosts.json", 3, lambda facts: facts.update(takes_s=1000))
+    run = Run(inventory, tmp_path, "-f", "1", "-v", env=ENVIRONMENT, preflight_probe_timeout_s=1000)
+    run.wait_for("Form the node groups")
+    run.process.kill()
+    run.finish()
+    for _ in range(300):
+        if subprocess.run(["pgrep", "-f", str(inventory)], capture_output=True, check=False).returncode:
+            return
+        time.sleep(0.1)
+    pytest.fail("A process of the run is left.")
 
 
 @matrix

@@ -41,10 +41,8 @@ def test_a_short_stage_gets_one_line_and_news_is_never_left_out(tmp_path):
 def test_the_time_left_follows_the_rate_after_the_first_wave():
     """On a shared folder, the first hosts wait for the build, and the rest find it done."""
     building = Tally(hosts=105, usual_s=300, begun=5, began_s=1000)
-    assert building.progress("venv", 1060).text == (
-        "preparing the venv on 105 hosts; about 4 min left if it must be built (a rough estimate)"
-    )
-    assert building.progress("venv", 1420).text.endswith("7 min so far, which is longer than usual")
+    assert building.progress("venv", 1060).text == ("preparing the venv on 105 hosts; a build has roughly 4 min left")
+    assert building.progress("venv", 1420).text.endswith("7 min so far, longer than usual")
     reusing = Tally(hosts=105, usual_s=300, begun=20, done=15, began_s=1000, first_done_s=1420, first_wave=5)
     assert reusing.progress("venv", 1430).text == "preparing the venv on 105 hosts; 15 done; about 1 min 30 s left"
 

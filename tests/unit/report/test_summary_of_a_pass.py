@@ -20,7 +20,6 @@ def with_files(report, path_of):
 
 def test_it_gives_the_main_speeds(tmp_path):
     said = "\n".join(lines_of(simulated_run(4), tmp_path))
-    print(said)
     assert re.search(r"Network: the median NIC carries \d+ Gb/s; allreduce on 4 hosts gives [\d.]+ GB/s", said)
     assert re.search(r"Median GPU: gemm.* \d+ TFLOP", said)
 
@@ -38,7 +37,12 @@ def test_details_give_way_and_say_so(tmp_path):
         3, accept=True, soak="60s", expect={"gpus": 8, "rails": 8, "rail_gbps": 400, "gemm_tflops": 1}
     )
     whole, short = lines_of(report, tmp_path), lines_of(report, tmp_path, most_lines=13)
-    print("\n".join(short))
     assert len(whole) > 13 >= len(short)
     assert short[-4:] == whole[-4:]
     assert any(re.fullmatch(r"The report has \d+ more lines like this\.", line) for line in short)
+
+
+def test_a_declared_rate_that_no_port_shows_is_still_said_to_be_used(tmp_path):
+    report = simulated_run(2, tests="rail", expect={"rail_gbps": 400}, skip_checks="expect.rail_gbps")
+    (note,) = (line for line in lines_of(report, tmp_path) if "Link rate of each NIC" in line)
+    assert "the measured speeds were still compared with this rate" in note

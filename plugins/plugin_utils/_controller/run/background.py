@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import math
 import os
 import select
 import signal
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, Callable, NoReturn
 
 from ....module_utils._core.records import Json
+from .deadline import deadline
 
 _MOST_AT_ONCE = 64  # each is a process on the controller
 _MOMENT_S = 1.0
@@ -73,6 +75,7 @@ def _take_step(step: Callable[[], Json], writing: int, *, leads_a_group: bool) -
 
 def wait_for_all(folder: Path) -> None:
     """Each step has a deadline of its own."""
-    for path in filter(Path.exists, _seats(folder)):
-        with path.open("ab") as seat:
-            fcntl.flock(seat, fcntl.LOCK_EX)
+    with deadline(math.inf):  # it ends this process if the controller is killed
+        for path in filter(Path.exists, _seats(folder)):
+            with path.open("ab") as seat:
+                fcntl.flock(seat, fcntl.LOCK_EX)

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class Stalled(BaseException):
@@ -14,15 +15,15 @@ class Stalled(BaseException):
 
 
 @contextmanager
-def deadline(seconds: float, controller_pid: int | None = None) -> Iterator[None]:
+def deadline(seconds: float, journal: Path | None = None) -> Iterator[None]:
     """Also gives up when the controller is killed, which Ansible's worker processes would not notice.
 
-    `controller_pid` is for a process whose parent is not the controller.
+    A process whose parent is not the controller gives the run's journal, which is erased when the controller is gone.
     """
     parent, end = os.getppid(), time.monotonic() + seconds
 
     def is_abandoned() -> bool:
-        return not _exists(controller_pid) if controller_pid else os.getppid() != parent
+        return not journal.exists() if journal else os.getppid() != parent
 
     def tick(*__: object) -> None:
         if is_abandoned() or time.monotonic() > end:
@@ -38,14 +39,6 @@ def deadline(seconds: float, controller_pid: int | None = None) -> Iterator[None
         signal.signal(signal.SIGALRM, previous)
         if is_abandoned():
             os._exit(1)
-
-
-def _exists(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True
 
 
 def _end_children() -> None:

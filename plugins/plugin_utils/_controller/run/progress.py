@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -104,8 +105,8 @@ class Tally:
             return None
         spent_s = now_s - self.began_s
         if spent_s < self.usual_s:
-            return f"about {duration(self.usual_s - spent_s)} left if it must be built (a rough estimate)"
-        return f"{duration(spent_s)} so far, which is longer than usual"
+            return f"a build has roughly {math.ceil((self.usual_s - spent_s) / 60)} min left"
+        return f"{duration(spent_s)} so far, longer than usual"
 
 
 class ProgressBook:

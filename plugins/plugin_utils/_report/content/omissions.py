@@ -11,7 +11,7 @@ from ....module_utils._core.probes import unchecked
 from ....module_utils._core.records import Finding
 from ....module_utils._core.report import HostReport, Report
 from ....module_utils._core.spec import Kind
-from ....module_utils._core.suite import TESTS
+from ....module_utils._core.suite import SPECS, TESTS
 from ....module_utils._core.text import MIB, figure, listing
 from .criteria import required, title_of
 from .naming import all_of
@@ -89,12 +89,18 @@ def _left_out_of_several(report: Report) -> Iterator[tuple[str, Iterable[str]]]:
     for criterion in report.criteria:
         for reading in criterion.readings:
             if reading.status == "not run":
-                about = f"{title_of(criterion.name)}: {required(criterion)}"
-                yield f"Not checked: the criterion “{about}” ({reading.text})", reading.hosts
+                about, why = f"{title_of(criterion.name)}: {required(criterion)}", reading.text
+                if criterion.name == "rail_gbps" and _has_tested_nics(report.hosts[reading.hosts[0]]):
+                    why += "; the measured speeds were still compared with this rate"
+                yield f"Not checked: the criterion “{about}” ({why})", reading.hosts
     for soak in report.run.soaks.values():
         for name, host in soak["hosts"].items():
             if any("temp_c" not in gpu for pci, gpu in host["gpus"].items() if pci != "cpu"):
                 yield "Not checked: the GPUs' temperature and errors in the soak (no driver showed them)", (name,)
+
+
+def _has_tested_nics(host: HostReport) -> bool:
+    return any(test in SPECS and SPECS[test].kind is Kind.RAIL for test in host.tests)
 
 
 def _left_out_of(host: HostReport) -> Iterator[str]:
