@@ -86,7 +86,7 @@ def test_a_host_is_powered_off(own_lab):
 
 
 def test_a_host_freezes(own_lab, assert_nothing_left):
-    job = GuardedJob.submit(own_lab, THREE_OF_FOUR, env="TRAIN_TIMEOUT_S=600")
+    job = GuardedJob.submit(own_lab, f"{THREE_OF_FOUR} --level inspect", env="TRAIN_TIMEOUT_S=600")
     job.wait_until_it_trains()
     own_lab.hosts["h2"].freeze()
     assert_finishes_after_one_swap(job, hosts=["h1", "h4", "h3"])
