@@ -18,6 +18,7 @@ from .turns import run_round
 
 DEVICE_TESTS, HOP_TESTS, JOB_TESTS = ("gemm", "memory"), ("p2p", "ring"), ("mesh", "gradsync")
 HEALTHY_GB_PER_S = 46.0  # of a 400 Gb/s port
+_BLANK = Measurement("", (), group="g")
 
 
 def make_group(hosts, rails=2, *, gpus=False, switches=None, **options):
@@ -131,9 +132,8 @@ class Fabric:
         return HEALTHY_GB_PER_S * (0.5 if self._random.random() < self.dips or is_due else 1)
 
     def measure(self, trial, number, group, switches):
-        blank = Measurement(
-            trial.test, trial.hosts, trial.rail, trial.sizes_bytes[-1], group="g", round=number, purpose=trial.purpose
-        )
+        about = {"test": trial.test, "hosts": trial.hosts, "rail": trial.rail, "size_bytes": trial.sizes_bytes[-1]}
+        blank = replace(_BLANK, **about, round=number, purpose=trial.purpose)
         if trial.test in DEVICE_TESTS:
             return self._devices(blank, group)
         if trial.rail:
