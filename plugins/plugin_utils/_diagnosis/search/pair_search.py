@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .intermittence import is_on_probation
 from .noise import MOST_SLOW_TRIALS
-from .outcomes import REPEATS
+from .outcomes import REPEATS, is_lost_traffic
 from .pair_evidence import PairEvidence
 from .pair_trials import partners_in
 from .rounds import Lane, Round, tournament
@@ -112,6 +112,8 @@ class PairSearch:
             return
         partners = _Partners(self, round_, self._failures)
         for pair, failures in self._paths.failing.items():
+            if self.lane.rail and is_lost_traffic(failures[-1]) and not all(map(self._has_been_steady, pair)):
+                continue  # new partners find an intermittent NIC sooner
             runs = sum(item.hosts == pair for item in self._trials.of_host[min(pair)])
             if self._paths.needs_repeating(failures) and runs < MOST_SLOW_TRIALS:
                 round_.add(self.lane, pair, is_retest=True)
@@ -120,6 +122,9 @@ class PairSearch:
                 later = [item for item in self._trials.of_host[host] if item.round > failures[0].round]
                 if not any(map(self._trials.yardstick.passes, later)) and len(partners_in(later, host)) < REPEATS:
                     partners.pair(host, pair | partners_in(later, host))
+
+    def _has_been_steady(self, host: str) -> bool:
+        return not any(item.failure for item in self._trials.of_host[host][-REPEATS:])
 
     def try_those_on_probation(self, round_: Round) -> bool:
         """Returns whether any of them has lost traffic."""
