@@ -67,6 +67,8 @@ def _take_over(found: FailedJob, gated: GatedJob, number: str) -> None:
         # The job's own output holds all attempts, and a rank's host differs between them.
         found.files = [path for path in found.files if number not in path.name]
         found.notes.append(f"Job {number} had {gated.attempts} attempts. This is attempt {gated.attempt}.")
+    if gated.cause:
+        found.notes.append(f"The guard saw: {gated.cause}")
     found.files = list(dict.fromkeys([*found.files, *(path.resolve() for path in gated.files)]))
 
 

@@ -24,6 +24,7 @@ class GatedJob:
     attempt: int = 1  # the last that failed
     attempts: int = 1
     files: tuple[Path, ...] = ()  # what the guard kept of that attempt
+    cause: str | None = None  # as the guard saw it, which knows of lost hosts and stalls without any log
 
 
 def job_of(logs: Sequence[Path]) -> str | None:
@@ -61,4 +62,5 @@ def _guarded(folder: Path) -> GatedJob | None:
             attempt["number"],
             len(attempts),
             tuple(sorted(path for path in kept if path.is_file())),
+            attempt.get("cause"),
         )

@@ -59,10 +59,12 @@ def test_of_a_guarded_job_the_last_attempt_that_failed_is_read(tmp_path, report)
         {"number": 2, "hosts": ["h1", "h5", "h4"], "run": RUN, "ranks_per_host": 2, "blame": "unknown"},
         {"number": 3, "hosts": CHOSEN, "run": RUN, "ranks_per_host": 2, "blame": None},
     ]
+    attempts[1]["cause"] = "h5 stopped answering."
     write(tmp_path / "job-7/guard.json", json.dumps({"job": "7", "attempts": attempts}))
     kept = write(tmp_path / "job-7/attempt-2/dumps/trace_2", on(2, ECC))
     job = find_job(tmp_path, [tmp_path / "slurm-7.out"], None, None, None)
     assert (job.files, job.nodes, job.run) == ([kept], (["h1", "h5", "h4"], 2), tmp_path / RUN)
+    assert "The guard saw: h5 stopped answering." in job.notes
     assert find_job(tmp_path, [], "7", None, None).files == [kept]
     write(tmp_path / "job-7/guard.json", '{"attem')
     with pytest.raises(PreflightError, match=r"guard\.json is damaged"):
