@@ -91,9 +91,9 @@ class Stream:
         return ends_s
 
     def _needs_more(self, ends_s: Sequence[float], turn_s: float) -> bool:
-        """Whether the marked steps, if they began now, could end before the turn does."""
-        step_s = ends_s[-1] / len(ends_s)
-        return ends_s[-1] + len(self._slots) * step_s < turn_s
+        """Whether the steps under way, and the marked ones after them, could end before the turn does."""
+        steps_left, step_s = 2 * len(self._slots) - 1, ends_s[-1] / len(ends_s)
+        return ends_s[-1] + steps_left * step_s < turn_s
 
     def _begin_step(self, senders: Sequence[int], slot: torch.Tensor, data: torch.Tensor) -> list[Any]:
         messages = []
