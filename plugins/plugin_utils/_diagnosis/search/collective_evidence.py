@@ -35,7 +35,8 @@ class CollectiveEvidence:
         self.failing_alone = {host: alone[host] for host in hosts if host in alone}
         sound = [host for host in hosts if host not in alone]
         yardstick = Yardstick(bars.by_count.get(2, []), bars.ratio, floor=bars.bar_for(2).least)
-        trials = PairTrials(sound, yardstick, leaves, Noise(spread_of([yardstick.bests]), len(sound)))
+        placed = {host: leaves[host] for host in sound if host in leaves}
+        trials = PairTrials(sound, yardstick, placed, Noise(spread_of([yardstick.bests]), len(sound)))
         self.pairs = PairEvidence(trials, paths_are_slow=bars.rails.paths_are_slow)
         self.transient += self.pairs.paths.transient
 

@@ -136,7 +136,9 @@ class CollectiveSearch:
             if members in self.evidence.slow_at_their_size:
                 self._find_where_it_falls_off(round_, self._in_order(members))
                 continue
-            passed = {item.hosts for item in self.evidence.passes if item.round > failures[0].round}
+            # A pair that has run since is settled by the rules for pairs, whether or not it passed.
+            settled = (*self.evidence.passes, *self.bars.by_count.get(2, ()))
+            passed = {item.hosts for item in settled if item.round > failures[0].round}
             ordered = self._group.topology.in_order(members)
             quarters = [frozenset(ordered[start::4]) for start in range(4)]
             for one, other in combinations(quarters, 2):

@@ -12,7 +12,7 @@ _MOST_TRIALS_ON_PROBATION = 24
 
 
 class Intermittence:
-    def __init__(self, failures: Sequence[Outcome], trials: PairTrials) -> None:
+    def __init__(self, failures: Sequence[Outcome], trials: PairTrials, exempt: Collection[str]) -> None:
         """`failures` are those between hosts that have each passed with somebody."""
         self._all, self._trials = failures, trials
         self.failures = by_host(failures)
@@ -23,7 +23,8 @@ class Intermittence:
         for host, proof in self.candidates.items():
             # A bad uplink spares a leaf's own pairs, and does not choose one of its hosts.
             is_no_path = is_the_only_one or any(trials.share_a_leaf(item.hosts) for item in proof)
-            if is_no_path or (share_no_uplink and any(map(is_lost_traffic, proof))):
+            is_no_path |= share_no_uplink and any(map(is_lost_traffic, proof))
+            if is_no_path and host not in exempt:
                 self.convicted[host] = proof
 
     def _fail_with_steadier_partners(self) -> dict[str, list[Outcome]]:

@@ -121,9 +121,10 @@ class Results:
         if self._speed_counts(records, variant):
             for item in records:
                 speed = self.spec.figure.speed(item)
-                if speed is not None and item.variant == variant and self._is_of_the_judged_size(item):
+                is_measured = bool(speed) if self.spec.kind is Kind.RAIL else speed is not None
+                if is_measured and item.variant == variant and self._is_of_the_judged_size(item):
                     timed.append(item)
-                    speeds.append(speed)
+                    speeds.append(speed or 0.0)
                     loss = max(loss, item.retransmitted or 0.0)
             if not failure and not self._has_every_direction(timed):
                 return None

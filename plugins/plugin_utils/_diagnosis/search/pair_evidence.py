@@ -29,6 +29,7 @@ class PairEvidence:
         always_failing = {host: self.against(host) for host in self._suspects if self._is_proven_bad(host)}
         self.failed_leaves = {**self.paths.failed_leaves, **self._leaves_of_only(always_failing)}
         behind = {host for host, leaf in trials.leaves.items() if leaf in self.failed_leaves}
+        self.behind_failed_leaves = behind
         self.convicted = {}
         for host, proof in always_failing.items():
             if host not in behind or self._fails_at_home(host):
@@ -83,9 +84,9 @@ class PairEvidence:
         return host in self._suspects and ALIKE * speed <= self._suspects[host] <= speed / ALIKE
 
     def _leaves_of_only(self, failing: dict[str, list[Outcome]]) -> dict[str, list[Outcome]]:
-        """The leaves on which every one of several hosts fails."""
+        """The leaves of several hosts, on which every host that takes part fails."""
         members = defaultdict(list)
         for host, leaf in self.trials.leaves.items():
             members[leaf].append(host)
-        failed = [leaf for leaf, hosts in members.items() if len(hosts) > 1 and failing.keys() >= set(hosts)]
+        failed = [leaf for leaf in members if self.trials.leaf_sizes[leaf] > 1 and failing.keys() >= set(members[leaf])]
         return {leaf: [item for host in members[leaf] for item in failing[host]] for leaf in failed}

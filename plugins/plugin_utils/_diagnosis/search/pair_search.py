@@ -70,7 +70,8 @@ class PairSearch:
                 if not round_.is_free(self.lane, host) or round_.add(self.lane, (host, other), is_retest=True):
                     break
         # The hosts with the most slow paths are the likeliest to share a leaf with one that has not passed.
-        partners = _Partners(self, round_, {host: -count for host, count in self._failures.items()}) if due else None
+        likely = Counter(self._failures) + Counter(self.evidence.behind_failed_leaves)
+        partners = _Partners(self, round_, {host: -count for host, count in likely.items()}) if due else None
         rest = [host for host in due if partners and not partners.pair(host, self._spent_partners(host))]
         by_leaf = defaultdict(list)
         for host in rest:
@@ -179,12 +180,14 @@ class PairSearch:
         if len(seats) < 2 or not all(round_.is_free(self.lane, host) for own in seats.values() for host in own):
             return
         crossings = Counter(item.round for item in trials.yardstick.outcomes if trials.leaves_crossed(item.hosts))
-        possible = len(_across(seats, 0))
-        done = sum(count > possible / 2 for count in crossings.values())
+        earlier = iter(crossings.values())  # each round can stand for one crossing
         is_in_doubt |= any(trials.leaves_crossed(item.hosts) for item in self._paths.unexplained)
-        if done < (_SEARCH_PARTNERS if is_in_doubt else 1):
-            for pair in _across(seats, self._offset + done):
-                round_.add(self.lane, pair)
+        for number in range(_SEARCH_PARTNERS if is_in_doubt else 1):
+            pairs = [pair for pair in _across(seats, self._offset + number) if round_.admits(self.lane, pair)]
+            if pairs and not any(count > len(pairs) / 2 for count in earlier):
+                for pair in pairs:
+                    round_.add(self.lane, pair)
+                return
 
     def look_for_faster_pair(self, round_: Round, expected: float = 0.0) -> None:
         """Every pair so far may have held a slow end, and then they all look healthy."""

@@ -30,7 +30,8 @@ class PairTrials:
         self.hosts, self.yardstick, self.noise = hosts, yardstick, noise
         present = set(hosts)
         self.leaves = {host: leaf for host, leaf in leaves.items() if host in present}
-        if len(set(self.leaves.values())) == len(self.leaves):  # a lone host cannot be told from its leaf
+        self.leaf_sizes = Counter(leaves.values())  # with the hosts that take no part
+        if len(self.leaf_sizes) == len(leaves):  # a lone host cannot be told from its leaf
             self.leaves = {}
         self.cleared: set[str] = set().union(*(item.hosts for item in yardstick.passed))
         # Releases before 0.4.0 measured each connection once, and asked for no more proof than two good partners.

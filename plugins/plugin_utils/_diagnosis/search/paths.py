@@ -33,14 +33,16 @@ class Paths:
         left = _without(failures, self.by_design)
         self.failed_leaves = self._failed_leaves(left)
         left = [item for item in left if not self.crosses_a_failed_leaf(item.hosts)]
-        self.intermittence = Intermittence(left, trials)
+        # A host whose leaf is not known may be behind one that has failed.
+        unplaced = set(trials.hosts).difference(trials.leaves) if self.failed_leaves else set()
+        self.intermittence = Intermittence(left, trials, unplaced)
         self.unexplained = [item for item in left if item.hosts.isdisjoint(self.intermittence.convicted)]
         # Under ECMP a new connection takes another path, so such faults show in many pairs and seldom twice in one.
         of_links = [item for item in self.unexplained if item.turns and is_of_a_link(item)]
         self.are_widespread = len({item.hosts for item in of_links}) >= REPEATS and is_lasting(
             of_links, len(trials.yardstick.outcomes)
         )
-        self.are_in_doubt = bool(of_links or self.by_design or are_known_to_be_slow)
+        self.are_in_doubt = bool(of_links or self.by_design or unplaced or are_known_to_be_slow)
         self.failing, self.transient = self._since_the_last_pass()
         self.broken = {pair: own for pair, own in self.failing.items() if self._is_broken(own)}
 
@@ -51,7 +53,7 @@ class Paths:
         slow = [item for item in slow if item.hosts not in have_passed]
         if not slow:
             return []
-        if trials.leaves:
+        if len(trials.leaves) == len(trials.hosts):
             are_all_slow = not any(trials.leaves_crossed(item.hosts) for item in passed)
             largest_leaf = max(Counter(trials.leaves.values()).values())
         else:

@@ -15,7 +15,8 @@ from ....module_utils._core.topology import Level
 from .collective_bars import RailSpeeds
 from .collective_search import CollectiveSearch
 from .device_search import DeviceSearch
-from .outcomes import Outcome, Results, is_timed
+from .noise import MOST_SLOW_TRIALS
+from .outcomes import REPEATS, Outcome, Results, is_timed
 from .payload_search import PayloadOnSets
 from .rail_search import RailSearch
 from .rounds import Round
@@ -47,6 +48,7 @@ class Investigation:
         # By host, the reason: what inspection found, and then what its runner did.
         self.without_perftest = {member.name: why for member in group.members if (why := _why_no_perftest(member))}
         self._taken_in = 0
+        self._times_planned: Counter[int] = Counter()
         # A search is kept while its test has no new measurement, and the same hosts.
         self._kept_devices: dict[str, DeviceSearch] = {}
         self._kept_rails: dict[tuple[str, str | None], RailSearch] = {}
@@ -197,7 +199,10 @@ class Investigation:
         for payload in self.payloads:
             if not round_.trials:
                 payload.plan(round_)
-        return round_.trials
+        # No rule asks for one round so often. Should one ever, the run ends unfinished and does not hang.
+        plan = hash(tuple((trial.test, trial.rail, trial.hosts) for trial in round_.trials))
+        self._times_planned[plan] += 1
+        return round_.trials if self._times_planned[plan] <= REPEATS * MOST_SLOW_TRIALS else []
 
     def _follow_device_surveys(self, round_: Round) -> None:
         """All that a host does by itself is one round."""

@@ -53,12 +53,15 @@ class Round:
         taken = self._taken[host]
         return not taken or (bool(lane.rail) and taken.isdisjoint(self._needs(lane, host) + _WHOLE_HOST))
 
+    def admits(self, lane: Lane, hosts: Collection[str]) -> bool:
+        return lane.admits(hosts, self._topology)
+
     def has(self, lane: Lane) -> bool:
         return lane.rail in self._rails
 
     def add(self, lane: Lane, hosts: Collection[str], *, is_retest: bool = False) -> bool:
         """Add a trial if its hosts are free. They take their ranks in the order of the fabric."""
-        if not all(self.is_free(lane, host) for host in hosts) or not lane.admits(hosts, self._topology):
+        if not all(self.is_free(lane, host) for host in hosts) or not self.admits(lane, hosts):
             return False
         for host in hosts:
             self._taken[host].update(self._needs(lane, host))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from .noise import FALSE_ALARMS_A_PART
@@ -18,18 +18,13 @@ _FULL = 0.6
 
 
 class Load(NamedTuple):
-    """One round in which nearly all of a leaf's hosts crossed its uplinks. Speeds are in GB/s, each way."""
+    """One round in which a leaf's hosts crossed its uplinks together. Speeds are in GB/s, each way."""
 
     own: list[Outcome]
-    others: list[Outcome]  # the crossings between other leaves
+    crossings: list[Outcome]  # all of that round's
     carried: float
     peers_carried: float
-
-    @property
-    def is_narrow(self) -> bool:
-        """Both must hold: a leaf with few hosts carries little, and one with many gives each of them little."""
-        own, others = (statistics.fmean(_speeds(trials)) for trials in (self.own, self.others))
-        return own < DUPLEX_RATIO * others and self.carried < ALIKE * self.peers_carried
+    is_narrow: bool
 
 
 class Uplinks:
@@ -40,9 +35,9 @@ class Uplinks:
         crowded = filter(self._trials.was_crowded, yardstick.outcomes)
         telling = (*yardstick.passed, *crowded, *evidence.paths.by_design)
         crossings = [item for item in telling if item.hosts <= sound and not self._trials.share_a_leaf(item.hosts)]
-        loads = self._loads(crossings, Counter(map(self._trials.leaves.get, sound)))
+        loads = self._loads(crossings)
         suspects = {leaf: own for leaf, own in loads.items() if all(load.is_narrow for load in own)}
-        self.narrow = {leaf: own for leaf, own in suspects.items() if _is_proven(own)}
+        self.narrow = {leaf: own for leaf, own in suspects.items() if self._is_proven(own, suspects)}
         self.are_in_doubt = len(self.narrow) < len(suspects)
         crossings = [item for item in crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(self.narrow)]
         slow_paths = [item for own in evidence.paths.broken.values() for item in own if item.loaded]
@@ -59,7 +54,7 @@ class Uplinks:
     def _is_slowed(self, item: Outcome) -> bool:
         return self.share_of(item) < ALIKE
 
-    def _loads(self, crossings: Sequence[Outcome], sizes: Counter[str | None]) -> dict[str, list[Load]]:
+    def _loads(self, crossings: Sequence[Outcome]) -> dict[str, list[Load]]:
         found = defaultdict(list)
         for trials in _by_round([item for item in crossings if self._trials.leaves_crossed(item.hosts)]).values():
             through = defaultdict(list)
@@ -67,18 +62,32 @@ class Uplinks:
                 for leaf in self._trials.leaves_crossed(item.hosts):
                     through[leaf].append(item)
             carried = {leaf: sum(_speeds(own)) for leaf, own in through.items()}
+            total, peers = sum(_speeds(trials)), statistics.median_high(carried.values())
             for leaf, own in through.items():
-                if 2 * len(own) > sizes[leaf] > 1 and len(own) < len(trials):
-                    others = [item for item in trials if leaf not in map(self._trials.leaves.get, item.hosts)]
-                    peers = statistics.median_high(total for other, total in carried.items() if other != leaf)
-                    found[leaf].append(Load(own, others, carried[leaf], peers))
-        return found
+                if 1 < len(own) < len(trials):
+                    # Both must hold: a leaf with few hosts carries little, and one with many gives each of them little.
+                    each, others = carried[leaf] / len(own), (total - carried[leaf]) / (len(trials) - len(own))
+                    is_narrow = each < DUPLEX_RATIO * others and carried[leaf] < ALIKE * peers
+                    found[leaf].append(Load(own, trials, carried[leaf], peers, is_narrow))
+        # A round in which few of its hosts crossed did not fill its uplinks.
+        most = {leaf: max(len(load.own) for load in loads) for leaf, loads in found.items()}
+        return {leaf: [load for load in loads if len(load.own) > _FULL * most[leaf]] for leaf, loads in found.items()}
+
+    def _is_proven(self, loads: Sequence[Load], suspects: Collection[str]) -> bool:
+        """On new connections each time, since ECMP draws their paths anew."""
+        own = [speed for load in loads for speed in _speeds(load.own)]
+        others = [speed for load in loads for speed in self.between_others(load, suspects)]
+        return len(loads) >= REPEATS and len(others) > 1 and is_faster(others, own, chance=FALSE_ALARMS_A_PART)
+
+    def between_others(self, load: Load, leaves: Collection[str]) -> list[float]:
+        """The speeds of a round's crossings that touch none of these leaves."""
+        return _speeds([item for item in load.crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(leaves)])
 
     @property
     def oversubscription(self) -> float | None:
         """How many times slower pairs are when all cross at once, where more than collisions must be the cause."""
         crossing = [item for item in self.fullest if self._trials.leaves_crossed(item.hosts)] or self.slowed
-        if len(self.slowed) < 2 or max(map(self.share_of, crossing)) >= _FULL:
+        if 2 * len(self.slowed) < max(4, len(self.fullest)) or max(map(self.share_of, crossing)) >= _FULL:
             return None
         return 1 / statistics.median(map(self.share_of, crossing))
 
@@ -86,14 +95,7 @@ class Uplinks:
     def is_uneven(self) -> bool:
         """Uplinks that are all alike slow most pairs, and collisions slow many of theirs only a little."""
         are_far_slower = upper_quartile([self.share_of(item) for item in self.slowed]) < _FULL
-        return are_far_slower and REPEATS < len(self.slowed) < len(self.fullest) / 2
-
-
-def _is_proven(loads: Sequence[Load]) -> bool:
-    """On new connections each time, since ECMP draws their paths anew."""
-    own = [speed for load in loads for speed in _speeds(load.own)]
-    others = [speed for load in loads for speed in _speeds(load.others)]
-    return len(loads) >= REPEATS and is_faster(others, own, chance=FALSE_ALARMS_A_PART)
+        return are_far_slower and 1 < len(self.slowed) < len(self.fullest) / 2
 
 
 def _speeds(trials: Sequence[Outcome]) -> list[float]:

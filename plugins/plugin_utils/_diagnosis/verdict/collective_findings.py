@@ -53,7 +53,9 @@ def _failed_rack(search: CollectiveSearch, name: str, hosts: list[str]) -> Findi
     failures = [item for host in hosts for item in search.evidence.pairs.trials.of_host[host]]
     reference, rails = search.bars.bar_for(2).reference, search.bars.all_rails
     message = f"{search.spec.name} between hosts of NVLink domain {name} {symptom(failures, reference)}."
-    if statuses(failures) == {"slow"} and rails and not any(item.reaches(rails / ALIKE) for item in failures):
+    if len(hosts) == 2:
+        message += " With two hosts, either of them may be the cause."
+    elif statuses(failures) == {"slow"} and rails and not any(item.reaches(rails / ALIKE) for item in failures):
         message += " That is no more than the NICs carry, so it seems to fall back to them."
     return finding("collective.rack", hosts, message, name)
 

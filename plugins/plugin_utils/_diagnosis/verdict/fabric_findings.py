@@ -34,7 +34,9 @@ def failed_leaves(search: PairSearch, reference: float | None) -> Iterator[Findi
             check = "switch.failed"
             message = f"On {lane}, traffic between switch {leaf} and others {symptom(failures, reference)}"
             message += f" ({counted(len(failures), 'test run')})."
-        if len(set(evidence.trials.leaves.values())) == 2:
+        if leaf not in evidence.paths.failed_leaves:
+            message += " No host of this switch passes with anybody, so their own NICs may be the cause."
+        elif len(set(evidence.trials.leaves.values())) == 2:
             message += " With only two switches, the fault may be at either end of the link."
         yield _with_pairs(replace(finding(check, hosts, message, leaf), leaf=leaf), failures)
 
@@ -78,7 +80,10 @@ def _narrow_leaves(label: str, rail: RailState) -> Iterator[Finding]:
     for leaf, loads in sorted(rail.uplinks.narrow.items()):
         hosts = [host for host, name in rail.evidence.trials.leaves.items() if name == leaf]
         best = max(loads, key=lambda load: load.carried)
-        own, others = (statistics.median(item.loaded for item in trials) for trials in (best.own, best.others))
+        own = statistics.median(item.loaded for item in best.own)
+        others = statistics.median(
+            each for load in loads for each in rail.uplinks.between_others(load, rail.uplinks.narrow)
+        )
         message = f"On {label}, leaf {leaf} carries {bit_rate(best.carried)} up; "
         message += f"its peers carry {bit_rate(best.peers_carried)}. When all hosts send at once, its pairs reach "
         message += f"{bit_rate(own)} and other pairs {bit_rate(others)}, at best in {counted(len(loads), 'round')}."

@@ -127,7 +127,8 @@ class Soaking:
         self._soak["idle_search_s"] += 0 if found else took_s
 
     def _partners_for(self, doubted: set[str], hosts: Sequence[str]) -> set[str]:
-        """The nearest in the inventory, which are the likeliest to share a leaf."""
+        """The nearest in the fabric, or else in the inventory, which are the likeliest to share a leaf."""
+        hosts = self._group.topology.in_order(hosts)
         places = [at for at, host in enumerate(hosts) if host in doubted]
         partners: set[str] = set()
         for step in range(1, _LEAST_PARTNERS + 1):

@@ -159,3 +159,36 @@ def test_a_rack_whose_collectives_fall_back_to_the_nics_fails_as_a_whole(hosts, 
 @pytest.mark.parametrize("hosts", [6, 18])
 def test_a_host_with_slow_nvlink_is_not_cleared_by_its_passes_across_racks(hosts):
     assert in_racks(hosts, slow_links=["h2"]).failures == [("collective.host", "allreduce", "h2")]
+
+
+# Leaves of uneven size, and hosts whose leaf is not known
+
+
+def declared(*sizes, unknown=0, rails=2):
+    seats = [f"leaf{number}" for number, size in enumerate(sizes) for _ in range(size)]
+    leaves = dict(zip(names(len(seats)), seats))
+    return make_group(len(seats) + unknown, rails, gpus=True, switches=leaves), leaves
+
+
+@pytest.mark.parametrize("sizes", [(2, 1, 1), (4, 1, 1), (6, 1, 1), (5, 3)])
+def test_leaves_of_uneven_size_are_crossed_once(sizes):
+    result = simulate(declared(*sizes, rails=8)[0], Fabric(), tests=("rail",))
+    assert (result.findings, len(result.rounds) <= 3) == ([], True)
+
+
+@pytest.mark.parametrize(("sizes", "narrow"), [((8, 8, 8, 8), ["leaf0", "leaf2"]), ((16, 8, 8), ["leaf0"])])
+def test_several_narrow_leaves_and_the_largest_one_are_named(sizes, narrow):
+    group, leaves = declared(*sizes, rails=1)
+    result = simulate(group, Fabric(leaves=leaves, narrow=dict.fromkeys(narrow, 0.2), noise=0.02), tests=("rail",))
+    assert [failure[:2] for failure in result.failures] == [("switch.narrow", leaf) for leaf in narrow]
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_the_last_host_of_a_leaf_is_not_blamed_for_its_uplink(share):
+    fabric = Fabric(uplinks={"leaf0": share}, gpus={("h2", "g0"): 0.5})
+    assert simulate(declared(2, 4, 4)[0], fabric, tests=("gemm", "rail")).not_good == {"h1": "suspect", "h2": "bad"}
+
+
+def test_one_known_leaf_does_not_excuse_slow_paths_as_the_design():
+    result = simulate(declared(2, unknown=6)[0], Fabric(paths={(frozenset(("h5", "h6")), "r0"): 0.5}), level="full")
+    assert result.failures == [("rail.path", "r0", "h5", "h6")]
