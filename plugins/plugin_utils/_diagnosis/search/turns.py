@@ -40,7 +40,7 @@ class _Stream:
         self.transfer, self.is_duplex = transfer, len(transfer.senders) > 1
         self.parts = ((transfer.trial.rail,), *transfer.trial.hosts)  # what it shares: its network, and its hosts
         self.turns: list[_Turn] = []
-        self.loaded = 0.0  # its best speed while all pairs sent both ways
+        self.loaded: list[float] = []  # its speeds while all pairs sent both ways
 
     def add(self, turn: _Turn) -> None:
         """The last two turns had the least load, so they say what it can reach."""
@@ -83,7 +83,7 @@ class Turns:
         stream, load = self._running[transfer]
         speed = self._speed_of(transfer, measured)
         if self._only_loads_the_network or not stream.turns:
-            stream.loaded = max(stream.loaded, speed)
+            stream.loaded.append(speed)
         if not self._only_loads_the_network:
             stream.add(_Turn(speed, load, measured))
 
@@ -113,9 +113,9 @@ class Turns:
         for most_turns in _PASSES:
             for due in (self._unproven_leaders, self._slow_beside_their_peers, self._slow_in_duplex):
                 yield from _spread([stream for stream in due() if not self._is_settled(stream)], most_turns)
-        # Other users' traffic comes and goes, so the network too is judged by the best of several turns.
+        # Other users' traffic comes and goes, so the network too is judged by several turns.
         both_ways = [streams[-1] for streams in self._streams.values() if streams[-1].is_duplex]
-        if any(stream.loaded < ALIKE * stream.result.speed for stream in both_ways):
+        if any(stream.loaded[0] < ALIKE * stream.result.speed for stream in both_ways):
             self._only_loads_the_network = True
             yield from [both_ways] * (REPEATS - 1)
 
@@ -191,12 +191,13 @@ def _of_a_rail(out: _Stream, back: _Stream, both: _Stream) -> list[Measurement]:
     """One record for each direction. Load and turns are those of the pair, whose slow transfers were all repeated."""
     load = min(turn.load for stream in (out, back, both) for turn in stream.turns)
     turns = max(len(stream.turns) for stream in (out, back, both))
+    loaded = statistics.median(both.loaded)
     both_ways = {(item.hosts, item.variant): item.busbw_gb_per_s or 0.0 for item in both.result.records}
     found = []
     for stream in (out, back):
         losses = [item.retransmitted for turn in stream.turns for item in turn.records]
         loss = min((share for share in losses if share is not None), default=None)
-        how: Json = {"retransmitted": loss, "load": load, "turns": turns, "loaded_gb_per_s": both.loaded}
+        how: Json = {"retransmitted": loss, "load": load, "turns": turns, "loaded_gb_per_s": loaded}
         for item in stream.result.records:
             figures = {**(item.figures or {}), DUPLEX.name: both_ways[item.hosts, item.variant]}
             found.append(replace(item, figures=figures, **how))

@@ -57,10 +57,7 @@ class Uplinks:
     def _loads(self, crossings: Sequence[Outcome]) -> dict[str, list[Load]]:
         found = defaultdict(list)
         for trials in _by_round([item for item in crossings if self._trials.leaves_crossed(item.hosts)]).values():
-            through = defaultdict(list)
-            for item in trials:
-                for leaf in self._trials.leaves_crossed(item.hosts):
-                    through[leaf].append(item)
+            through = self._by_leaf(trials)
             carried = {leaf: sum(_speeds(own)) for leaf, own in through.items()}
             total, peers = sum(_speeds(trials)), statistics.median_high(carried.values())
             for leaf, own in through.items():
@@ -74,22 +71,34 @@ class Uplinks:
         return {leaf: [load for load in loads if len(load.own) > _FULL * most[leaf]] for leaf, loads in found.items()}
 
     def _is_proven(self, loads: Sequence[Load], suspects: Collection[str]) -> bool:
-        """On new connections each time, since ECMP draws their paths anew."""
-        own = [speed for load in loads for speed in _speeds(load.own)]
-        others = [speed for load in loads for speed in self.between_others(load, suspects)]
+        """A leaf counts once a round: ECMP draws its paths anew each round, and other users load it as a whole."""
+        own = [load.carried / len(load.own) for load in loads]
+        others = [speed for load in loads for speed in self.on_other_leaves(load, suspects)]
         return len(loads) >= REPEATS and len(others) > 1 and is_faster(others, own, chance=FALSE_ALARMS_A_PART)
 
-    def between_others(self, load: Load, leaves: Collection[str]) -> list[float]:
-        """The speeds of a round's crossings that touch none of these leaves."""
-        return _speeds([item for item in load.crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(leaves)])
+    def on_other_leaves(self, load: Load, leaves: Collection[str]) -> list[float]:
+        """Each other leaf's mean speed in a round, over the crossings that touch none of these leaves."""
+        apart = [item for item in load.crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(leaves)]
+        return [statistics.fmean(_speeds(own)) for own in self._by_leaf(apart).values()]
+
+    def _by_leaf(self, crossings: Sequence[Outcome]) -> dict[str, list[Outcome]]:
+        through = defaultdict(list)
+        for item in crossings:
+            for leaf in self._trials.leaves_crossed(item.hosts):
+                through[leaf].append(item)
+        return through
 
     @property
     def oversubscription(self) -> float | None:
         """How many times slower pairs are when all cross at once, where more than collisions must be the cause."""
-        crossing = [item for item in self.fullest if self._trials.leaves_crossed(item.hosts)] or self.slowed
-        if 2 * len(self.slowed) < max(4, len(self.fullest)) or max(map(self.share_of, crossing)) >= _FULL:
+        if 2 * len(self.slowed) <= len(self.fullest):
             return None
-        return 1 / statistics.median(map(self.share_of, crossing))
+        shares = [self.share_of(item) for item in self.fullest if self._trials.leaves_crossed(item.hosts)]
+        fastest = max(shares, default=0.0)
+        if not shares:  # without leaves, some of the pairs stay within theirs, and leave the others more room
+            shares = [self.share_of(item) for item in self.slowed]
+            fastest = upper_quartile(shares)
+        return 1 / statistics.median(shares) if fastest < _FULL else None
 
     @property
     def is_uneven(self) -> bool:

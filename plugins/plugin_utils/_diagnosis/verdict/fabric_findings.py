@@ -79,15 +79,15 @@ def uplink_findings(search: RailSearch) -> Iterator[Finding]:
 def _narrow_leaves(label: str, rail: RailState) -> Iterator[Finding]:
     for leaf, loads in sorted(rail.uplinks.narrow.items()):
         hosts = [host for host, name in rail.evidence.trials.leaves.items() if name == leaf]
-        best = max(loads, key=lambda load: load.carried)
-        own = statistics.median(item.loaded for item in best.own)
+        usual = sorted(loads, key=lambda load: load.carried)[len(loads) // 2]
+        own = statistics.median(item.loaded for item in usual.own)
         others = statistics.median(
-            each for load in loads for each in rail.uplinks.between_others(load, rail.uplinks.narrow)
+            each for load in loads for each in rail.uplinks.on_other_leaves(load, rail.uplinks.narrow)
         )
-        message = f"On {label}, leaf {leaf} carries {bit_rate(best.carried)} up; "
-        message += f"its peers carry {bit_rate(best.peers_carried)}. When all hosts send at once, its pairs reach "
-        message += f"{bit_rate(own)} and other pairs {bit_rate(others)}, at best in {counted(len(loads), 'round')}."
-        yield _with_pairs(replace(finding("switch.narrow", hosts, message, leaf), leaf=leaf), best.own)
+        message = f"On {label}, leaf {leaf} carries {bit_rate(usual.carried)} up; "
+        message += f"its peers carry {bit_rate(usual.peers_carried)}. When all hosts send at once, its pairs reach "
+        message += f"{bit_rate(own)} and other pairs {bit_rate(others)}, in {counted(len(loads), 'round')}."
+        yield _with_pairs(replace(finding("switch.narrow", hosts, message, leaf), leaf=leaf), usual.own)
 
 
 def _is_slower_than_other_rails(rail: RailState, search: RailSearch) -> bool:

@@ -47,9 +47,8 @@ def _of_search(
 def _weak_nics(rail: RailState, members: Mapping[str, Member]) -> Iterator[Finding]:
     for host, proof in rail.weakness.weak.items():
         nic, speed = members[host].rail(rail.search.lane.name), statistics.median(min(item.speeds) for item in proof)
-        message = (
-            f"{nic.name} reaches {bit_rate(speed)}, {speed / rail.evidence.yardstick.level:.0%} of its peers' speed"
-        )
+        share = speed / rail.evidence.yardstick.level
+        message = f"{nic.name} reaches {bit_rate(speed)}, {share:.0%} of its peers' speed"
         partners = listing(item.partner(host) for item in proof)
         yield finding("rail.weak", host, f"{message} (measured against {partners}).", nic.name)
 
