@@ -1,8 +1,8 @@
 ---
-- name: Write the payload
+- name: Write the bundle
   hosts: "{{ lookup('gpufleet.preflight.play_hosts', 'payload', 'localhost') }}"
   gather_facts: false
   tasks:
-    - name: Write the payload
+    - name: Write the bundle
       gpufleet.preflight.payload:
         dest: "{{ preflight_payload | default(omit) }}"

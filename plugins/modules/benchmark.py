@@ -20,7 +20,7 @@ attributes:
 options:
   state:
     description:
-      - V(launched) pushes the payload if it has changed, and starts the host's runner.
+      - V(launched) copies the bundle if it has changed, and starts the host's runner.
       - V(collected), with C(run_once), waits for every node group and shows its rounds.
     type: str
     required: true
@@ -40,7 +40,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 pushed:
-  description: Whether the payload had to be sent.
+  description: Whether the bundle had to be sent.
   returned: when launched
   type: bool
 again:

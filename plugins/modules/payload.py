@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: payload
-short_description: Write the payload as one file, for srun, torchrun or mpirun
+short_description: Write the bundle, preflight.pyz, for srun, torchrun or mpirun
 version_added: 0.1.0
 author: gpufleet (@gpufleet)
 description:
@@ -26,7 +26,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Write the payload as one file, for srun, torchrun or mpirun
+- name: Write the bundle, preflight.pyz, for srun, torchrun or mpirun
   gpufleet.preflight.payload:
     dest: /shared/preflight.pyz
 """

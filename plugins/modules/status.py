@@ -10,7 +10,7 @@ version_added: 0.4.0
 author: gpufleet (@gpufleet)
 description:
   - Asks Slurm or Kubernetes, and reads the runs in C(preflight_report_dir). It changes nothing.
-  - It fails if an interrupted run has left something that its janitor could not give back.
+  - It fails if an interrupted run has left a job or pods that could not be cleaned up.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes
 attributes:

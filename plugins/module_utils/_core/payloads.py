@@ -71,7 +71,7 @@ def with_zeros_failed(measurements: Sequence[Measurement]) -> list[Measurement]:
     judged = list(measurements)
     for position in largest.values():
         if _has_no_speed(judged[position]):
-            judged[position] = replace(judged[position], status="error", phase=RUNNING, error="its figure is 0")
+            judged[position] = replace(judged[position], status="error", phase=RUNNING, error="its measurement is 0")
     return judged
 
 
@@ -139,7 +139,7 @@ def read_payload(entry: Any) -> Json:
         if not payload.get(key):
             raise PreflightError(f"it has no '{key}'.")
     if "limit" in payload and "figure" not in payload:
-        raise PreflightError("it has a 'limit', but no 'figure' to hold against it.")
+        raise PreflightError("it has a 'limit', but no 'figure' to compare with it.")
     if "hosts" in payload and (not payload["hosts"] or _KINDS[payload.get("launch", "host")] is Kind.DEVICE):
         raise PreflightError("'hosts' takes one or more sizes of sets, and needs the launch ranks or mpi.")
     if payload.get("figure") == NCCL_TESTS:

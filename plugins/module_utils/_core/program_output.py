@@ -68,7 +68,7 @@ def _number(text: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number) or number < 0:
-        raise PreflightError(f"its figure '{text}' is not a number from 0 up")
+        raise PreflightError(f"its measurement '{text}' is not a number from 0 up")
     return number
 
 

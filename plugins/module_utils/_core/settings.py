@@ -136,18 +136,18 @@ class RunSettings:
 
     # What to run
     level: str = _setting(
-        read.choice(LEVELS), "str", "`inspect` (no torch, no traffic), `quick` or `full`.", "quick",
-        strictness=strict.higher)
+        read.choice(LEVELS), "str", "How much is tested: `inspect` (no torch, no traffic), `quick` or `full`.",
+        "quick", strictness=strict.higher)
     tests: tuple[str, ...] = _group_setting(
         read.list_of(read.text), "list",
-        f"Tests to run instead of the level's: {', '.join(f'`{test}`' for test in TESTS)}. Where it names payloads, "
-        "only those of them run.", ())
+        f"Tests to run instead of the level's: {', '.join(f'`{test}`' for test in TESTS)}. If it names payloads, "
+        "the other payloads do not run.", ())
     payloads: tuple[dict[str, Any], ...] = _group_setting(
-        read.file_or_records, "raw", "Your own programs, to run after the level's tests, each with `name` and `run`: "
-        "a list, or a YAML file on the controller.", (), strictness=strict.of_payloads)
+        read.file_or_records, "raw", "Your own test programs, each with `name` and `run`. They run after the level's "
+        "tests. Give a list, or a YAML file on the controller.", (), strictness=strict.of_payloads)
     group_sizes: tuple[int | str, ...] = _group_setting(
-        read.list_of(_group_size), "list", "Hosts per collective. Unset: `all`; at level `full`, `2,4,all`; "
-        "an all-to-all then takes at most 16.", (), inherited=_NEVER)
+        read.list_of(_group_size), "list", "The numbers of hosts in a collective. Unset: `all`, or `2,4,all` at level "
+        "`full`. An all-to-all then takes at most 16.", (), inherited=_NEVER)
     sizes_mb: tuple[float, ...] = _group_setting(
         read.list_of(_size_mb), "list", "The collectives' message sizes in MiB. Unset: 256 on GPUs, where an "
         "all-reduce also runs 1024, and 2 without; "
@@ -170,10 +170,10 @@ class RunSettings:
         read.flag, "bool", "After the tests, compare the variants, and write no environment file. The `tune` playbook "
         "sets it.", False, inherited=_NEVER)
     variants: dict[str, dict[str, str | None]] = _group_setting(
-        _variants, "dict", "For `tune`: by name, variables to merge over `preflight_env`. Unset: the profile's "
-        "candidates.", inherited=_NEVER)
+        _variants, "dict", "For `tune`: the variants by name, each with variables to add to `preflight_env`. "
+        "Unset: the profile's variants.", inherited=_NEVER)
     tune_for: str = _group_setting(
-        read.text, "str", "For `tune`: the test or payload whose figure decides.", FILLS_THE_RAILS.name,
+        read.text, "str", "For `tune`: the test or payload whose speed decides.", FILLS_THE_RAILS.name,
         inherited=_NEVER)
     # Acceptance
     soak: float = _setting(
@@ -183,14 +183,16 @@ class RunSettings:
         read.text, "str", "The cabling plan: a CSV file on the controller, with `host`, `nic`, `switch` and `port`.",
         inherited=_WHERE_NEEDED, strictness=strict.given, rejudges=True)
     accept: bool = _setting(
-        read.flag, "bool", "Write `acceptance.html`, and fail on an agreed figure that was not measured. Level and "
-        "soak are then `full` and `1h` unless set. The `accept` playbook sets it.", False, inherited=_NEVER)
+        read.flag, "bool", "Write `acceptance.html`, and fail if an acceptance criterion was not measured. The "
+        "default level is then `full`, and the default soak `1h`. The `accept` playbook sets it.", False,
+        inherited=_NEVER)
     amend: str | None = _setting(
-        read.text, "str", "For `accept`: an earlier acceptance, to whose sheet this run of some hosts is added.",
+        read.text, "str", "For `accept`: an earlier acceptance, whose report this run of some hosts amends.",
         inherited=_NEVER)
     # The cluster
     port: int = _setting(
-        read.whole(0, 65535), "int", "The leader's TCP port; 0 takes any free one of `preflight_ports`.", 0)
+        read.whole(0, 65535), "int", "The TCP port of the host that leads the run. With 0, any free port of "
+        "`preflight_ports` is used.", 0)
     ports: tuple[int, ...] = _setting(
         _port_range, "raw", f"The TCP ports on which we listen, such as `29400-29499`; at least {_FEWEST_PORTS}. "
         "NCCL and gloo take theirs from the kernel's `ip_local_port_range`. Unset: any.", ())
@@ -217,7 +219,8 @@ class RunSettings:
         "`selected_hosts.txt`.", inherited=_NEVER, rejudges=True)
     baseline: str | None = _setting(
         read.text, "str", "An earlier `report.json`, or its folder, to compare this run with; or `auto`, for the "
-        "passing runs in `preflight_report_dir`.", inherited=_WHERE_NEEDED, strictness=strict.given, rejudges=True)
+        "best level that the runs in `preflight_report_dir` have held.",
+        inherited=_WHERE_NEEDED, strictness=strict.given, rejudges=True)
     exports: tuple[str, ...] = _setting(
         read.list_of(read.choice(("png", "pdf"))), "list", "More outputs: `png` (needs matplotlib) and `pdf` (needs "
         "matplotlib and reportlab).", (), inherited=_NEVER, rejudges=True)
@@ -237,14 +240,14 @@ class RunSettings:
         read.ratio, "float", "A NIC, GPU or group has slowed below this share of its speed in the baseline.", 0.85,
         strictness=strict.higher_for("baseline."), rejudges=True)
     drain_share: float = _setting(
-        read.share, "float", "`drain`, `recheck` and a gate's `--drain` refuse to hold more than this share of the "
-        "cluster's nodes.", 0.25, inherited=_NEVER)
+        read.share, "float", "`drain`, `recheck` and a gate's `--drain` keep at most this share of the "
+        "cluster's nodes out of service.", 0.25, inherited=_NEVER)
     reboot_timeout_s: float = _setting(
         read.number, "float", "How long `repair` waits for a host to come back from its reboot.", 1800,
         inherited=_NEVER, ansible_only=True)
     loss_ratio: float = _group_setting(
-        read.ratio, "float", "A NIC is lossy when TCP must send more than this share again, and four times the share "
-        "of the best rail.", 0.005, strictness=strict.lower, rejudges=True)
+        read.ratio, "float", "A NIC is lossy when its share of TCP retransmissions is above this, and is four times "
+        "that of the best rail.", 0.005, strictness=strict.lower, rejudges=True)
     rail_warn_ratio: float = _group_setting(
         read.ratio, "float", "A whole rail warns below this share of its port rate or `rail_gbps`.", 0.8, rejudges=True)
     rail_fail_ratio: float = _group_setting(
@@ -252,25 +255,25 @@ class RunSettings:
         strictness=strict.higher, rejudges=True)
     # Deadlines
     timeout_s: float = _setting(
-        read.number, "float", "For the whole run, a venv build included. A soak's time is added to it.", 3600)
+        read.number, "float", "The whole run, including a venv build. A soak's time is added to it.", 3600)
     probe_timeout_s: float = _setting(
-        read.number, "float", "For reading a host's GPUs, NICs and processes.", 20)
+        read.number, "float", "Reading a host's GPUs, NICs and processes.", 20)
     host_timeout_s: float = _setting(
-        read.number, "float", "A host that is silent for this long during the measurements is lost.", 10)
+        read.number, "float", "Silence during the measurements, after which a host counts as lost.", 10)
     join_timeout_s: float = _setting(
-        read.number, "float", "In a direct launch, for the next host to start.", 60, inherited=_NEVER)
+        read.number, "float", "In a direct launch, waiting for the next host to start.", 60, inherited=_NEVER)
     start_timeout_s: float = _setting(
-        read.number, "float", "For importing torch and trying the GPUs, and for a pod to start.", 300)
+        read.number, "float", "Importing torch and trying the GPUs; also the start of a pod.", 300)
     device_timeout_s: float = _setting(
-        read.number, "float", "For a worker to start and open its device.", 60, strictness=strict.lower)
+        read.number, "float", "Starting a worker and opening its device.", 60, strictness=strict.lower)
     init_timeout_s: float | None = _setting(
-        read.number, "float", "For a trial's ranks to connect, which NCCL also does in each first operation. "
+        read.number, "float", "Connecting the ranks of a test, which NCCL also does in each first operation. "
         "Unset: 60 on GPUs, 2 without. On GPUs a retry gets twice as long.", strictness=strict.lower)
     transfer_timeout_s: float | None = _setting(
-        read.number, "float", "For a trial's first small and first large message. Unset: as long as connecting on "
+        read.number, "float", "A test's first small and first large message. Unset: the time for connecting on "
         "GPUs, 2 without.", strictness=strict.lower)
     measure_timeout_s: float | None = _setting(
-        read.number, "float", "For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.",
+        read.number, "float", "Each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.",
         strictness=strict.lower)
     # fmt: on
 
@@ -440,11 +443,11 @@ class Settings(RunSettings):
         "inventories set it.", inherited=_NEVER, ansible_only=True)
     # The cluster
     group: str | None = _setting(
-        read.text, "str", "The host's node group. Unset: by GPU model, NIC vendor and link layer, and apart "
-        "where another NIC model links at another rate, or another model of server has fewer GPUs or rails.")
+        read.text, "str", "The host's node group. Unset: hosts are grouped by GPU model, NIC vendor and link layer. "
+        "Another NIC model at another rate, or another model of server with fewer GPUs or rails, forms its own group.")
     switch: str | None = _setting(
-        read.text, "str", "The host's leaf switch, so that a slow switch is told from slow hosts. What a NIC finds "
-        "out by itself goes first.")
+        read.text, "str", "The host's leaf switch, so that a slow switch is not mistaken for slow hosts. A leaf that "
+        "LLDP or route tracing finds has priority.")
     block: str | None = _setting(
         read.text, "str", "The part of the fabric that holds the host, other than its leaf: a Slurm block, or the "
         "leaves below one spine. Rings and `preflight_min_good` keep the hosts of a block together.")
@@ -452,7 +455,7 @@ class Settings(RunSettings):
         read.list_of(read.text), "list", "RDMA devices (`mlx5_0`, `mlx5_0:2`) or interfaces to test, in rail order. "
         "Unset: discovered.", ())
     ranks_per_host: int | None = _setting(
-        read.whole(1, 256), "int", "Ranks in a collective. Unset: one per GPU, or 1 without GPUs.",
+        read.whole(1, 256), "int", "Each host's ranks in a collective. Unset: one per GPU, or 1 without GPUs.",
         strictness=strict.unchanged)
     expect: dict[str, Any] = _setting(
         read.mapping_of(EXPECT), "dict", "What the host should have and reach: "
@@ -462,18 +465,18 @@ class Settings(RunSettings):
         "or else the default route's.")
     # The environment
     profile: str = _setting(
-        read.text, "str", "`auto`, `broadcom`, `ainic`, `mellanox_ib`, `mellanox_roce`, `efa`, `tcp`, "
-        "or a YAML file on the controller.", "auto", strictness=strict.unchanged)
+        read.text, "str", "The NCCL settings for the fabric: `auto`, `broadcom`, `ainic`, `mellanox_ib`, "
+        "`mellanox_roce`, `efa`, `tcp`, or a YAML file on the controller.", "auto", strictness=strict.unchanged)
     env: dict[str, str | None] = _setting(
-        read.environment, "dict", "Variables that override the profile; `null` removes one.",
+        read.environment, "dict", "Environment variables that override the profile. `null` removes one.",
         strictness=strict.of_environment)
     env_dir: str | None = _setting(
         read.text, "str", "Where the environment files go on the host. Unset: the work folder.", inherited=_NEVER)
     # Torch
     python: str | None = _setting(
-        read.text, "str", "An interpreter that already has torch; no venv is built.")
+        read.text, "str", "A Python that has torch, preferably the job's own. Unset: a venv is built.")
     launcher: tuple[str, ...] = _setting(
-        read.command, "raw", "A command that runs the payload in the job's container, such as "
+        read.command, "raw", "A command that runs the tests in the job's container, such as "
         "`apptainer exec --nv job.sif`.", ())
     venv: str | None = _setting(
         read.text, "str", "The venv to build or reuse. Unset: a folder under `~/.cache/gpufleet-preflight`.",

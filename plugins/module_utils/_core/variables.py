@@ -17,7 +17,7 @@ _NEARLY = 0.8  # of a name's letters, for it to count as misspelt
 # The variables of the other playbooks, which may stand beside the settings in a group's variables.
 TOOL_VARIABLES = {
     "report": "The stored run to work on: its `report.json` or its folder. Unset: `latest` in `preflight_report_dir`.",
-    "payload": "Where `payload` writes the file for a direct launch. Unset: `preflight.pyz`.",
+    "payload": "Where the `payload` playbook writes the bundle for a direct launch. Unset: `preflight.pyz`.",
     "logs": "For `triage`: a job's logs, flight-recorder dumps and RAS output, as files, folders or patterns.",
     "job": "For `triage`: the Slurm job, whose nodes are asked of Slurm.",
     "nodes": "A list such as `gpu[01-16]`, or a host file. For `triage`, the job's hosts in rank order. For "

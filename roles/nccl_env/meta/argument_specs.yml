@@ -8,11 +8,11 @@ argument_specs:
       preflight_profile:
         type: str
         default: auto
-        description: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce), C(efa), C(tcp), or a YAML
-          file on the controller.
+        description: 'The NCCL settings for the fabric: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce),
+          C(efa), C(tcp), or a YAML file on the controller.'
       preflight_env:
         type: raw
-        description: Variables that override the profile; C(null) removes one.
+        description: Environment variables that override the profile. C(null) removes one.
       preflight_rails:
         type: raw
         description: 'RDMA devices (C(mlx5_0), C(mlx5_0:2)) or interfaces to test, in rail order. Unset: discovered.'
@@ -22,10 +22,10 @@ argument_specs:
           the default route''s.'
       preflight_python:
         type: str
-        description: An interpreter that already has torch; no venv is built.
+        description: 'A Python that has torch, preferably the job''s own. Unset: a venv is built.'
       preflight_launcher:
         type: raw
-        description: A command that runs the payload in the job's container, such as C(apptainer exec --nv job.sif).
+        description: A command that runs the tests in the job's container, such as C(apptainer exec --nv job.sif).
       preflight_env_dir:
         type: str
         description: 'Where the environment files go on the host. Unset: the work folder.'

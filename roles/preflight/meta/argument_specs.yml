@@ -9,20 +9,20 @@ argument_specs:
       preflight_level:
         type: str
         default: quick
-        description: C(inspect) (no torch, no traffic), C(quick) or C(full).
+        description: 'How much is tested: C(inspect) (no torch, no traffic), C(quick) or C(full).'
       preflight_tests:
         type: raw
         description: 'Tests to run instead of the level''s: C(gemm), C(memory), C(rdma), C(rail), C(allreduce),
-          C(alltoall), C(allgather), C(reducescatter), C(broadcast), C(p2p), C(ring), C(mesh), C(gradsync). Where
-          it names payloads, only those of them run.'
+          C(alltoall), C(allgather), C(reducescatter), C(broadcast), C(p2p), C(ring), C(mesh), C(gradsync). If it
+          names payloads, the other payloads do not run.'
       preflight_payloads:
         type: raw
-        description: 'Your own programs, to run after the level''s tests, each with C(name) and C(run): a list,
-          or a YAML file on the controller.'
+        description: Your own test programs, each with C(name) and C(run). They run after the level's tests. Give
+          a list, or a YAML file on the controller.
       preflight_group_sizes:
         type: raw
-        description: 'Hosts per collective. Unset: C(all); at level C(full), C(2,4,all); an all-to-all then takes
-          at most 16.'
+        description: 'The numbers of hosts in a collective. Unset: C(all), or C(2,4,all) at level C(full). An all-to-all
+          then takes at most 16.'
       preflight_sizes_mb:
         type: raw
         description: 'The collectives'' message sizes in MiB. Unset: 256 on GPUs, where an all-reduce also runs
@@ -50,11 +50,12 @@ argument_specs:
           sets it.
       preflight_variants:
         type: raw
-        description: 'For C(tune): by name, variables to merge over C(preflight_env). Unset: the profile''s candidates.'
+        description: 'For C(tune): the variants by name, each with variables to add to C(preflight_env). Unset:
+          the profile''s variants.'
       preflight_tune_for:
         type: str
         default: allreduce
-        description: 'For C(tune): the test or payload whose figure decides.'
+        description: 'For C(tune): the test or payload whose speed decides.'
       preflight_soak:
         type: raw
         default: 0
@@ -65,15 +66,16 @@ argument_specs:
       preflight_accept:
         type: bool
         default: false
-        description: Write C(acceptance.html), and fail on an agreed figure that was not measured. Level and soak
-          are then C(full) and C(1h) unless set. The C(accept) playbook sets it.
+        description: Write C(acceptance.html), and fail if an acceptance criterion was not measured. The default
+          level is then C(full), and the default soak C(1h). The C(accept) playbook sets it.
       preflight_amend:
         type: str
-        description: 'For C(accept): an earlier acceptance, to whose sheet this run of some hosts is added.'
+        description: 'For C(accept): an earlier acceptance, whose report this run of some hosts amends.'
       preflight_port:
         type: int
         default: 0
-        description: The leader's TCP port; 0 takes any free one of C(preflight_ports).
+        description: The TCP port of the host that leads the run. With 0, any free port of C(preflight_ports) is
+          used.
       preflight_ports:
         type: raw
         description: 'The TCP ports on which we listen, such as C(29400-29499); at least 10. NCCL and gloo take
@@ -104,8 +106,8 @@ argument_specs:
         description: Pass when this many hosts of one group are good, and list them in C(selected_hosts.txt).
       preflight_baseline:
         type: str
-        description: An earlier C(report.json), or its folder, to compare this run with; or C(auto), for the passing
-          runs in C(preflight_report_dir).
+        description: An earlier C(report.json), or its folder, to compare this run with; or C(auto), for the best
+          level that the runs in C(preflight_report_dir) have held.
       preflight_exports:
         type: raw
         description: 'More outputs: C(png) (needs matplotlib) and C(pdf) (needs matplotlib and reportlab).'
@@ -132,8 +134,8 @@ argument_specs:
       preflight_drain_share:
         type: float
         default: 0.25
-        description: C(drain), C(recheck) and a gate's C(--drain) refuse to hold more than this share of the cluster's
-          nodes.
+        description: C(drain), C(recheck) and a gate's C(--drain) keep at most this share of the cluster's nodes
+          out of service.
       preflight_reboot_timeout_s:
         type: float
         default: 1800
@@ -141,8 +143,8 @@ argument_specs:
       preflight_loss_ratio:
         type: float
         default: 0.005
-        description: A NIC is lossy when TCP must send more than this share again, and four times the share of the
-          best rail.
+        description: A NIC is lossy when its share of TCP retransmissions is above this, and is four times that
+          of the best rail.
       preflight_rail_warn_ratio:
         type: float
         default: 0.8
@@ -154,38 +156,37 @@ argument_specs:
       preflight_timeout_s:
         type: float
         default: 3600
-        description: For the whole run, a venv build included. A soak's time is added to it.
+        description: The whole run, including a venv build. A soak's time is added to it.
       preflight_probe_timeout_s:
         type: float
         default: 20
-        description: For reading a host's GPUs, NICs and processes.
+        description: Reading a host's GPUs, NICs and processes.
       preflight_host_timeout_s:
         type: float
         default: 10
-        description: A host that is silent for this long during the measurements is lost.
+        description: Silence during the measurements, after which a host counts as lost.
       preflight_join_timeout_s:
         type: float
         default: 60
-        description: In a direct launch, for the next host to start.
+        description: In a direct launch, waiting for the next host to start.
       preflight_start_timeout_s:
         type: float
         default: 300
-        description: For importing torch and trying the GPUs, and for a pod to start.
+        description: Importing torch and trying the GPUs; also the start of a pod.
       preflight_device_timeout_s:
         type: float
         default: 60
-        description: For a worker to start and open its device.
+        description: Starting a worker and opening its device.
       preflight_init_timeout_s:
         type: float
-        description: 'For a trial''s ranks to connect, which NCCL also does in each first operation. Unset: 60 on
+        description: 'Connecting the ranks of a test, which NCCL also does in each first operation. Unset: 60 on
           GPUs, 2 without. On GPUs a retry gets twice as long.'
       preflight_transfer_timeout_s:
         type: float
-        description: 'For a trial''s first small and first large message. Unset: as long as connecting on GPUs,
-          2 without.'
+        description: 'A test''s first small and first large message. Unset: the time for connecting on GPUs, 2 without.'
       preflight_measure_timeout_s:
         type: float
-        description: 'For each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.'
+        description: 'Each block of timed messages. Unset: 30 on GPUs, 4 per MiB without.'
       preflight_skip_checks:
         type: raw
         description: Ids of inspection checks to leave out.
@@ -207,12 +208,13 @@ argument_specs:
           it.
       preflight_group:
         type: str
-        description: 'The host''s node group. Unset: by GPU model, NIC vendor and link layer, and apart where another
-          NIC model links at another rate, or another model of server has fewer GPUs or rails.'
+        description: 'The host''s node group. Unset: hosts are grouped by GPU model, NIC vendor and link layer.
+          Another NIC model at another rate, or another model of server with fewer GPUs or rails, forms its own
+          group.'
       preflight_switch:
         type: str
-        description: The host's leaf switch, so that a slow switch is told from slow hosts. What a NIC finds out
-          by itself goes first.
+        description: The host's leaf switch, so that a slow switch is not mistaken for slow hosts. A leaf that LLDP
+          or route tracing finds has priority.
       preflight_block:
         type: str
         description: 'The part of the fabric that holds the host, other than its leaf: a Slurm block, or the leaves
@@ -222,7 +224,7 @@ argument_specs:
         description: 'RDMA devices (C(mlx5_0), C(mlx5_0:2)) or interfaces to test, in rail order. Unset: discovered.'
       preflight_ranks_per_host:
         type: int
-        description: 'Ranks in a collective. Unset: one per GPU, or 1 without GPUs.'
+        description: 'Each host''s ranks in a collective. Unset: one per GPU, or 1 without GPUs.'
       preflight_expect:
         type: raw
         description: 'What the host should have and reach: C(gpus), C(gpu_model), C(rails), C(rail_gbps), C(gemm_tflops),
@@ -234,20 +236,20 @@ argument_specs:
       preflight_profile:
         type: str
         default: auto
-        description: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce), C(efa), C(tcp), or a YAML
-          file on the controller.
+        description: 'The NCCL settings for the fabric: C(auto), C(broadcom), C(ainic), C(mellanox_ib), C(mellanox_roce),
+          C(efa), C(tcp), or a YAML file on the controller.'
       preflight_env:
         type: raw
-        description: Variables that override the profile; C(null) removes one.
+        description: Environment variables that override the profile. C(null) removes one.
       preflight_env_dir:
         type: str
         description: 'Where the environment files go on the host. Unset: the work folder.'
       preflight_python:
         type: str
-        description: An interpreter that already has torch; no venv is built.
+        description: 'A Python that has torch, preferably the job''s own. Unset: a venv is built.'
       preflight_launcher:
         type: raw
-        description: A command that runs the payload in the job's container, such as C(apptainer exec --nv job.sif).
+        description: A command that runs the tests in the job's container, such as C(apptainer exec --nv job.sif).
       preflight_venv:
         type: str
         description: 'The venv to build or reuse. Unset: a folder under C(~/.cache/gpufleet-preflight).'

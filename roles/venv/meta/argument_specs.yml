@@ -21,4 +21,4 @@ argument_specs:
       preflight_timeout_s:
         type: float
         default: 3600
-        description: For the whole run, a venv build included. A soak's time is added to it.
+        description: The whole run, including a venv build. A soak's time is added to it.

@@ -11,19 +11,20 @@ CHECKS = {
         "Set memlock to unlimited for this user, in limits.conf and in the job launcher's service.",
         traits=Trait.NEEDS_NO_PEER),
     "host.peer_memory": bad(
-        "A host has neither a peer-memory module nor dma-buf, as its peers have.",
+        "A host has neither a peer-memory module nor dma-buf, but its peers have one.",
         "Load nvidia_peermem, or on AMD the ib_peer_mem module of the NIC's driver.", traits=Trait.NEEDS_NO_PEER),
     "host.acs": bad(
         "On bare metal, ACS redirects traffic between a GPU and its NIC.",
         "Turn ACS off in the firmware, or with setpci at every boot.",
         "Turn ACS off in the firmware, or with setpci at every boot. If the vendor asks for it, skip host.acs.",
         traits=Trait.NEEDS_NO_PEER, probes=("acs",)),
-    "host.iommu": warn("The IOMMU translates for AMD GPUs.", "Boot with iommu=pt."),
+    "host.iommu": warn("The IOMMU is not in passthrough mode, with AMD GPUs.", "Boot with iommu=pt."),
     "host.numa_balancing": warn("NUMA balancing is on, with AMD GPUs.", "Set kernel.numa_balancing=0."),
     "host.shm": warn(
         "`/dev/shm` has under 1 GiB free on a host with GPUs.", "Clear it, or give the container --shm-size=16g."),
     "host.disk": warn("`/` or `/tmp` has under 1 GiB free.", "Free some space before a job fills it."),
-    "host.clock": warn("The clock is over 10 s off its peers'.", "Check that chrony or another time service runs."),
+    "host.clock": warn(
+        "The clock is more than 10 s from its peers'.", "Check that chrony or another time service runs."),
     "host.affinity": warn(
         "The process may use fewer CPUs than there are GPUs.",
         "Change the launcher's binding: --cpus-per-task for srun, --bind-to none for mpirun."),
@@ -39,7 +40,7 @@ CHECKS = {
         "Check the file server and the network to it before you touch a host. Mount again where it stays stale.",
         reboot=True, traits=Trait.OF_ONE_MOUNT, probes=("mounts",)),
     "mount.missing": bad(
-        "A network mount or an automounter is missing that works on most peers, or on a peer and is in fstab.",
+        "A network mount or an automounter is missing. Most peers have it, or one has it and it is in fstab.",
         "Mount it, or start the automounter, and see in the journal why that failed at the boot.",
         traits=Trait.BY_MAJORITY | Trait.OF_ONE_MOUNT, probes=("mounts",)),
     "disk.failed": bad(
@@ -81,10 +82,10 @@ CHECKS = {
         "Look for offline CPUs in lscpu, for maxcpus on the kernel's command line, and at the firmware's settings.",
         probes=("capacity",)),
     "host.smaller": warn(
-        "A quarter or more of the hosts of one model have the same lesser amount of memory or cores.",
-        "Nothing, if they were bought so. Otherwise compare their firmware's settings with those of their peers."),
+        "A quarter or more of the hosts of one model have the same smaller amount of memory or cores.",
+        "Unless they were bought with this amount, compare their firmware's settings with those of their peers."),
     "kernel.gpu": bad(
-        "A fatal Xid, SXid or amdgpu error, with no sign of a reset since.",
+        "The kernel log has a fatal Xid, SXid or amdgpu error, and no reset after it.",
         "Reboot. A reset is enough for amdgpu, and where nvidia-smi then shows the recovery action None, "
         "but not for an SXid, or for Xid 54, 79 or 151. If it recurs, send the log to the vendor.", reboot=True,
         traits=Trait.OWN_EVIDENCE | Trait.NEEDS_NO_PEER, probes=("kernel_log",)),
@@ -93,10 +94,10 @@ CHECKS = {
         "Reboot, and check the NIC's cooling and firmware. Replace it if it recurs.", reboot=True,
         traits=Trait.OWN_EVIDENCE | Trait.NEEDS_NO_PEER, probes=("kernel_log",)),
     "kernel.pcie": bad(
-        "A fatal PCIe error on the way to a GPU or rail in the last 24 hours.", "Reseat the device and its riser.",
+        "The path to a GPU or NIC had a fatal PCIe error in the last 24 hours.", "Reseat the device and its riser.",
         traits=Trait.OWN_EVIDENCE | Trait.NEEDS_NO_PEER, probes=("kernel_log",)),
     "kernel.ram": bad(
-        "A program met an uncorrectable error of main memory in the last 24 hours.",
+        "A program hit an uncorrectable error of main memory in the last 24 hours.",
         "Replace the DIMM. The BMC's event log names its slot.",
         traits=Trait.OWN_EVIDENCE | Trait.NEEDS_NO_PEER, probes=("kernel_log",)),
     "kernel.unusual": warn(
@@ -106,13 +107,16 @@ CHECKS = {
         "A rail's queue or firmware command timed out, or a CPU was stuck in the kernel, in the last 24 hours.",
         "Reboot, as a stuck driver can leave its port looking active. If it recurs, update the driver and firmware."),
     "kernel.warning": warn(
-        "An error that was contained, has passed, or is older than 24 hours.", "Nothing, unless it recurs."),
+        "The kernel log has an error that was contained, has ended, or is older than 24 hours.",
+        "No action is needed unless it happens again."),
     "kernel.application": warn(
-        "A GPU error of the kind that programs cause, such as Xid 13, 31, 43 or 45.",
-        "Nothing, unless it follows this GPU from job to job."),
+        "The kernel log has a GPU error that programs usually cause, such as Xid 13, 31, 43 or 45.",
+        "No action is needed unless different jobs get it on this GPU."),
     "drift.version": warn(
         "A kernel, driver, firmware or torch differs from the majority's.", "Install the version that its peers have."),
-    "drift.split": shared("warn", None, "Such versions differ, with no majority.", "Install one version everywhere."),
+    "drift.split": shared(
+        "warn", None, "Kernel, driver, firmware or torch versions differ, with no majority.",
+        "Install one version everywhere."),
     "drift.nccl": Check(
         "fail", "bad", "The NCCL that torch really loads differs from the majority's.",
         "Install the same torch, and look for another libnccl in LD_LIBRARY_PATH and LD_PRELOAD.",

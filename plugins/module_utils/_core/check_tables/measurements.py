@@ -7,11 +7,11 @@ from .check import Check, Trait, network, shared, warn
 # fmt: off
 CHECKS = {
     "gpu.unusable": Check(
-        "fail", "bad", "A fitting torch cannot use a GPU that is on the PCI bus.",
+        "fail", "bad", "A GPU is on the PCI bus, but the right build of torch cannot use it.",
         "Check the driver with nvidia-smi or amd-smi, and the kernel log. Reset the GPU or reboot.", reboot=True,
         traits=Trait.COMPARES | Trait.NEEDS_NO_PEER),
     "gpu.slow": Check(
-        "fail", "bad", "A GPU computes or copies more slowly than its peers, three times over.",
+        "fail", "bad", "A GPU computes or copies more slowly than its peers in three tests.",
         "Check its clocks, power limit and temperature under load, and for copies from the host its PCIe link.",
         on_all_hosts="Check the power limit, the clocks and the PCIe link of this slot, and what else uses it."),
     "gpu.group": Check(
@@ -21,53 +21,53 @@ CHECKS = {
         "warn", None, "All GPUs are under 60% of what their model reaches.",
         "Check the power limits, clocks and the torch build.", shared=True),
     "rail.slow": Check(
-        "fail", "bad", "A NIC is slow with at least two partners that are fast with others.",
+        "fail", "bad", "A NIC is slow with at least two known-good peers.",
         "Reseat or replace the cable and transceiver, check the switch port, then test this host again.",
         traits=Trait.COMPARES),
     "rail.weak": Check(
         "warn", None, "A NIC passes, but is at least 6% slower than its peers with two partners.",
         "Watch it. Check its cable, its PCIe link and its switch port's error counters when the host is next idle."),
     "rail.dead": Check(
-        "fail", "bad", "A NIC passes no traffic with two partners that do with others.",
+        "fail", "bad", "A NIC carries no traffic with at least two known-good peers.",
         "Check the switch port (VLAN, ACL, errors), the NIC's address and the cable, then test this host again.",
         traits=Trait.COMPARES),
     "nccl.failed": Check(
         "fail", "bad", "On one host NCCL cannot start on a rail, for a reason that lies in the host and not the link.",
         "Act on NCCL's reason above. Its whole log is in this host's work folder.", traits=Trait.COMPARES),
     "rail.lossy": Check(
-        "fail", "bad", "A NIC loses packets with two partners that do not with others.",
+        "fail", "bad", "A NIC has far more TCP retransmissions than the others, with two known-good peers.",
         "Look for CRC errors and drops on the NIC and its switch port. Clean or replace the cable and transceiver.",
         traits=Trait.COMPARES),
     "rail.mtu": Check(
         "fail", "bad", "A NIC passes small messages but not large ones.",
         "Set the same MTU on this NIC, its switch port and its peers.", traits=Trait.COMPARES),
     "rail.misrouted": Check(
-        "fail", "suspect", "Traffic meant for a NIC left by another one, so the NIC is unproven.",
+        "fail", "suspect", "Traffic meant for a NIC left by another one, so the NIC was not tested.",
         "Give each rail its own subnet, or add source-based routes.", shared=True),
     "rail.failed": network(
         "fail", "suspect",
         "A whole rail is down, dead, slower than the others or far below its rate, or its links drop together.",
         "Check this rail's switches and their configuration before any host."),
     "rail.below_rate": network(
-        "warn", None, "A whole rail is somewhat below its rate, or only a send between two GPUs is.",
+        "warn", None, "A whole rail is somewhat below its port rate, or only a send between two GPUs is below it.",
         "Check this rail's switches, MTU and congestion settings."),
     "rail.oversubscribed": network(
         "info", None, "The uplinks are full when all hosts cross them at once. Each pair is fast by itself.",
-        "Nothing, if the fabric is built so. Otherwise look for uplinks that are down."),
+        "Unless the fabric is oversubscribed by design, look for uplinks that are down."),
     "rail.collisions": network(
         "info", None, "Some pairs slow down when all send at once, as flows that collide under ECMP do.",
-        "Nothing, if jobs are fast enough. More queue pairs for each connection, or adaptive routing, would help."),
+        "If jobs are too slow, use more queue pairs for each connection, or adaptive routing."),
     "rail.congested": network(
         "warn", None, "When all pairs send at once, a part of a rail slows down far more than the rest of the fabric.",
         "Look for uplinks that are down at the leaves of these pairs. With preflight_switch, the leaf is named."),
     "rail.noisy": Check(
-        "warn", None, "Healthy measurements scatter by more than 4%, so that only a clearly slow NIC can be named.",
+        "warn", None, "Healthy measurements vary by more than 4%, so only a clearly slow NIC can be identified.",
         "Look for other jobs' traffic on the switches, and for load on the hosts.", shared=True),
     "rail.retransmits": network(
         "warn", None, "Even the best pairs of every rail lose packets.",
         "Check the switches' buffers and rate limits. Where some loss is normal, raise preflight_loss_ratio."),
     "rail.unresolved": Check(
-        "fail", "suspect", "Transfers fail, and too few healthy partners remain to say whose fault it is.",
+        "fail", "suspect", "Transfers fail, and too few healthy partners remain to tell which end is faulty.",
         "Test these hosts again together with two hosts that are known to be good.", shared=True),
     "rail.path": network(
         "fail", "suspect", "The path between healthy NICs is broken or slow.",
@@ -104,17 +104,17 @@ CHECKS = {
         "Expected where GPUs share only PCIe. With NVLink or xGMI, check NCCL_P2P_DISABLE, ACS and the fabric manager.",
         shared=True),
     "collective.below_rails": Check(
-        "warn", None, "An all-reduce of more than 8 hosts reaches under 45% of its rails, and smaller sets do not.",
-        "Compare it with the vendor's result for so many hosts, and check the spines and the NCCL settings. To make "
-        "a speed binding, set allreduce_gb_per_s in preflight_expect.", shared=True),
+        "warn", None, "An all-reduce of more than 8 hosts reaches under 45% of its rails, but smaller sets pass.",
+        "Compare it with the vendor's result for so many hosts, and check the spines and the NCCL settings. To "
+        "require a speed, set allreduce_gb_per_s in preflight_expect.", shared=True),
     "collective.uplinks": network(
-        "warn", None, "The uplinks hold the all-reduce of many hosts back.",
+        "warn", None, "The uplinks limit the speed of an all-reduce of many hosts.",
         "Order the job's ranks by leaf switch, or keep a job within one leaf."),
     "tuning.failed": Check(
         "fail", None, "Tuning did not finish, or could not measure the current settings.",
         "Correct the cause, and tune again.", shared=True),
     "soak.slow": Check(
-        "fail", "bad", "Under load, a GPU is slower than its peers or its own start for three cycles in a row.",
+        "fail", "bad", "Under load, a GPU is slower than its peers, or than at the start, for three cycles in a row.",
         "Check its cooling, clocks and power supply, then soak this host again.", traits=Trait.COMPARES),
     "soak.throttled": Check(
         "fail", "bad", "Under load, a GPU is slowed by heat or the power brake, or nears its shutdown temperature.",
@@ -133,13 +133,13 @@ CHECKS = {
         "fail", "suspect", "A NIC has far more transient slowdowns under load than its peers, but passes alone.",
         "Check its transceiver's temperature, its switch port's counters and its leaf's uplinks, then soak it again."),
     "soak.dips": Check(
-        "warn", None, "Parts were slow for a cycle or two of the soak.",
-        "Nothing, unless the plots show a pattern.", shared=True),
+        "warn", None, "Parts had transient slowdowns, of one or two cycles of the soak.",
+        "No action is needed unless the plots show a pattern.", shared=True),
     "soak.group": Check(
         "fail", "suspect", "In the soak, every host shows the same fault, or all slow down together.",
         "Check the room's cooling and power, the switches and the torch build before any host.", shared=True),
     "values.wrong": Check(
-        "fail", "bad", "Data arrives or adds up wrong whenever this host takes part.",
+        "fail", "bad", "Transferred or reduced data is wrong whenever this host takes part.",
         "Take the host out of service: it corrupts data. Run the vendor's GPU, NIC and memory diagnostics.",
         traits=Trait.COMPARES),
     "values.unexplained": Check(
@@ -158,13 +158,13 @@ CHECKS = {
         "Take a baseline from this cluster, with the same level and group names."),
     "trial.transient": Check(
         "warn", None, "A test was slow or failed once, and passed when repeated.",
-        "Nothing, unless it recurs on the same hosts.", shared=True),
+        "No action is needed unless it happens again on the same hosts.", shared=True),
     "trial.too_noisy": Check(
         "fail", "suspect", "A part is always slow, but healthy ones are slow too often to mark it as bad.",
         "Test again when the fabric and the hosts are quiet.", shared=True),
     "host.implicated": Check(
-        "info", None, "A top-level finding is the reason for this host's verdict.",
-        "See the top-level finding."),
+        "info", None, "The reason for this host's verdict is a finding about something shared, such as a switch.",
+        "See the finding about the shared part."),
     "run.incomplete": Check(
         "warn", "untested", "A requested test has no result for the host.",
         "Test the host again. If the message names a cause, correct that first."),

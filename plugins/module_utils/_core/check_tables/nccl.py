@@ -42,7 +42,7 @@ CHECKS = {
     "nccl.no_plugin": shared(
         "fail", "untested", "On no host did NCCL use the network plugin that the profile asks for.", _LOAD_THE_PLUGIN),
     "nccl.setup": Check(
-        "fail", "untested", "Trials fail on several hosts alike, for a reason in their set-up and not in the network.",
+        "fail", "untested", "Tests fail in the same way on several hosts, because of their set-up and not the network.",
         "Act on NCCL's reason above, and test again.", shared=True),
     "nccl.transport": shared(
         "warn", None, "`RCCL_AINIC_ROCE` is set, but RCCL used its generic IB transport.",
@@ -51,13 +51,13 @@ CHECKS = {
         "warn", None, "A rail's tests got fewer channels than we asked for, and may not have filled the NIC.",
         "Look for NCCL_MAX_NCHANNELS, NCCL_MAX_P2P_NCHANNELS or max_ctas. Rails are still compared with each other."),
     "nccl.gpudirect": bad(
-        "NCCL used no GPUDirect RDMA on a host, as it did on its peers.", "Load the peer-memory module on this host.",
+        "NCCL used no GPUDirect RDMA on a host, but did on its peers.", "Load the peer-memory module on this host.",
         traits=Trait.COMPARES),
     "nccl.no_gpudirect": shared(
         "warn", None, "No host has GPUDirect RDMA, so traffic goes through the CPU's memory.",
         "Load the peer-memory module, or set NCCL_DMABUF_ENABLE=1 where the drivers support it."),
     "nccl.warning": warn(
-        "NCCL logged a harmful warning. The host that logs it is often innocent.",
+        "NCCL logged a harmful warning. The host that logs it is often not the cause.",
         "Read it beside the other findings; by itself it marks no host as bad."),
 }
 # fmt: on

@@ -23,41 +23,41 @@ CHECKS = {
         traits=Trait.OWN_EVIDENCE),
     "rail.uneven": Check(
         "warn", None, "Some ports that look like rails are not tested: the group lacks them, or all are down.",
-        "If these ports are rails, name them in preflight_rails so that the other hosts are held to them.",
+        "If these ports are rails, name them in preflight_rails so that every host must have them.",
         shared=True, skippable=True),
     "rdma.rate": bad(
         "A port links at a lower rate than its peers.",
         "Check the cable, the transceiver and the speed set on the switch port.", traits=Trait.VARIES_BY_BUILD),
     "rdma.pcie": bad(
         "A NIC's PCIe link, or one above it, is slower or narrower than its peers'.",
-        "Power-cycle the host. If the link stays so, reseat the NIC or its riser.",
+        "Power-cycle the host. If the link is still degraded, reseat the NIC or its riser.",
         traits=Trait.NEEDS_NO_PEER | Trait.VARIES_BY_BUILD),
     "rdma.pcie_limit": warn(
-        "A NIC's PCIe link cannot carry its port's rate.", "Move the NIC to a faster slot, or expect less of it."),
+        "A NIC's PCIe link cannot carry its port's rate.", "Move the NIC to a faster slot, or accept the lower speed."),
     "rdma.mtu": bad(
         "A RoCE rail's MTU gives another verbs MTU than its peers'.", "Set the MTU that its peers have.",
         traits=Trait.BY_MAJORITY),
     "rdma.mtu_split": shared(
         "fail", "suspect", "A RoCE rail's MTU differs, with no majority.", "Set one MTU on all hosts and switches."),
     "rdma.gid": bad(
-        "A RoCE rail has no routable RoCE v2 GID, as its peers have.", "Give the rail's interface its IP address.",
+        "A RoCE rail has no routable RoCE v2 GID, but its peers do.", "Give the rail's interface its IP address.",
         traits=Trait.NEEDS_NO_PEER),
     "rdma.link_local": shared(
-        "warn", None, "A RoCE rail has a routable RoCE v2 GID on no host.",
+        "warn", None, "No host has a routable RoCE v2 GID on this rail.",
         "Give the rail IP addresses, unless all hosts share one layer-2 network."),
     "rdma.subnet": bad(
         "Some of a host's rails are in other subnets than most of its peers'.",
         "Correct the address, and check that no two cables are swapped.", traits=Trait.BY_MAJORITY),
     "rdma.pkey": bad(
-        "An InfiniBand rail lacks a partition that most peers have, or has another where NCCL looks.",
+        "An InfiniBand rail lacks a partition that most peers have, or has another at the index that NCCL uses.",
         "Give the port's GUID the same partitions as its peers, in the same order, in the subnet manager or UFM.",
         traits=Trait.BY_MAJORITY, probes=("pkeys",)),
     "rdma.pkey_differs": warn(
         "An InfiniBand rail is in a partition that most peers lack, or is only a limited member of NCCL's.",
         "Unless that is meant, give the port's GUID the same partitions as its peers in the subnet manager or UFM."),
     "rdma.pkey_split": shared(
-        "fail", "suspect", "The partition that NCCL takes on an InfiniBand rail differs, with no majority.",
-        "Put all of these ports in one partition, at the same index, or test each tenant's hosts apart."),
+        "fail", "suspect", "The partition that NCCL uses on an InfiniBand rail differs, with no majority.",
+        "Put all of these ports in one partition, at the same index, or test each tenant's hosts separately."),
     "rdma.verbs": bad(
         "The verbs library cannot see or drive an RDMA rail.",
         "Load ib_uverbs, pass /dev/infiniband into any container, and install the provider that fits the driver.",

@@ -13,8 +13,8 @@ CHECKS = {
         "fail", "unreachable", "The host stopped answering during the measurements.",
         "Check its power, its console and its management link, then test it again."),
     "host.not_started": Check(
-        "fail", "unreachable", "In a direct launch, the host's task never checked in.",
-        "See the launcher's output for this host. It needs Python, the payload and the shared report folder."),
+        "fail", "unreachable", "In a direct launch, the host's task never contacted the others.",
+        "See the launcher's output for this host. It needs Python, preflight.pyz and the shared report folder."),
     "host.unavailable": Check(
         "fail", "untested", "The scheduler has the node down, drained or cordoned, or `preflight_unavailable` is set.",
         "Repair it and return it to service, or leave it out of the inventory."),
@@ -37,13 +37,13 @@ CHECKS = {
         "fail", "untested", "The interpreter does not start, or lacks a torch that fits the GPUs.",
         "Point preflight_python at an interpreter whose torch fits this host, or unset it to have a venv built."),
     "setup.launch": Check(
-        "fail", "untested", "The runner could not be started.",
+        "fail", "untested", "The process that runs the tests could not be started on the host.",
         "Correct the cause, and test again."),
     "setup.pod": Check(
         "fail", "untested", "The node's pod did not start, or lacks what RDMA needs.",
         "Correct the cause in the pod's template or its namespace, or wait for the node's GPUs, and test again."),
     "setup.network": Check(
-        "fail", "untested", "Runners cannot reach each other over the management network.",
+        "fail", "untested", "Hosts cannot reach each other over the management network.",
         "Allow TCP between the hosts, on preflight_ports if it is set, or set preflight_management_interface to a "
         "network that they share."),
     "setup.rails": Check(
@@ -60,7 +60,7 @@ CHECKS = {
         shared=True, skippable=True),
     "setup.gpus": Check(
         "fail", "untested", "The launcher lets us use only some of the host's GPUs.",
-        "Give the job or the pod all of the node's GPUs, and unset CUDA_VISIBLE_DEVICES and its like."),
+        "Give the job or the pod all of the node's GPUs, and unset CUDA_VISIBLE_DEVICES and similar variables."),
     "setup.open_files": Check(
         "fail", "untested", "The hard limit on open files is too low for so many ranks.",
         "Raise the hard limit: nofile in /etc/security/limits.conf, LimitNOFILE in slurmd's service, or the "

@@ -70,9 +70,7 @@ def _asked_of(host: str, sheet: Json, before: Json) -> Retest:
     if entry and "retest" in entry:
         return retest_on(entry)
     if entry and entry["verdict"] != "good":
-        raise PreflightError(
-            f"this sheet does not record the settings under which {host} failed. Amend {entry['run']}."
-        )
+        raise PreflightError(f"this acceptance lacks the settings under which {host} failed. Amend {entry['run']}.")
     settings = whole_settings({}, before)
     return Retest(tuple(spec.name for spec in settings.specs), terms=tuple(map(str, terms_of(settings))))
 

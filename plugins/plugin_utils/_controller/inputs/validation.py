@@ -103,7 +103,7 @@ def _check_tuning(settings: Settings) -> None:
     if not settings.needs_torch:
         raise PreflightError("tuning needs traffic: leave preflight_level and preflight_tests unset.")
     if spec.by_perftest or (spec.launch and not spec.judged):
-        raise PreflightError(f"preflight_tune_for: {spec.name} has no figure that a variant could change.")
+        raise PreflightError(f"preflight_tune_for: {spec.name} has no measurement that a variant could change.")
 
 
 def _requirements(entries: Sequence[str]) -> list[str]:

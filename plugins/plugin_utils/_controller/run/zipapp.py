@@ -1,4 +1,4 @@
-"""The payload: the code that runs on hosts, as one file whose bytes depend on that code alone."""
+"""The bundle: the code that runs on hosts, as one file whose bytes depend on that code alone."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def write_payload(dest: Path, *, check_mode: bool, payloads: Sequence[Json] = ()
     try:
         current = dest.read_bytes() if dest.exists() else b""
         if current and f"{_TOP}/__init__.py".encode() not in current:
-            raise PreflightError(f"{dest} exists and is not a payload. Choose another name.")
+            raise PreflightError(f"{dest} exists and is not a preflight bundle. Choose another name.")
         is_exposed = bool(payloads and current and dest.stat().st_mode & 0o077)
         is_due = current != payload or is_exposed
         if is_due and not check_mode:
@@ -101,7 +101,7 @@ def _library(package: str, project: str) -> Iterator[tuple[str, bytes]]:
     """Its Python files, which work without its compiled ones, and its licence."""
     spec = importlib.util.find_spec(package)
     if not spec or not spec.origin:
-        raise PreflightError(f"the payload bundles {project}, which the controller lacks: pip install {project}.")
+        raise PreflightError(f"the bundle needs {project}, which the controller lacks: pip install {project}.")
     for name, source in _sources(Path(spec.origin).parent, f"libraries/{package}"):
         yield name, _without_docstrings(source)
     for file in importlib.metadata.files(project) or ():

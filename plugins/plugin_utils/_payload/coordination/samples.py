@@ -44,7 +44,7 @@ def _of_a_payload(blank: Measurement, samples: Sequence[Json]) -> list[Measureme
             if VALUE in item
         ]
         if spec.judged and not timed:
-            error = f"{blank.hosts[0]}: its output holds no figure"
+            error = f"{blank.hosts[0]}: its output holds no measurement"
             return [replace(part, status="error", phase="run", error=error, output=own[0]["output"])]
         best_first = sorted(timed, key=lambda item: -(spec.figure.speed(item) or 0))
         worst = {item.size_bytes: item for item in best_first}
@@ -57,7 +57,7 @@ def _checked(blank: Measurement, samples: Sequence[Json]) -> Measurement:
     own = sorted(samples[0].keys() - _FIELDS - {"hop"})
     for name in own:
         if not all(isinstance(item.get(name), (int, float)) for item in samples):
-            return _in_error(blank, f"the benchmark's figure '{name}' is not a number on every rank")
+            return _in_error(blank, f"the benchmark's measurement '{name}' is not a number on every rank")
     merged = _over_all_ranks(blank, samples, own)
     figure = SPECS[blank.test].figure
     if merged.status == "ok" and figure.value(merged) is None:

@@ -34,7 +34,7 @@ class Package:
             lines.append(f"Left out, because they could not be made anew: {', '.join(self.left_out)}")
         if self.ambiguous:
             names = ", ".join(self.ambiguous)
-            lines.append(f"These names are also figures or words of the report, and may remain in quoted text: {names}")
+            lines.append(f"These names are also numbers or words of the report, and may remain in quoted text: {names}")
         return lines
 
 

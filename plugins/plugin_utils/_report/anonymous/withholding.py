@@ -24,7 +24,7 @@ _SMALL_NUMBER = re.compile(r"-?[0-9]{1,5}|0x[0-9a-f]{1,4}|[*:]")
 # Our own start of a payload's error. What follows it is the payload's.
 _HOW_A_PAYLOAD_ENDED = re.compile(
     r"\S+: (?:exit code [0-9]+|signal [0-9]+|it (?:was still running|printed more|counted|could not be ended).*"
-    r"|its output (?:holds no figure|could not be read))"
+    r"|its output (?:holds no (?:figure|measurement)|could not be read))"
 )
 _PROBLEMS_THAT_QUOTE_NO_COMMAND = (
     *("host.unreachable", "host.lost", "host.busy", "host.not_started"),

@@ -70,7 +70,7 @@ def _of_the_measurements(figures: Figures) -> Iterator[_Gauge]:
             yield _Gauge(spec.metric.name, "Each device's best speed.", _devices(figures, spec, spec.metric))
     yield _Gauge("bus_bytes_per_second", "A collective's median bus bandwidth.", _bus_bandwidths(figures))
     if others := list(_other_figures(figures)):
-        yield _Gauge("figure", "The figure of any other test: a device's best, or the median of sets of hosts.", others)
+        yield _Gauge("figure", "The result of any other test: a device's best, or the median of sets of hosts.", others)
 
 
 def _nics(figures: Figures) -> Iterator[Sample]:

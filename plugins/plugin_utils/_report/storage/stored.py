@@ -46,7 +46,7 @@ def load_json(given: Path) -> Json:
     def finite(text: str) -> float:
         number = float(text)
         if not math.isfinite(number):
-            raise PreflightError(f"{path} is damaged: it holds {text[:20]} where a figure belongs.")
+            raise PreflightError(f"{path} is damaged: it holds {text[:20]} where a number belongs.")
         return number
 
     try:
