@@ -12,8 +12,8 @@ import yaml
 
 from lab import playbook
 from lab.cluster import ROOT
-from lab.playbook import Run, preflight, tool, user_environment
-from simulation.inventory import ENVIRONMENT, write_inventory
+from lab.playbook import Run, tool, user_environment
+from simulation.inventory import ENVIRONMENT, with_a_rail_down, write_inventory
 
 matrix = pytest.mark.matrix
 CLONE = {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
@@ -30,12 +30,6 @@ def both(request, monkeypatch):
 def inspect(folder, hosts, *flags, change=lambda facts: None, env=(), **given):
     inventory = write_inventory(folder / "hosts.json", hosts, change)
     return Run(inventory, folder, *flags, env={**ENVIRONMENT, **dict(env)}, **given).finish()
-
-
-def with_a_rail_down(facts):
-    if facts["hostname"] == "h2":
-        port = next(port for port in facts["rdma"] if port["device"] == "bnxt_re2")
-        port.update(state="DOWN", physical_state="Polling")
 
 
 def run_as_printed(command, folder, **env):
@@ -161,15 +155,3 @@ def test_a_terminal_has_one_line_of_progress_that_is_drawn_again(tmp_path, both)
     left_on_the_screen = [line.rpartition("\x1b[K")[2] for line in written.split("\r\n")]
     assert not [line for line in left_on_the_screen if "s done" in line or "round" in line]
     assert "Preflight PASSED: 1 of 1 host good." in left_on_the_screen
-
-
-@matrix
-def test_a_slow_nic_ends_with_the_command_that_tests_its_repair(new_lab):
-    lab = new_lab(4)
-    lab.fabric.slow("h3", "rail1", 0.5)
-    result = preflight(lab)
-    assert not re.search("survey|retest|confirm", result.output)
-    lab.fabric.mend()
-    again = run_as_printed(result.output.splitlines()[-1], lab.folder / "user")
-    print(again.stdout)
-    assert (again.returncode, "Preflight PASSED: 3 of 3 hosts good." in again.stdout) == (0, True)

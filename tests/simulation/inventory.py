@@ -20,3 +20,9 @@ def write_inventory(path, count, change=lambda facts: None):
     variables = {"ansible_connection": "made_up", "ansible_python_interpreter": "python3", "preflight_level": "inspect"}
     path.write_text(json.dumps({"all": {"hosts": hosts, "vars": variables}}))
     return path
+
+
+def with_a_rail_down(facts):
+    if facts["hostname"] == "h2":
+        port = next(port for port in facts["rdma"] if port["device"] == "bnxt_re2")
+        port.update(state="DOWN", physical_state="Polling")
