@@ -90,4 +90,5 @@ def _is_for_a_tool(name: str, value: Any) -> bool:
 
 def _nearest_setting(name: str) -> str:
     # The shared prefix would make every name look close to every other.
-    return nearest(name, [*FIELDS, *TOOL_VARIABLES]).replace("'", f"'{PREFIX}", 1)
+    others = [other for other in (*FIELDS, *TOOL_VARIABLES) if other != name]
+    return nearest(name, others).replace("'", f"'{PREFIX}", 1)
