@@ -62,7 +62,7 @@ def test_only_an_idle_host_of_ours_is_rebooted_and_only_if_that_is_the_remedy_fo
         "h2": "it still runs a job",
         "h3": "Slurm has it drained*",
         "h4": "a reboot is not the remedy for memory.errors",
-        "h5": "no check has found a fault that a reboot mends",
+        "h5": "no check has found a fault that a reboot corrects",
         "h6": "a reboot is not the remedy for gpu.of_a_later_release",
         "h7": "we have not drained it",
         "h8": "we have not drained it",

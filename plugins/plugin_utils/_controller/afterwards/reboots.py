@@ -64,7 +64,7 @@ def why_no_reboot(node: str, mark: Mark, log: RebootLog) -> str | None:
     if mark.reboot:
         return f"it was rebooted on {local_time(mark.reboot.asked_s)}, and has not passed since"
     if not faults:
-        return "no check has found a fault that a reboot mends"
+        return "no check has found a fault that a reboot corrects"
     if others := [check for check, __ in faults if check not in CHECKS or not CHECKS[check].reboot]:
         return f"a reboot is not the remedy for {listing(others)}"
     earlier = log.recent(node)
