@@ -25,6 +25,7 @@ from ..rules.ending import Ending, HostState, Limits, ending_of, last_activity_s
 from .allocation import Allocation, JobIsEndingError, Step
 from .console import Console
 
+_WHILE_ALL_RUN_S = 0.5  # between two looks, each of which takes a little from the job
 _COLLECTING_S = 45
 _ENDING_S = 20
 
@@ -116,7 +117,8 @@ class Watch:
                 return ending
             else:
                 has_asked_slurm = False
-                await asyncio.sleep(TICK_S)
+                all_run = all(state.code is None and state.unreachable_s is None for state in self.states.values())
+                await asyncio.sleep(_WHILE_ALL_RUN_S if all_run else TICK_S)
 
     def _may_be_cut_off(self, lost: Collection[str]) -> bool:
         """Losing all other hosts at once says more about this one, unless Slurm's controller still answers it."""
