@@ -5,6 +5,7 @@ import os
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import node_named
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.allocation import allocate
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.commands import address_of, nodes
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.states import Slurm
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.steps import shares_of, step_flags
@@ -63,6 +64,14 @@ def test_a_reason_that_is_left_on_a_node_in_service_means_nothing(answer, state,
     answer("sinfo", node(state=state, reason=reason))
     standing = Slurm().standings()["n1"]
     assert (standing.mark, standing.held) == (None, None)
+
+
+def test_a_recheck_does_not_resume_a_node_that_somebody_has_taken_over_since(answer):
+    answer("sinfo", node(state="drained", reason=OURS))
+    mark = Slurm().standings()["n1"].mark
+    answer("sinfo", node(state="drained", reason="power supply"))
+    with pytest.raises(PreflightError, match="n1 is now drained: power supply"):
+        allocate("recheck", {"n1": mark}, [], 60)
 
 
 def test_a_node_that_somebody_set_down_is_theirs(answer):

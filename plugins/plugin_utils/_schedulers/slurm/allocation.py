@@ -25,6 +25,10 @@ def allocate(name: str, drained: Mapping[str, Mark], others: Sequence[str], seco
     as long as it takes to get the job, and drained again.
     """
     everyone, minutes, scheduler = [*drained, *others], math.ceil(seconds / 60), Slurm()
+    standings = scheduler.standings()
+    for node in drained:
+        if held := standings[node].held:
+            raise PreflightError(f"{node} is now {held}. Somebody else did that, so we do not lift it.")
     known = nodes()
     wanted = [known[node] for node in everyone]
     flags = [f"--job-name={name}", f"--nodelist={','.join(everyone)}", *_whole_nodes(wanted)]
@@ -37,8 +41,7 @@ def allocate(name: str, drained: Mapping[str, Mark], others: Sequence[str], seco
             scheduler.resume(node)
         slurm("salloc", *flags)
     finally:
-        for node, mark in drained.items():
-            scheduler.drain(node, mark)
+        _drain_again(drained)
     return _jobs_named(name)[0]
 
 
@@ -60,15 +63,20 @@ def _reserve(name: str, wanted: Sequence[Node], minutes: int) -> None:
 
 def release(name: str, drained: Mapping[str, Mark]) -> None:
     """Also after an `allocate` that was killed half way."""
+    _drain_again(drained)
+    for job in _jobs_named(name):
+        slurm("scancel", job)
+    with suppress(PreflightError):  # it may never have been made, and ends by itself
+        slurm("scontrol", "delete", f"ReservationName={name}")
+
+
+def _drain_again(drained: Mapping[str, Mark]) -> None:
+    """A reason that somebody has written meanwhile stays."""
     scheduler = Slurm()
     standings = scheduler.standings()
     for node, mark in drained.items():
         if not standings[node].mark and not standings[node].held:
             scheduler.drain(node, mark)
-    for job in _jobs_named(name):
-        slurm("scancel", job)
-    with suppress(PreflightError):  # it may never have been made, and ends by itself
-        slurm("scontrol", "delete", f"ReservationName={name}")
 
 
 def _jobs_named(name: str) -> list[str]:
