@@ -1,7 +1,7 @@
 ---
 namespace: gpufleet
 name: preflight
-version: 0.3.0
+version: 0.4.0
 readme: README.md
 authors:
   - The gpufleet.preflight contributors
