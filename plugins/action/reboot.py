@@ -19,8 +19,10 @@ from ..plugin_utils._controller.afterwards.repairing import (
     IS_THE_CONTROLLER,
     not_back,
     reboot_once,
+    refuse_another_host,
 )
 from ..plugin_utils._schedulers.choice import scheduler_named
+from ..plugin_utils._schedulers.cluster import RebootRefusedError
 from ..plugin_utils._schedulers.policy import Reboot, Scheduler
 
 _TO_ANSWER_S = 60
@@ -36,7 +38,7 @@ class ActionModule(Action):
         mark = scheduler.standings()[node].mark
         reboot = mark.reboot if mark else None
         if arguments["state"] == "asked":
-            return {} if reboot else self._reboot(scheduler, RebootLog(Path(begun["reports"])), node)
+            return {} if reboot else self._reboot(scheduler, node, begun)
         if not reboot:
             raise PreflightError(HAS_LOST_ITS_MARK)
         return self._wait(reboot, begun["timeout_s"])
@@ -51,20 +53,22 @@ class ActionModule(Action):
             self._connection._shell.tmpdir = None
         return answer
 
-    def _reboot(self, scheduler: Scheduler, log: RebootLog, node: str) -> Json:
+    def _reboot(self, scheduler: Scheduler, node: str, begun: Json) -> Json:
         seen = self._ask({})
         if not seen.get("boot_id"):
             raise PreflightError(f"its boot id cannot be read over SSH: {last_lines(str(seen.get('msg', '')))}")
         if seen["boot_id"] == boot_id():
             return {"left": IS_THE_CONTROLLER}
+        refuse_another_host(seen["hostname"], node, scheduler.standings()[node], begun["tested_as"].get(node))
         if seen["jobs"]:
             return {"left": seen["jobs"][0]}
 
         def send() -> None:
             # No answer is what a host gives that has gone down at once.
             if refused := self._ask({"if_boot_id": seen["boot_id"]}).get("refused"):
-                raise PreflightError(f"it was not rebooted: {refused}")
+                raise RebootRefusedError(f"it was not rebooted: {refused}")
 
+        log = RebootLog(Path(begun["reports"]))
         reboot_once(scheduler, log, node, Reboot(True, seen["boot_id"], int(time.time())), send)
         Tool.show([f"{node} is being rebooted over SSH."])
         return {"changed": True}

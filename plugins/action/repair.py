@@ -68,6 +68,7 @@ class ActionModule(ServiceTool):
             "changed": any(node not in plan.over_ssh for node in plan.to_reboot if node in nodes),
             "nodes": nodes,
             "over_ssh": {plan.over_ssh[node]: node for node in nodes if node in plan.over_ssh},
+            "tested_as": plan.tested_as,
             "left": plan.left,
             "troubles": plan.troubles,
             "scheduler": cluster.name,

@@ -7,13 +7,12 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import finding
-from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import Retest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.afterwards.recheck import Records
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.runs import run_folders
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.cluster import Activity
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.cluster import Activity, RebootRefusedError
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import Mark, Standing
 
 from simulation import Fabric
@@ -71,7 +70,7 @@ class MadeUpCluster:
 
     def reboot(self, node):
         if node in self.refuses:
-            raise PreflightError("Access denied")
+            raise RebootRefusedError("Access denied")
         self.rebooted.append(node)
 
     def booted_s(self, node):

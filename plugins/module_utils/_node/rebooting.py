@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def boot_id() -> str | None:
 
 
 def look() -> Json:
-    return {"boot_id": boot_id(), "jobs": _jobs(), "is_starting": _is_starting()}
+    return {"boot_id": boot_id(), "hostname": socket.gethostname(), "jobs": _jobs(), "is_starting": _is_starting()}
 
 
 def reboot(if_boot_id: str) -> Json:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.records import Json
 from .policy import Mark, Scheduler
 
@@ -60,6 +61,10 @@ class Cluster(Scheduler, Protocol):
 
     def rebooter(self) -> Rebooter | None:
         """None where hosts can be rebooted only over SSH."""
+
+
+class RebootRefusedError(PreflightError):
+    """It is certain that the host does not reboot. After any other error, it may."""
 
 
 class Rebooter(Protocol):

@@ -162,7 +162,9 @@ def plan_drain_by_name(retests: Mapping[str, Retest], reason: str, scheduler: Sc
     return plan
 
 
-def no_such_node(name: str, scheduler: Scheduler, nodes: Collection[str]) -> str:
+def no_such_node(name: str, scheduler: Scheduler, nodes: Mapping[str, Standing]) -> str:
+    if several := _nodes_called(name, nodes):
+        return f"'{name}' may be any of {listing(several)}. Give the name that {scheduler.name} has for the node."
     advice = nearest(name, nodes)
     return f"{scheduler.name} has no node '{name}'. {advice if advice.startswith('Did you mean') else ''}".strip()
 
@@ -229,16 +231,28 @@ def node_of(name: str, host: HostReport, nodes: Mapping[str, Standing]) -> str |
 
 
 def node_named(names: Collection[str], nodes: Mapping[str, Standing]) -> str | None:
-    """The first of these names that is a node's own, with or without its domain, or else a node's host name."""
+    """By the first of these names that stands for exactly one node."""
     for name in names:
-        short = name.partition(".")[0]
-        for each in (name, short):
-            if each in nodes:
-                return each
-        for node, standing in nodes.items():
-            if standing.hostname.startswith(short) and is_same_name(standing.hostname, name):
-                return node
+        found = _nodes_called(name, nodes)
+        if len(found) == 1:
+            return found[0]
     return None
+
+
+def _nodes_called(name: str, nodes: Mapping[str, Standing]) -> list[str]:
+    """A node's own name comes first, then an exact host name, and then either with more or less of a domain."""
+    if name in nodes:
+        return [name]
+    short = name.partition(".")[0]
+    exact, similar = [], []
+    for node, standing in nodes.items():
+        if standing.hostname == name:
+            exact.append(node)
+        elif standing.hostname.startswith(short) and is_same_name(standing.hostname, name):
+            similar.append(node)
+        elif node == short and not standing.hostname.startswith(f"{short}."):  # n1.east is not n1.west
+            similar.append(node)
+    return exact or similar
 
 
 def mark_for(report: Report, name: str) -> Mark:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from ....module_utils._core.checks import CHECKS
 from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.records import Json
 from ....module_utils._core.text import listing
 from ..._schedulers.policy import Mark
 from ..run.next_steps import local_time
@@ -24,10 +26,23 @@ class RebootLog:
         self._path = reports / "reboots.jsonl"
 
     def add(self, node: str, mark: Mark) -> None:
-        entry = {"node": node, "time_s": int(time.time()), "faults": own_faults(mark), "reason": mark.reason}
+        self._append(_entry(node, mark))
+
+    def withdraw(self, node: str, mark: Mark) -> None:
+        """The reboot that was added has been refused."""
+        self._append({**_entry(node, mark), "refused": True})
+
+    def _append(self, entry: Json) -> None:
+        line = f"{json.dumps(entry)}\n".encode()
         try:
-            with self._path.open("a") as stream:
-                stream.write(f"{json.dumps(entry)}\n")
+            with self._path.open("a+b") as stream:
+                size = stream.tell()
+                is_torn = size > 0 and os.pread(stream.fileno(), 1, size - 1) != b"\n"
+                if is_torn:
+                    stream.write(b"\n")
+                stream.write(line)
+                stream.flush()
+                os.fsync(stream.fileno())
         except OSError as error:
             raise PreflightError(f"cannot write {self._path}: {error.strerror}.") from None
 
@@ -39,14 +54,22 @@ class RebootLog:
             return {}
         except OSError as error:
             raise PreflightError(f"cannot read {self._path}: {error.strerror}.") from None
-        found = {}
+        found: dict[Fault, int] = {}
         for line in lines:
             with suppress(ValueError, LookupError, TypeError):  # a full disk may have cut it short
                 entry = json.loads(line)
-                if entry["node"] == node and time.time() - entry["time_s"] < _REMEMBERED_DAYS * 86400:
-                    for check, part in entry["faults"]:
+                if entry["node"] != node or time.time() - entry["time_s"] >= _REMEMBERED_DAYS * 86400:
+                    continue
+                for check, part in entry["faults"]:
+                    if entry.get("refused"):
+                        found.pop((check, part), None)
+                    else:
                         found[check, part] = entry["time_s"]
         return found
+
+
+def _entry(node: str, mark: Mark) -> Json:
+    return {"node": node, "time_s": int(time.time()), "faults": own_faults(mark), "reason": mark.reason}
 
 
 def own_faults(mark: Mark) -> list[Fault]:

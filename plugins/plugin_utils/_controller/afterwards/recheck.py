@@ -83,7 +83,9 @@ class Records:
         for path in self._paths:
             if path in self._read or any(_may_name(report_path(path), each) for each in names):
                 for seen in self._hosts(path):
-                    if seen.was_reached and any(map(seen.goes_by, names)):
+                    if not seen.was_reached or not any(map(seen.goes_by, names)):
+                        continue
+                    if node is None or seen.name == name or seen.node_in(nodes) == node:
                         return seen
         return None
 

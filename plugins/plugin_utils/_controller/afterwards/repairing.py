@@ -8,12 +8,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._core.errors import PreflightError
-from ....module_utils._core.text import duration
-from ..._schedulers.cluster import Cluster
+from ....module_utils._core.host_patterns import is_same_name
+from ....module_utils._core.text import duration, listing
+from ..._schedulers.cluster import Cluster, RebootRefusedError
 from ..._schedulers.policy import Mark, Reboot, Scheduler, Standing, no_such_node, node_named
 from ..run.next_steps import local_time
 from .reboots import RebootLog, awaits_its_recheck, why_no_reboot
-from .recheck import Records
+from .recheck import Records, Seen
 
 BETWEEN_LOOKS_S = 5
 IS_THE_CONTROLLER = "it is the machine that runs this playbook"
@@ -26,6 +27,7 @@ class RepairPlan:
     to_reboot: list[str] = field(default_factory=list)
     rebooted: list[str] = field(default_factory=list)  # by an earlier run, which did not get to recheck them
     over_ssh: dict[str, str] = field(default_factory=dict)  # for those nodes that SSH must reach, the inventory's name
+    tested_as: dict[str, str] = field(default_factory=dict)  # for those too, the host name in their last run
     left: dict[str, str] = field(default_factory=dict)  # by node, why it is not to be rebooted
     troubles: dict[str, str] = field(default_factory=dict)  # by node, why it cannot be repaired although it should
 
@@ -48,10 +50,16 @@ def plan_repair(
     if plan.to_reboot and not cluster.rebooter():
         needs_ssh += plan.to_reboot
     for node in needs_ssh:
-        if host := _in_the_inventory(node, nodes, records, inventory):
-            plan.over_ssh[node] = host
-        else:
+        seen = records.last(node, nodes)
+        hosts = _in_the_inventory(node, nodes, seen, inventory)
+        if not hosts:
             plan.troubles[node] = f"{cluster.name} cannot reboot it. Give an inventory that reaches it by SSH, with -i"
+        elif len(hosts) > 1:
+            plan.troubles[node] = f"it may be any of {listing(hosts)}. Give an inventory in which it is called {node}"
+        else:
+            plan.over_ssh[node] = hosts[0]
+            if seen:
+                plan.tested_as[node] = seen.hostname
     plan.to_reboot = [node for node in plan.to_reboot if node not in plan.troubles]
     plan.rebooted = [node for node in plan.rebooted if node not in plan.troubles]
     return plan
@@ -74,9 +82,8 @@ def _marks_of(
 
 def _leave_those_in_use(cluster: Cluster, nodes: Mapping[str, Standing], plan: RepairPlan) -> None:
     activities, with_jobs = cluster.activities(), cluster.nodes_with_jobs()
-    this_machine = node_named([socket.gethostname()], nodes)
     for node in plan.to_reboot:
-        if node == this_machine:
+        if _may_be_this_machine(node, nodes[node]):
             plan.left[node] = IS_THE_CONTROLLER
         elif trouble := activities[node].trouble:
             plan.left[node] = trouble
@@ -85,30 +92,62 @@ def _leave_those_in_use(cluster: Cluster, nodes: Mapping[str, Standing], plan: R
     plan.to_reboot = [node for node in plan.to_reboot if node not in plan.left]
 
 
+def _may_be_this_machine(node: str, standing: Standing) -> bool:
+    """In any domain, because a machine may have a name on each of its networks."""
+    short = socket.gethostname().partition(".")[0]
+    return is_same_name(short, node) or is_same_name(short, standing.hostname)
+
+
 def _in_the_inventory(
-    node: str, nodes: Mapping[str, Standing], records: Records, inventory: Collection[str]
-) -> str | None:
-    seen = records.last(node, nodes)
-    if seen and seen.name in inventory:
-        return seen.name
-    return next((host for host in sorted(inventory) if node_named([host], {node: nodes[node]})), None)
+    node: str, nodes: Mapping[str, Standing], seen: Seen | None, inventory: Collection[str]
+) -> list[str]:
+    """The host with its exact name, or else all that may be this node."""
+    for name in (nodes[node].hostname, node):
+        if name in inventory:
+            return [name]
+    hosts = []
+    for host in sorted(inventory):
+        is_similar = node_named([host], {node: nodes[node]}) and node_named([host], nodes) == node
+        if is_similar or (seen and seen.name == host):
+            hosts.append(host)
+    return hosts
+
+
+def refuse_another_host(answers_as: str, node: str, standing: Standing, tested_as: str | None) -> None:
+    """An inventory's address may be out of date, and so lead to a host that is in service."""
+    expected = standing.hostname or node
+    if answers_as != tested_as and not is_same_name(answers_as, expected):
+        raise PreflightError(
+            f"the host that answers over SSH calls itself {answers_as}, not {expected}, so it was not rebooted. "
+            "Check its address in the inventory"
+        )
 
 
 def reboot_once(scheduler: Scheduler, log: RebootLog, node: str, reboot: Reboot, send: Callable[[], None]) -> None:
-    """The mark is written first, so that neither another run nor a second try after a crash reboots it again.
+    """The mark and the log are written first, so that neither another run nor a second try reboots it again.
 
-    `send` raises an error only where it is certain that the host does not reboot.
+    They are taken back only where it is certain that the host does not reboot.
     """
     mark = scheduler.standings()[node].mark
     if not mark or mark.reboot:
         raise PreflightError("somebody has resumed or rebooted it in the meantime")
-    scheduler.drain(node, replace(mark, reboot=reboot))
+    try:
+        scheduler.drain(node, replace(mark, reboot=reboot))
+        log.add(node, mark)
+    except PreflightError as error:
+        scheduler.drain(node, mark)
+        raise PreflightError(f"it was not rebooted: {error}") from None
     try:
         send()
-    except PreflightError:
+    except RebootRefusedError:
         scheduler.drain(node, mark)
+        log.withdraw(node, mark)
         raise
-    log.add(node, mark)
+    except PreflightError as error:
+        raise PreflightError(
+            f"{str(error).rstrip('.')}. It may reboot nevertheless, so we do not ask again. "
+            "Once it has rebooted, the next repair rechecks it"
+        ) from None
 
 
 def reboot_through_scheduler(cluster: Cluster, log: RebootLog, node: str) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import shutil
 
+from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json
 from .. import SLURM
-from ..cluster import Activity, Loan, Rebooter
+from ..cluster import Activity, Loan, Rebooter, RebootRefusedError
 from . import commands, topology
 from .allocation import allocate, release
 from .commands import slurm
@@ -17,6 +18,8 @@ SRUN = "gpufleet.preflight.srun"
 _WITH_A_JOB = ("allocated", "mixed", "completing", "draining", "failing")
 _NOT_THERE = ("down", "inval", "unknown", "future", "reboot")
 _SILENT_OR_REBOOTING = ("*", "@", "^")  # a node that is only switched off to save power is started for a job
+# Slurm's words for a request that it has rejected, or that never left this machine.
+_REFUSAL = re.compile(r"[Pp]ermission denied|Invalid (?:user id|node name)|\(connect failure\)|RebootProgram isn't")
 
 
 class SlurmCluster(Slurm):
@@ -61,7 +64,12 @@ class SlurmCluster(Slurm):
 class _RebootProgram:
     def reboot(self, node: str) -> None:
         """With ASAP or a next state, Slurm would lift the drain as soon as the node is back."""
-        slurm("scontrol", "reboot", node)
+        try:
+            slurm("scontrol", "reboot", node)
+        except PreflightError as error:
+            if _REFUSAL.search(str(error)):
+                raise RebootRefusedError(str(error)) from None
+            raise
 
     def booted_s(self, node: str) -> int | None:
         found = re.search(r"\bBootTime=([0-9]+)\s", slurm("scontrol", "show", "node", node))
