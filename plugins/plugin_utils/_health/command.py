@@ -96,9 +96,11 @@ class _Check:
         if self.exit_code == BAD and flags.drain:
             self._drain(report, whole_settings(*split_settings(values)), flags.drained_exit_code)
 
+    def _left_s(self) -> float:
+        return max(0.0, self._timeout_s - (time.monotonic() - self._started_s))
+
     def _wait(self, child: Child, doing: str) -> Any:
-        left_s = self._timeout_s - (time.monotonic() - self._started_s)
-        return child.answer(max(0.0, left_s), f"{doing} did not end within the deadline of {self._timeout_s:g} s.")
+        return child.answer(self._left_s(), f"{doing} did not end within the deadline of {self._timeout_s:g} s.")
 
     def _judge(self, values: Json, excerpt: Json) -> Report:
         shared, own = split_settings(values)
@@ -122,7 +124,7 @@ class _Check:
         from .draining import drain, keep_evidence
 
         try:
-            draining = Child(partial(drain, report, self.node, Slurm(), settings.drain_share))
+            draining = Child(partial(drain, report, self.node, Slurm(), settings.drain_share, self._left_s()))
             is_new, sentence = self._wait(draining, "draining it")
             _say(sentence)
             if is_new:

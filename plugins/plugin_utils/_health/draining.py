@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.report import Report
+from ...module_utils._core.text import listing
 from .._report.storage.folder import new_run_folder, write_report
 from .._report.storage.runs import prune
 from .._schedulers.policy import Plan, Scheduler, held_after, plan_drain
 
 _RUNS_KEPT = 10  # of each node
+_TRIES_TO_UNDO = 3
 
 
 class Drained(NamedTuple):
@@ -21,22 +26,53 @@ class Drained(NamedTuple):
     sentence: str
 
 
-def drain(report: Report, node: str, scheduler: Scheduler, most_share: float) -> Drained:
-    """A node that is already out keeps its reason, whoever gave it."""
-    plan = plan_drain(report, scheduler, most_share=most_share)
-    marks = {name: mark for name, mark in plan.marks.items() if mark}
-    if not marks:
+def drain(report: Report, node: str, scheduler: Scheduler, most_share: float, timeout_s: float) -> Drained:
+    """A node that is already out keeps its reason, whoever gave it.
+
+    A third of the time is for the plan, a third for the drain, and the rest is kept for undoing it.
+    """
+    with _time_limit(timeout_s / 3):
+        plan = plan_drain(report, scheduler, most_share=most_share)
+    if not plan.marks:
         return Drained(False, f"{node} is left as it is: {plan.left[node]}.")
-    plan.apply(scheduler)
+    try:
+        with _time_limit(timeout_s / 3):
+            plan.apply(scheduler)
+            nodes = scheduler.standings()
+    except PreflightError as error:
+        _undo(plan, scheduler, f"the drain could not be confirmed to be within preflight_drain_share: {error}")
     # Slurm starts its health check on all nodes at once. Where all fail alike, each has counted before any was drained.
-    nodes = scheduler.standings()
     if held_after(Plan(), nodes) > most_share * len(nodes):
-        Plan(dict.fromkeys(marks)).apply(scheduler)
-        raise PreflightError(
-            f"Nothing was drained: other nodes failed at the same time, and preflight_drain_share is {most_share:g}. "
-            "Look for a common cause."
-        )
+        why = f"other nodes failed at the same time, and preflight_drain_share is {most_share:g}."
+        _undo(plan, scheduler, f"{why} Look for a common cause.")
     return Drained(True, f"{node} is drained.")
+
+
+def _undo(plan: Plan, scheduler: Scheduler, why: str) -> NoReturn:
+    for __ in range(_TRIES_TO_UNDO):
+        try:
+            Plan(dict.fromkeys(plan.marks)).apply(scheduler)
+        except PreflightError as error:
+            failure = str(error)
+        else:
+            raise PreflightError(f"Nothing was drained: {why}")
+    raise PreflightError(f"{listing(plan.marks)} may still be drained, although {why.rstrip('.')}. {failure}")
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """The error also ends the command that is being waited for, so that it cannot act later."""
+
+    def give_up(*__: object) -> NoReturn:
+        raise PreflightError(f"Slurm did not answer within {seconds:.1f} s.")
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))  # 0 would mean no limit
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def keep_evidence(report: Report, node: str, reports: Path) -> str:

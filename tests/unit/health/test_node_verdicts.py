@@ -2,6 +2,7 @@
 
 import copy
 import json
+import time
 from functools import cache
 
 import pytest
@@ -189,19 +190,60 @@ def bad(stored, facts):
 
 def test_a_drain_asks_for_a_peer_at_the_recheck_and_never_overwrites_a_reason(bad):
     scheduler = Scheduler()
-    assert drain(bad, "h3", scheduler, 0.25).is_new
+    assert drain(bad, "h3", scheduler, 0.25, 50).is_new
     mark = scheduler.nodes["h3"].mark
     assert (mark.reason.startswith("expect.gpus"), "peers>=1" in mark.retest.terms) == (True, True)
     for standing in (Standing(Mark("an earlier fault", mark.retest)), Standing(held="drained: new fans")):
         scheduler.nodes["h3"] = standing
-        assert (drain(bad, "h3", scheduler, 0.25).is_new, scheduler.nodes["h3"]) == (False, standing)
+        assert (drain(bad, "h3", scheduler, 0.25, 50).is_new, scheduler.nodes["h3"]) == (False, standing)
 
 
 def test_nodes_that_fail_at_the_same_time_stay_within_the_share(bad):
     scheduler = Scheduler(at_the_same_time=("h1", "h2"))
     with pytest.raises(PreflightError, match="at the same time"):
-        drain(bad, "h3", scheduler, 0.25)
+        drain(bad, "h3", scheduler, 0.25, 50)
     assert scheduler.nodes["h3"] == Standing()
+
+
+@pytest.mark.parametrize("step", ["standings", "drain"])
+def test_a_drain_that_cannot_be_confirmed_is_undone(bad, step):
+    scheduler = Scheduler()
+    as_usual = getattr(scheduler, step)
+
+    def times_out_once_drained(*arguments):
+        answer = as_usual(*arguments)
+        if scheduler.nodes["h3"].mark:
+            raise PreflightError("Socket timed out")
+        return answer
+
+    setattr(scheduler, step, times_out_once_drained)
+    with pytest.raises(PreflightError, match=r"Nothing was drained.*Socket timed out"):
+        drain(bad, "h3", scheduler, 0.25, 50)
+    assert scheduler.nodes["h3"] == Standing()
+
+
+def test_a_slurm_that_hangs_leaves_time_to_undo_the_drain(bad):
+    scheduler = Scheduler()
+
+    def standings():
+        if scheduler.nodes["h3"].mark:
+            time.sleep(5)
+        return dict(scheduler.nodes)
+
+    scheduler.standings = standings
+    with pytest.raises(PreflightError, match=r"Nothing was drained.*did not answer"):
+        drain(bad, "h3", scheduler, 0.25, 1.5)
+    assert scheduler.nodes["h3"] == Standing()
+
+
+def test_a_drain_that_cannot_be_undone_is_told(bad):
+    def resume(node):
+        raise PreflightError("Socket timed out")
+
+    scheduler = Scheduler(at_the_same_time=("h1", "h2"))
+    scheduler.resume = resume
+    with pytest.raises(PreflightError, match="h3 may still be drained"):
+        drain(bad, "h3", scheduler, 0.25, 50)
 
 
 def test_a_recheck_finds_the_evidence_which_holds_no_host_of_the_baseline(bad, tmp_path):
