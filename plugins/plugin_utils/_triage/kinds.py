@@ -83,6 +83,10 @@ PREEMPTED = Kind("the job's pre-emption", Role.ENDED)
 CANCELLED = Kind("a job or step that was cancelled", Role.ENDED)
 TOLD_TO_END = Kind("a process that was told to end", Role.ENDED)
 
+_FATAL_SIGNALS = ("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exc", "Floating-point exc")
+# What stands before a signal's name where Python's faulthandler, UCX or a shell reports it.
+_DIED_OF = r"(?:Fatal Python error: |Caught signal \d+ \(|: line \d+: +\d+ |^(?:\d+: )?)"
+
 # In each table, the first that matches counts.
 OF_RANKS = (
     _of_a_rank(
@@ -130,6 +134,8 @@ OF_RANKS = (
         Kind("an NCCL call that failed", Role.VICTIM), "ncclSystemError", "ncclInternalError", "ncclUnhandledCudaError"
     ),
     _of_a_rank(_WRONG_USE, "Duplicate GPU detected", "ncclInvalidUsage", "ncclInvalidArgument"),
+    _of_a_rank(CRASH, *_FATAL_SIGNALS, pattern=rf"{_DIED_OF}(?:{'|'.join(_FATAL_SIGNALS)})"),
+    _of_a_rank(ABORTED, "Fatal Python error: Aborted"),
 )
 
 _HOST = r"(\w[\w.\[\],-]{0,4000})"

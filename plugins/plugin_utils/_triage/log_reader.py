@@ -133,6 +133,8 @@ class LogReader:
     def _name_the_unnamed(self) -> None:
         """Errors without a prefix are those of the host that died first, if no other died in the same way."""
         first = next(iter(self._deaths.values()), set())
+        if (kinds.CRASH, self._unnamed, None) in self._evidence.events:  # or one crash would count for two hosts
+            first = self._deaths.get(kinds.CRASH, first)
         names = {self._placement.name_of(host) for host in first}
         if len(names) == 1 and kinds.NODE_FAILED not in self._deaths:
             self._placement.guess(self._unnamed, names.pop())

@@ -71,6 +71,7 @@ GLOO_TIMEOUT = "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:81] Timed ou
 CAUGHT = "WARNING: cannot read a sample, trying again\n" + raised("", "OSError: image file is truncated")
 STOCK_ADVICE = "[rank2]: Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"
 GATE = "n9 is bad.  [kernel.gpu]\n  The kernel logged Xid 79: GPU has fallen off the bus.\nPreflight PASSED: 4 good\n"
+SEGFAULT = "Fatal Python error: Segmentation fault\n"
 PORT_ERROR = "NET/IB : mlx5_0:1 Got async event : port error"
 
 OF_THE_PROGRAM = {
@@ -103,6 +104,7 @@ OF_THE_PROGRAM = {
     "an assertion in a kernel": on(2, "RuntimeError: CUDA error: device-side assert triggered") + summary(2, -6),
     "a bad access on all hosts": on_all(BAD_ACCESS),
     "a segmentation fault on all hosts": exits(0, 1, 2, 3, how="Segmentation fault (core dumped)"),
+    "a crash that Python reports on all hosts": "".join(f"{task}: {SEGFAULT}" for task in range(4)),
     "a GPU number that no host has": on_all("RuntimeError: CUDA error: invalid device ordinal"),
     "two ranks on one GPU": warned(1, "Duplicate GPU detected : rank 1 and rank 0 both on CUDA device 1000") + exits(1),
     "a mismatch that torch finds": on(1, "RuntimeError: Detected mismatch between collectives on ranks. Rank 1 is"),
@@ -156,6 +158,10 @@ UNKNOWN = {  # with the leads
     "one runs out of memory": (exits(2, how="Out Of Memory") + exits(0, 1), ["n2"]),
     "one has a GPU error": (on(2, "RuntimeError: CUDA error: unspecified launch failure") + STOCK_ADVICE, ["n2"]),
     "one has a bad access": (on(2, BAD_ACCESS) + STOCK_ADVICE, ["n2"]),
+    "one crashes under srun's label": (f"2: {SEGFAULT}", ["n2"]),
+    "one crashes, as Python and srun both say": (SEGFAULT + exits(2, how="Segmentation fault") + exits(0), ["n2"]),
+    "one crashes, and another exits first": (SEGFAULT + exits(1) + exits(2, how="Segmentation fault"), ["n2"]),
+    "all time out, and Python reports an abort": (timeouts(0, 1, 2, 3) + "1: Fatal Python error: Aborted\n", []),
     "one has no GPU": (on(2, "RuntimeError: No CUDA GPUs are available"), ["n2"]),
     "one cannot read its disk": (on(2, "OSError: [Errno 5] Input/output error: '/data/7.bin'"), ["n2"]),
     "one reports an Xid of the program's": ("n2 kernel: NVRM: Xid (PCI:0000:3b:00): 31, pid=7, MMU Fault\n", []),
@@ -232,3 +238,24 @@ def test_a_log_that_is_named_after_a_host_is_that_hosts_whatever_it_calls_itself
 def test_the_one_log_of_all_hosts_may_be_named_after_the_first(tmp_path):
     (tmp_path / "train-7-n0.out").write_text(on(2, ECC))
     assert triage_job([tmp_path / "train-7-n0.out"], HOSTS).suspect == "n2"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        SEGFAULT,
+        "Fatal Python error: Bus error",
+        "Fatal Python error: Illegal instruction",
+        "Fatal Python error: Floating point exception",
+        "Fatal Python error: Floating-point exception",
+        "Fatal Python error: Aborted",
+        "job.sh: line 9:  4711 Segmentation fault      (core dumped) python train.py",
+        "Segmentation fault (core dumped)",
+        "[n2:4711 :0:4711] Caught signal 11 (Segmentation fault: address not mapped to object at address 0x8)",
+    ],
+)
+def test_a_crash_that_no_launcher_reports_is_a_lead(tmp_path, line):
+    for host in HOSTS:
+        (tmp_path / f"{host}.log").write_text(steps() + (f"{line}\n" if host == "n2" else ""))
+    outcome = triage_job(sorted(tmp_path.iterdir()), HOSTS)
+    assert (outcome.blame, [lead.host for lead in outcome.leads]) == ("unknown", ["n2"])
