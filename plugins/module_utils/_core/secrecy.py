@@ -13,7 +13,15 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from .secret_names import SHORTEST, is_secret, is_secret_in_text, is_written_out, may_name_a_secret, reads_as_ordinary
+from .secret_names import (
+    SHORTEST,
+    is_secret,
+    is_secret_although_apart,
+    is_secret_in_text,
+    is_written_out,
+    may_name_a_secret,
+    reads_as_ordinary,
+)
 
 HIDDEN = "***"
 _SHORTEST_WORD = 3  # from this length a known value is hidden where it is a whole word
@@ -21,7 +29,7 @@ _Span = tuple[int, int]
 
 # NAME=, --name=, --name, "name": and Name:
 _NAME = re.compile(
-    r"""(?<![\w-])(?: (?P<flag>--?[A-Za-z][\w-]{0,99}) (?:[ \t]|\\\n|["'],)+ (?!-)
+    r"""(?<![\w-])(?: (?P<flag>--?[A-Za-z][\w-]{0,99}) (?:(?:[ \t]|\\\n|["'],)+ | (?=\r?\n))
                     | (?P<name>[\w-]{1,100}) (?:\\?["'])? (?P<sign> =(?!=) | [ \t]+=(?!=)[ \t]* | :(?![:/])[ \t]* ))""",
     re.VERBOSE,
 )
@@ -42,6 +50,10 @@ _VALUE = re.compile(
           | (?P<bare>(?:(?!&&|\|\||[&;][\w-]+=)\S)+) )""",
     re.VERBOSE,
 )
+# Between a name and a value that stands apart: spaces, or one line break with what a shell or YAML puts around it.
+_GAP = re.compile(r"[ \t]*(?:\\|[|>][+-]?)?\r?\n[ \t]*(?P<item>- +)?|[ \t]+")
+_ONE_WORD = re.compile(r"[\w+/.~@!#%^*$&?-]+=*")  # and so not the next name, assignment or time
+_END_OF_A_LINE = re.compile(r"""["']?,?[ \t]*\r?$""", re.MULTILINE)
 _END_OF_A_BARE_VALUE = re.compile(r"""["']?[,;)\]}]{1,9}$|["']$""")
 _PATTERN_FOR_GREP = re.compile(r"[*+?]|[.][*+]|\\[sSdw]|\[[0-9[]|\w+\|\w+:")  # as after `pass: `
 _WORD = r"""(?P<secret>'[^']*'|"[^"]*"|[^\s'"]+)"""
@@ -119,16 +131,37 @@ def _whole_name(named: re.Match[str]) -> str:
 
 
 def _secret_after(named: re.Match[str]) -> _Span | None:
-    span = _value_after(named)
-    if span and is_secret_in_text(_whole_name(named), named.string[span[0] : span[1]].rstrip("'\";")):
-        return span
-    return None
+    text = named.string
+    gap = _GAP.match(text, named.end())
+    span = _value_at(gap.end() if gap else named.end(), named)
+    if not span:
+        return None
+    name, value = _whole_name(named), text[span[0] : span[1]].rstrip("'\";")
+    if gap:
+        is_its_value = _belongs_to_the_name(named, gap, value, span[1])
+    elif named["flag"] and text.startswith("-", named.end()):
+        is_its_value = is_secret_although_apart(name, value, may_be_a_word=True)
+    else:
+        is_its_value = True
+    return span if is_its_value and is_secret_in_text(name, value) else None
 
 
-def _value_after(named: re.Match[str]) -> _Span | None:
+def _belongs_to_the_name(named: re.Match[str], gap: re.Match[str], value: str, end: int) -> bool:
+    """A plain word does so only if it ends the name's own line or an indented one: `PASSWORD= make all` is a command."""
+    text = named.string
+    is_quoted = text.startswith(("'", '"'), gap.end())
+    if text.startswith(":", end + is_quoted) or not (is_quoted or _ONE_WORD.fullmatch(value)):
+        return False
+    is_in_a_list_of_names = gap["item"] and not named["flag"]
+    stands_alone = not gap[0].endswith("\n") and _END_OF_A_LINE.match(text, end)
+    may_be_a_word = bool(stands_alone and not is_in_a_list_of_names)
+    return is_secret_although_apart(_whole_name(named), value, may_be_a_word=may_be_a_word)
+
+
+def _value_at(place: int, named: re.Match[str]) -> _Span | None:
     """Without its quotes. None for a reference to a value that is elsewhere."""
     text = named.string
-    value = _VALUE.match(text, named.end())
+    value = _VALUE.match(text, place)
     if not value:
         return None
     if value["escaped"] is not None:

@@ -23,9 +23,9 @@ _SELDOM_SECRET = re.compile(r"\w+keys?")  # WANDBKEY, but also NCCL_IB_PKEY
 # Anywhere before one of those words, as in max_new_tokens.
 _COUNTING = re.compile(r"max|min|num|per|total")
 # Directly before it, as in pad_token and sort_key.
+_KINDS_OF_DATA = "text|label|image|prompt|input|output|metric"
 _ORDINARY_BEFORE = re.compile(
-    r"bos|eos|pad|unk|sep|cls|mask|stop|special|pub(?:lic)?|sort|partition|text|label|image|prompt"
-    r"|input|output|metric|forward|backward"
+    rf"bos|eos|pad|unk|sep|cls|mask|stop|special|pub(?:lic)?|sort|partition|forward|backward|{_KINDS_OF_DATA}"
 )
 # After any of them, as in TOKEN_FILE and --password-stdin.
 _ORDINARY_AFTER = re.compile(
@@ -50,6 +50,9 @@ _PATH = re.compile(
 )
 _BASE64 = re.compile(r"(?=.*[A-Z])[A-Za-z0-9+/=]{20,}")  # which may begin as a path does
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{0,11}|[A-Z]{1,11}")
+_NUMBERED_WORD = re.compile(r"[a-z]{1,8}[0-9]{1,5}")  # as ed25519 and python3 are
+_FLAG = re.compile(r"--[a-z][a-z0-9_.-]*(?:[A-Z][a-z]+)*|--?[A-Za-z][\w.-]*=[^=].*")
+_HEADER_AND_VALUE = re.compile(r"(?:^|,) ?[\w-]+=([^,]+)")
 _SEPARATORS = re.compile(r"[ _.,/<>\[\]-]+")
 _LONGEST_PHRASE = 100
 
@@ -87,8 +90,12 @@ def _doubt_about(name: str) -> _Doubt:
     return max(doubts, key=list(_Doubt).index, default=_Doubt.NEVER)
 
 
+def _names_headers(name: str) -> bool:
+    return name.lower().endswith(("header", "headers"))
+
+
 def may_name_a_secret(name: str) -> bool:
-    return _doubt_about(name) is not _Doubt.NEVER
+    return _doubt_about(name) is not _Doubt.NEVER or _names_headers(name)
 
 
 def is_written_out(value: str) -> bool:
@@ -109,8 +116,35 @@ def reads_as_ordinary(value: str) -> bool:
     return all(len(piece) <= 2 or _PLAIN_WORD.fullmatch(piece) for piece in _SEPARATORS.split(value))
 
 
+def _reads_as_words(value: str) -> bool:
+    """As `reads_as_ordinary`, but its words may be numbered, as in `layer1.conv2`."""
+    if reads_as_ordinary(value):
+        return True
+    return all(_NUMBERED_WORD.fullmatch(piece) or reads_as_ordinary(piece) for piece in _SEPARATORS.split(value))
+
+
+def _lists_a_secret_header(name: str, value: str) -> bool:
+    """Each service has its own name for the header with its key, so in `a=1,b=2` only the values can tell."""
+    if not _names_headers(name):
+        return False
+    for given in _HEADER_AND_VALUE.findall(value):
+        if len(given) >= SHORTEST and is_written_out(given) and not _reads_as_words(given):
+            return True
+    return False
+
+
+def _may_be_the_login_of_a_service(name: str) -> bool:
+    """IMAGE_TOKEN may be a registry's. INPUT_KEY names a field, and PROMPT_TOKENS is a number."""
+    *before, word = name.lower().split("_")
+    if not name.isupper() or not before or not re.fullmatch(_KINDS_OF_DATA, before[-1]) or word == "key":
+        return False
+    return _doubt_about_word(word, before[:-1], []) is _Doubt.LIKELY
+
+
 def is_secret(name: str, value: str) -> bool:
     """For a variable or a mapping's entry. The value is taken literally, also where it begins with `$`."""
+    if _lists_a_secret_header(name, value):
+        return True
     doubt = _doubt_about(name)
     if doubt is _Doubt.NEVER or _SWITCH.fullmatch(value):
         return False
@@ -124,6 +158,8 @@ def is_secret(name: str, value: str) -> bool:
         return True
     if doubt is _Doubt.MAYBE:
         return not _PLAIN_WORD.fullmatch(value) and not _COUNT.fullmatch(value)
+    if value[0].isalpha() and _may_be_the_login_of_a_service(name):  # a model's token is a number, or has brackets
+        return True
     return not reads_as_ordinary(value)
 
 
@@ -135,6 +171,18 @@ def is_secret_in_text(name: str, value: str) -> bool:
     if name.isupper() or doubt is _Doubt.SURE:
         return True
     if doubt is _Doubt.UNLIKELY:
-        return not re.fullmatch(r"[a-z]{1,8}[0-9]{1,5}", value)  # as in --key-type ed25519
+        return not _NUMBERED_WORD.fullmatch(value)  # as in --key-type ed25519
     is_a_field = value.islower() and reads_as_ordinary(value) and not _ALWAYS_SECRET.search(value[:_LONGEST_PHRASE])
     return not (is_a_field and _KEY_OF_A_FIELD.fullmatch(name))
+
+
+def is_secret_although_apart(name: str, value: str, *, may_be_a_word: bool) -> bool:
+    """For what may also be the next flag, command or line, after a name that was given no value."""
+    doubt = _doubt_about(name)
+    if doubt not in (_Doubt.LIKELY, _Doubt.SURE) or len(value) < SHORTEST:
+        return False
+    if _FLAG.fullmatch(value) or _is_a_path(value):
+        return False
+    if _reads_as_words(value):
+        return may_be_a_word and doubt is _Doubt.SURE
+    return True
