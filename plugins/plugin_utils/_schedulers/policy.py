@@ -246,11 +246,11 @@ def _nodes_called(name: str, nodes: Mapping[str, Standing]) -> list[str]:
     short = name.partition(".")[0]
     exact, similar = [], []
     for node, standing in nodes.items():
+        is_its_host_name = standing.hostname.startswith(short) and is_same_name(standing.hostname, name)
+        is_its_own_name = node == short and not standing.hostname.startswith(f"{short}.")  # n1.east is not n1.west
         if standing.hostname == name:
             exact.append(node)
-        elif standing.hostname.startswith(short) and is_same_name(standing.hostname, name):
-            similar.append(node)
-        elif node == short and not standing.hostname.startswith(f"{short}."):  # n1.east is not n1.west
+        elif is_its_host_name or is_its_own_name:
             similar.append(node)
     return exact or similar
 
