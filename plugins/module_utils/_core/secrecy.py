@@ -147,7 +147,7 @@ def _secret_after(named: re.Match[str]) -> _Span | None:
 
 
 def _belongs_to_the_name(named: re.Match[str], gap: re.Match[str], value: str, end: int) -> bool:
-    """A plain word does so only if it ends the name's own line or an indented one: `PASSWORD= make all` is a command."""
+    """A plain word must end the name's own line or an indented one, since `PASSWORD= make all` is a command."""
     text = named.string
     is_quoted = text.startswith(("'", '"'), gap.end())
     if text.startswith(":", end + is_quoted) or not (is_quoted or _ONE_WORD.fullmatch(value)):

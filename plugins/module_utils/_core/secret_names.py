@@ -55,6 +55,7 @@ _FLAG = re.compile(r"--[a-z][a-z0-9_.-]*(?:[A-Z][a-z]+)*|--?[A-Za-z][\w.-]*=[^=]
 _HEADER_AND_VALUE = re.compile(r"(?:^|,) ?[\w-]+=([^,]+)")
 _SEPARATORS = re.compile(r"[ _.,/<>\[\]-]+")
 _LONGEST_PHRASE = 100
+_LONGEST_HEADERS = 500  # a longer list is hidden, so that no line is read again and again
 
 
 class _Doubt(Enum):
@@ -127,6 +128,8 @@ def _lists_a_secret_header(name: str, value: str) -> bool:
     """Each service has its own name for the header with its key, so in `a=1,b=2` only the values can tell."""
     if not _names_headers(name):
         return False
+    if len(value) > _LONGEST_HEADERS and _HEADER_AND_VALUE.match(value):
+        return True
     for given in _HEADER_AND_VALUE.findall(value):
         if len(given) >= SHORTEST and is_written_out(given) and not _reads_as_words(given):
             return True
