@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from .facts import Gpu
-from .records import Group, Json, Measurement, Member, RenderedProfile, from_json
+from .records import Group, Json, Measurement, Member, RenderedProfile, from_json, measurement_from_json
 from .soak import Soak
 
 Environment = Mapping[str, Optional[str]]  # None removes a variable
@@ -24,7 +24,7 @@ class Brief:
 
     @classmethod
     def load(cls, data: Json) -> Brief:
-        measurements = tuple(from_json(Measurement, item) for item in data["measurements"])
+        measurements = tuple(map(measurement_from_json, data["measurements"]))
         return cls(Group.load(data["group"]), tuple(data["expected"]), measurements, data["soak"])
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import gc
 import json
+import sys
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .facts import Afterwards, Facts, Torch
@@ -132,9 +133,17 @@ class Rail:
     @property
     def needs(self) -> tuple[str, ...]:
         """The parts of its host that a trial of this NIC must have to itself."""
-        slot = self.pci and f"slot {self.pci.rpartition('.')[0]}"
-        gpu = self.gpu and f"gpu {self.gpu}"
-        return tuple(part for part in (f"rail {self.label}", slot, gpu) if part)
+        return _needs(self.label, self.pci, self.gpu)
+
+
+@lru_cache(maxsize=1024)  # most hosts have the same
+def _needs(label: str, pci: str | None, gpu: str | None) -> tuple[str, ...]:
+    needs = [f"rail {label}"]
+    if pci:
+        needs.append(f"slot {pci.rpartition('.')[0]}")
+    if gpu:
+        needs.append(f"gpu {gpu}")
+    return tuple(needs)
 
 
 @dataclass(frozen=True)
@@ -185,7 +194,12 @@ class Group:
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Group:
-        return from_json(cls, {**data, "members": [Member.load(member) for member in data["members"]]})
+        members, last_rails, rails = [], None, []
+        for member in data["members"]:
+            if member["rails"] != last_rails:  # most hosts have the same
+                last_rails, rails = member["rails"], [from_json(Rail, rail) for rail in member["rails"]]
+            members.append(from_json(Member, {**member, "rails": rails}))
+        return from_json(cls, {**data, "members": members})
 
     def with_routes(self, routes: Mapping[str, Mapping[str, RailRoute] | None]) -> Group:
         """With the leaves that were traced. `routes` is by host and rail."""
@@ -264,6 +278,10 @@ class Measurement:
     better: str | None = None
     output: str | None = None  # the end of it, where it failed or was a repeat
 
+    def __post_init__(self) -> None:
+        """A field that is None is left to the class, which halves the memory of a large run. `vars` lacks it."""
+        object.__setattr__(self, "__dict__", without_nones(self))
+
     @property
     def marks(self) -> tuple[str | None, ...]:
         return (self.launch, self.unit, self.better) if self.launch else ()
@@ -280,6 +298,26 @@ class Measurement:
     def nominal_bytes(self) -> int:
         """The size by which it is compared with others."""
         return self.planned_bytes or self.size_bytes
+
+
+_SET_BY_DEFAULT = {item.name: item.default for item in fields(Measurement) if item.default not in (None, MISSING)}
+_REPEATED_NAMES = ("test", "rail", "status", "group", "purpose", "component", "variant")
+
+
+def measurement_from_json(data: Mapping[str, Any]) -> Measurement:
+    """As `from_json`, but as small as the constructor makes it, and with one copy of each name."""
+    values, known = {**_SET_BY_DEFAULT, **data}, _names(Measurement)
+    if None in data.values() or not known.issuperset(data):
+        values = {key: value for key, value in values.items() if value is not None and key in known}
+    for key in _REPEATED_NAMES:
+        if key in values:
+            values[key] = sys.intern(values[key])
+    values["hosts"] = tuple(map(sys.intern, values["hosts"]))
+    if "settings_read" in values:
+        values["settings_read"] = tuple(values["settings_read"])
+    record = object.__new__(Measurement)
+    object.__setattr__(record, "__dict__", values)
+    return record
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Optional
 
@@ -23,6 +23,8 @@ ONLY_WHERE_SET = (
     *("planned_bytes", "environment", "figures", "settings_read", "launch", "unit", "better", "output"),
     *("load", "turns", "loaded_gb_per_s"),
 )
+_ALWAYS_STORED = dict.fromkeys(item.name for item in fields(Measurement) if item.name not in ONLY_WHERE_SET)
+_SOMETIMES_STORED = [item.name for item in fields(Measurement) if item.name in ONLY_WHERE_SET]
 _IMPLICATED = "host.implicated"
 _STORED_OF_A_PROFILE = ("name", "transport", "plugin", "alltoall", "unset", "prepend", "library", "gpu_limits")
 
@@ -238,10 +240,11 @@ def _load_record(host: Json) -> HostRecord:
 
 
 def measurement_json(item: Measurement) -> Json:
-    stored = vars(item).copy()
-    for name in ONLY_WHERE_SET:
-        if stored[name] is None:
-            del stored[name]
+    stored = dict(_ALWAYS_STORED, **vars(item))
+    if len(stored) > len(_ALWAYS_STORED):  # the others follow in the order of their fields
+        for name in _SOMETIMES_STORED:
+            if name in stored and (value := stored.pop(name)) is not None:
+                stored[name] = value
     return stored
 
 
@@ -256,6 +259,7 @@ class Report:
     hosts: dict[str, HostReport]
     measurements: list[Measurement]
     output_errors: list[str] = field(default_factory=list)  # it grows while the outputs are written
+    failed_exports: list[str] = field(default_factory=list)  # the files that those errors are about; not stored
     unwritten: str | None = None  # why report.json or the host lists could not be written
     kept_in: str | None = None  # the folder that has the report, where its own could not take all of it
     tuning: Mapping[str, Json] = field(default_factory=dict)  # by group

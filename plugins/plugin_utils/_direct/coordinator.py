@@ -192,7 +192,7 @@ class Coordinator:
         self.agents.by_host[name].channel.send(
             "prepare",
             rails=[vars(rail) for rail in journal.rails.take(name)],
-            member=assignment and asdict(assignment.member),
+            member=assignment and asdict(assignment.member(name)),
             port=assignment and ports[assignment.group],
             seconds_left=journal.seconds_left(),
         )

@@ -114,7 +114,7 @@ def _where_to_look(report: Report, folder: Path) -> Iterator[Line]:
         yield "plain", f"Report: {kept / page}"
     elif report.unwritten:
         yield "bad", f"No report: {report.unwritten} No other disk had room for it either."
-    elif any(error.startswith("report.html") for error in report.output_errors):
+    elif "report.html" in report.failed_exports:
         yield "plain", f"Report: {folder / 'report.json'}"
     else:
         yield "plain", f"Report: {folder / 'report.html'}"

@@ -36,6 +36,13 @@ def test_the_summary_leads_with_bad_hosts_and_ends_with_the_path(tmp_path):
     assert lines[-2:] == ending == [line for _, line in summary(Report.load(report), tmp_path, silent=True)]
 
 
+def test_the_summary_names_report_json_if_the_page_could_not_be_written(tmp_path):
+    report, folder = Report.load(report_of(machines(tmp_path, 1))), tmp_path / "run"
+    (folder / "report.html").mkdir(parents=True)
+    write_report(folder, report)
+    assert summary(report, folder, silent=True)[-1] == ("plain", f"Report: {folder}/report.json")
+
+
 @pytest.mark.parametrize(("needed", "selected"), [(2, "h1\nh3\n"), (4, "")])
 def test_min_good_selects_exactly_that_many(tmp_path, needed, selected):
     hosts = machines(tmp_path, 4)

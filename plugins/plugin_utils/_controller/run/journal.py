@@ -7,7 +7,7 @@ inventory. So the steps share their findings here, and a report can be made from
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from ....module_utils._core.records import (
     RenderedProfile,
     Startup,
     from_json,
+    measurement_from_json,
 )
 from ....module_utils._core.settings import RunSettings, Settings, run_settings, whole_settings
 from ....module_utils._core.soak import Soak
@@ -58,11 +59,14 @@ class Assignment:
     """A host's part in the traffic."""
 
     group: str
-    member: Member
+    unnamed: Member  # without its name, so that most hosts have the same assignment
+
+    def member(self, host: str) -> Member:
+        return replace(self.unnamed, name=host)
 
     @classmethod
     def load(cls, data: Json) -> Assignment:
-        return cls(data["group"], Member.load(data["member"]))
+        return cls(data["group"], Member.load(data["unnamed"]))
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,7 @@ class Journal:
         self.result = Shelf[Json](at, "result")  # for the caller's playbook
         # By group
         self.group = Shelf[Group](at, "group", Group.load)
-        self.measured = Log[Measurement](at, "measurements", partial(from_json, Measurement))
+        self.measured = Log[Measurement](at, "measurements", measurement_from_json)
         self.soak = Shelf[Soak](at, "soak")
         self.attempts = Shelf[int](at, "attempt")
         self.finished = Shelf[bool](at, "finished")
@@ -247,20 +251,25 @@ class Journal:
         return self.profile.has(host) and (self.settings(host).allow_busy or not self.facts.take(host)["busy"])
 
     def hosts(self) -> dict[str, HostRecord]:
-        return {name: self._host(name) for name in self.run.hosts}
-
-    def _host(self, name: str) -> HostRecord:
-        problem = self.problem.get(name)
-        return HostRecord(
-            settings=self.own_settings.get(name) or {},
-            facts=self.facts.get(name),
-            profile=self.profile.get(name),
-            torch=self.torch.get(name),
-            after=self.after.get(name),
-            problems=(problem,) if problem else (),
-            startup=self.startup.get(name),
-            cabling=tuple(self.cabling.get(name) or ()),
-        )
+        """They share the parts that are equal, so nobody may change them."""
+        names = self.run.hosts
+        settings, facts = self.own_settings.get_each(names), self.facts.get_each(names)
+        profiles, torches = self.profile.get_each(names), self.torch.get_each(names)
+        startups, afterwards = self.startup.get_each(names), self.after.get_each(names)
+        problems, cabling = self.problem.get_each(names), self.cabling.get_each(names)
+        records = {}
+        for name in names:
+            records[name] = HostRecord(
+                settings=settings.get(name, {}),
+                facts=facts.get(name),
+                profile=profiles.get(name),
+                torch=torches.get(name),
+                after=afterwards.get(name),
+                problems=(problems[name],) if name in problems else (),
+                startup=startups.get(name),
+                cabling=tuple(cabling.get(name, ())),
+            )
+        return records
 
     def soaks(self) -> dict[str, Soak]:
         return {group: soak for group in self.group_names.get() or () if (soak := self.soak.get(group))}

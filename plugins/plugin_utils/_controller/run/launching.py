@@ -75,7 +75,7 @@ def _send_files(journal: Journal, job: Job, transport: Transport) -> dict[str, s
 
 
 def _job(journal: Journal, host: str, attempt: int, *, from_outside: bool) -> Job:
-    settings, member = journal.settings(host), journal.assignment.take(host).member
+    settings, member = journal.settings(host), journal.assignment.take(host).member(host)
     launch = launch_of(
         settings, name=f"{journal.run.id}-{attempt}", payload_digest=digest_of(journal.payload.read_bytes())
     )

@@ -86,14 +86,15 @@ def open_run(
         journal.earlier_sheet.put(value=earlier_sheet)
     for host, rows in cabling.items():
         journal.cabling.put(host, value=rows)
+    own_settings = {}
     for host in checked:
         if result := active.get(host):
-            own = {name: value for name, value in result["settings"].items() if name not in shared}
-            journal.own_settings.put(host, value=own)
+            own_settings[host] = {name: value for name, value in result["settings"].items() if name not in shared}
             if why := result["settings"].get("unavailable"):
                 journal.add_problem(host, "host.unavailable", f"It is out of service: {why}.")
         else:
             journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
+    journal.own_settings.put_each(own_settings)
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
     so_far = _so_far(journal, stopped="the run is still going, or was killed", interim=True)
     write_report(folder, build_report(so_far, journal.hosts(), []), pages=False)
@@ -168,16 +169,17 @@ def plan(journal: Journal) -> list[Progress]:
     hosts = journal.hosts()
     settings = _so_far(journal, stopped=None).settings_of(hosts)
     arranged = arrange(hosts, settings)
+    profiles = {}
     for name, rails in arranged.rails.items():
-        journal.rails.put(name, value=rails)
         try:
-            profile = render(settings[name].profile, arranged.facts[name], rails, settings[name].env)
+            profiles[name] = render(settings[name].profile, arranged.facts[name], rails, settings[name].env)
         except PreflightError as error:
             journal.add_problem(name, "setup.profile", f"Cannot render: {error}")
         else:
-            hosts[name] = replace(hosts[name], profile=profile)
-            journal.profile.put(name, value=profile)
-    layout = lay_out(hosts, settings, arranged, groups_left_out=journal.run.groups_left_out)
+            hosts[name] = replace(hosts[name], profile=profiles[name])
+    journal.rails.put_each(arranged.rails)
+    journal.profile.put_each(profiles)
+    layout = lay_out(hosts, settings, arranged, groups_left_out=journal.run.groups_left_out, before_traffic=True)
     journal.inspected.put(value=layout.inspected)
     groups = [group for group in layout.groups.values() if group.members]
     sizes = Counter(layout.group_of.values())
@@ -200,11 +202,11 @@ def _in_words(groups: Sequence[Group]) -> str:
 
 def _assign(journal: Journal, group: Group, hosts: Mapping[str, HostRecord], *, absent: int) -> None:
     journal.group.put(group.name, value=group)
-    settings = journal.group_settings(group.name)
+    settings = journal.settings(group.members[0].name)
     refused = misfit(settings, group, absent=absent)
     tests_rails = settings.rail_test and not group.alone
+    journal.assignment.put_each({each.name: Assignment(group.name, replace(each, name="")) for each in group.members})
     for member in group.members:
-        journal.assignment.put(member.name, value=Assignment(group.name, member))
         host = hosts[member.name]
         gpus = len(host.facts["gpus"]) if host.facts else 0
         if refused:

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -34,6 +34,11 @@ def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def _read(name: str) -> bytes:
+    with open(name, "rb", buffering=0) as stream:
+        return stream.readall()
+
+
 def _draft_of(name: str) -> str:
     """Written first and then renamed, so that readers see all or nothing."""
     return f"{name}.{os.getpid()}.{threading.get_ident()}"
@@ -49,6 +54,30 @@ def _overflow(path: Path, content: bytes, error: OSError) -> None:
         os.unlink(draft)
     os.symlink(f"{OVERFLOW}/{path.name}", draft)
     os.replace(draft, path)
+
+
+def _linked(existing: str, name: str) -> bool:
+    """A second name costs far less than a new file. Since a file is only ever replaced, each name keeps its value."""
+    if os.path.islink(existing):  # what it leads to on the other disk belongs to one name
+        return False
+    try:
+        os.link(existing, name)
+    except OSError:
+        return False
+    return True
+
+
+def _sharing(new: Any, earlier: Any) -> Any:
+    """`new`, in which each part that equals the same part of `earlier` is that part, and so needs no memory."""
+    if new == earlier:
+        return earlier
+    if isinstance(new, dict) and isinstance(earlier, dict):
+        for key, part in new.items():
+            other = earlier.get(key)
+            new[key] = other if part == other else _sharing(part, other)
+    elif isinstance(new, list) and isinstance(earlier, list):
+        new[: len(earlier)] = map(_sharing, new, earlier)
+    return new
 
 
 class _Files(Generic[T]):
@@ -74,19 +103,43 @@ class Shelf(_Files[T]):
         except OSError as error:
             _overflow(Path(name), content, error)
 
+    def put_each(self, values: Mapping[str, T]) -> None:
+        """By host, while no other process writes to this shelf. Most hosts have the same value."""
+        last_name, last_value = "", None
+        for host, value in values.items():
+            name = self._name((host,))
+            if last_name and value == last_value and _linked(last_name, name):
+                continue
+            self.put(host, value=value)
+            last_name, last_value = name, value
+
     def has(self, *about: str | int) -> bool:
         return os.path.exists(self._name(about))
 
     def take(self, *about: str | int) -> T:
         """One that an earlier step is sure to have put."""
-        with open(self._name(about), "rb", buffering=0) as stream:
-            return self._load(json.loads(stream.read()))
+        return self._load(json.loads(_read(self._name(about))))
 
     def get(self, *about: str | int) -> T | None:
         try:
             return self.take(*about)
         except FileNotFoundError:
             return None
+
+    def get_each(self, hosts: Iterable[str]) -> dict[str, T]:
+        """Of the hosts that have one. They share the parts that are equal, so nobody may change them."""
+        found: dict[str, T] = {}
+        last_content, data = None, None
+        for host in hosts:
+            name = self._name((host,))
+            if not os.access(name, os.F_OK):
+                continue
+            content = _read(name)
+            if content != last_content:
+                last_content, data = content, _sharing(json.loads(content), data)
+                value = self._load(data)
+            found[host] = value
+        return found
 
 
 class Log(_Files[T]):

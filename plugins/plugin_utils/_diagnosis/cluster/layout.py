@@ -37,6 +37,8 @@ def lay_out(
     arranged: Arrangement | None = None,
     known: Inspections | None = None,
     groups_left_out: Collection[str] = (),
+    *,
+    before_traffic: bool = False,
 ) -> Layout:
     """`arranged` and `known` only save time, where they come from the same facts, settings and profiles."""
     arranged = arranged or arrange(hosts, settings)
@@ -46,7 +48,9 @@ def lay_out(
         inspected = [_subject(name, hosts[name], settings[name], arranged) for name in names]
         if group not in inspections:
             inspections[group] = inspect_group(inspected) + _extra_ports(inspected, arranged.discovered)
-        findings += inspections[group] + inspect_afterwards(inspected)
+        findings += inspections[group]
+        if not before_traffic:
+            findings += inspect_afterwards(inspected)
         out = {name for item in inspections[group] if verdict_of(item) for name in item.hosts}
         taking_part = [host for host in inspected if host.name not in out]
         may_have_peers = sizes[""] or group in arranged.split_off  # a host that was not read may belong here

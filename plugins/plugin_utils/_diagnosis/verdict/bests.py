@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ....module_utils._core.payloads import spec_for, spec_of
 from ....module_utils._core.records import Measurement
 from ....module_utils._core.spec import Kind, Spec
+from ....module_utils._core.suite import SPECS
 
 WAYS = ("sending", "receiving")
 
@@ -23,7 +24,7 @@ class Part(NamedTuple):
 
     @property
     def spec(self) -> Spec:
-        return spec_for(self.test, *self.marks)
+        return spec_for(self.test, *self.marks) if self.marks else SPECS[self.test]
 
     @property
     def is_cpu(self) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -21,6 +20,7 @@ from ..._diagnosis.search.outcomes import least_timed_bytes
 from ..._diagnosis.verdict.bests import Part, best_speeds
 from ..._diagnosis.versions import all_versions
 from .acceptance import sheet_of
+from .host_texts import HostTexts
 from .naming import group_name, in_one_unit, with_library
 from .omissions import notes_by_host
 from .pairs import Scale
@@ -54,7 +54,15 @@ class RailMap:
 
     def lowest(self, host: str) -> float:
         """One that was not measured comes after the slow ones."""
-        return min((self.share(host, *nic) or 0.0 for nic in self.speeds[host]), default=_NOT_MEASURED)
+        return self._lowest[host]
+
+    @cached_property
+    def _lowest(self) -> dict[str, float]:
+        lowest = {}
+        for host, speeds in self.speeds.items():
+            shares = [speed and speed / (self.expected[rail] or speed) for (rail, __), speed in speeds.items()]
+            lowest[host] = min(shares, default=_NOT_MEASURED)
+        return lowest
 
 
 @dataclass(frozen=True)
@@ -204,9 +212,8 @@ class Figures:
         self.report = report
 
     @cached_property
-    def host_texts(self) -> dict[str, str]:
-        """Each host as JSON, which both report.json and the page hold."""
-        return {name: json.dumps(host.to_json(), check_circular=False) for name, host in self.report.hosts.items()}
+    def host_texts(self) -> HostTexts:
+        return HostTexts(self.report.hosts)
 
     @cached_property
     def sheet(self) -> Json | None:
@@ -219,6 +226,14 @@ class Figures:
     @cached_property
     def bests(self) -> dict[Part, float]:
         return best_speeds(self.report.measurements)
+
+    @cached_property
+    def bests_of_nics(self) -> list[tuple[Part, float]]:
+        return [(part, speed) for part, speed in self.bests.items() if part.spec.kind is Kind.RAIL]
+
+    @cached_property
+    def bests_of_devices(self) -> list[tuple[Part, float]]:
+        return [(part, speed) for part, speed in self.bests.items() if part.spec.kind is Kind.DEVICE]
 
     @cached_property
     def proofs(self) -> dict[str, list[Table]]:
@@ -265,9 +280,8 @@ class Figures:
     @cached_property
     def rail_maps(self) -> list[RailMap]:
         found: dict[tuple[str, str], dict[str, dict[tuple[str, str], float]]] = defaultdict(lambda: defaultdict(dict))
-        for part, speed in self.bests.items():
-            if part.spec.kind is Kind.RAIL:
-                found[part.group, part.test][part.host][part.name, part.way] = speed
+        for part, speed in self.bests_of_nics:
+            found[part.group, part.test][part.host][part.name, part.way] = speed
         maps = []
         for (group, test), hosts in found.items():
             labels = sorted({label for speeds in hosts.values() for label, __ in speeds}, key=natural)
@@ -295,9 +309,8 @@ class Figures:
     @cached_property
     def spreads(self) -> list[Spread]:
         found = defaultdict(list)
-        for part, speed in self.bests.items():
-            if part.spec.kind is Kind.DEVICE:
-                found[part.group, part.test, part.way, part.marks].append(Device(speed, part.host, part.name))
+        for part, speed in self.bests_of_devices:
+            found[part.group, part.test, part.way, part.marks].append(Device(speed, part.host, part.name))
         spreads = []
         for (group, test, variant, marks), devices in found.items():
             spec, title = spec_for(test, *marks), f"{test} ({variant})" if variant else test

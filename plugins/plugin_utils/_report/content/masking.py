@@ -39,8 +39,10 @@ class Mask:
         return masked
 
     def record(self, item: T) -> T:
-        """Of any flat record."""
-        return from_json(type(item), self.json(vars(item)))
+        """Of any flat record. Many differ only in their hosts, whose names stay whole."""
+        values = dict(vars(item))
+        hosts = {"hosts": values.pop("hosts")} if "hosts" in values else {}
+        return from_json(type(item), {**self.json(values), **hosts})
 
     def run(self, run: Run) -> Run:
         soaks = {group: self._soak(soak) for group, soak in run.soaks.items()}

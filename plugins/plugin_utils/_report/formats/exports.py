@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
-from functools import lru_cache
+from functools import cache
 from operator import attrgetter
 from xml.etree import ElementTree
 
@@ -72,25 +72,30 @@ def measurements_csv(report: Report) -> str:
     columns = [item.name for item in fields(Measurement) if item.name not in _NOT_ALWAYS]
     columns += [name for name in ("environment", "unit") if any(map(attrgetter(name), report.measurements))]
     own = sorted({name for item in report.measurements if item.figures for name in item.figures})
-    texts = [index for index, name in enumerate(columns) if name in _TEXT_COLUMNS]
-    row_of, hosts_column = attrgetter(*columns), columns.index("hosts")
+    cells = [_column(report.measurements, name) for name in columns]
+    cells += [_own_figures(report.measurements, name) for name in own]
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow([*columns, *map(_cell, own)])
-    for item in report.measurements:
-        row = list(row_of(item))
-        row[hosts_column] = " ".join(item.hosts)
-        for index in texts:
-            if row[index]:
-                row[index] = _cell(row[index])
-        for name in own:
-            row.append(item.figures and item.figures.get(name))
-        writer.writerow(row)
+    writer.writerows(zip(*cells))
     return text.getvalue()
 
 
-@lru_cache(maxsize=1024)
-def _cell(text: str) -> str:
+def _column(measurements: Sequence[Measurement], name: str) -> Iterator[object]:
+    """A column has far fewer different texts than rows."""
+    values = map(attrgetter(name), measurements)
+    if name == "hosts":
+        return map(cache(_cell), map(" ".join, values))
+    if name in _TEXT_COLUMNS:
+        return map(cache(_cell), values)
+    return values
+
+
+def _own_figures(measurements: Sequence[Measurement], name: str) -> Iterator[object]:
+    return (item.figures and item.figures.get(name) for item in measurements)
+
+
+def _cell(text: str | None) -> str:
     """A spreadsheet would run text that begins like a formula."""
-    text = printable(text)
+    text = printable(text or "")
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from ....module_utils._core.report import Report
-from ....module_utils._core.spec import Kind, Metric, Spec
+from ....module_utils._core.spec import Metric, Spec
 from ....module_utils._core.suite import SPECS
 from ....module_utils._core.text import printable
 from ..content.figures import Figures
@@ -24,16 +24,15 @@ class _Gauge(NamedTuple):
 
 
 def prometheus(figures: Figures) -> str:
-    lines = []
+    lines, label = [], cache(_label)
     for name, meaning, samples in (*_of_the_run(figures.report), *_of_the_measurements(figures)):
         lines += [f"# HELP preflight_{name} {meaning}", f"# TYPE preflight_{name} gauge"]
         for labels, value in samples:
-            pairs = ",".join([_label(key, text) for key, text in labels.items()])
+            pairs = ",".join(map(label, labels, labels.values()))
             lines.append(f"preflight_{name}{{{pairs}}} {value!r}" if pairs else f"preflight_{name} {value!r}")
     return "\n".join([*lines, ""])
 
 
-@lru_cache(maxsize=1024)
 def _label(key: str, value: object) -> str:
     escaped = printable(str(value or "")).replace("\\", "\\\\").replace('"', '\\"')
     return f'{key}="{escaped}"'
@@ -74,13 +73,12 @@ def _of_the_measurements(figures: Figures) -> Iterator[_Gauge]:
 
 
 def _nics(figures: Figures) -> Iterator[Sample]:
-    for part, speed in figures.bests.items():
-        if part.spec.kind is Kind.RAIL:
-            yield {"host": part.host, "test": part.test, "rail": part.name, "direction": part.way}, speed * 1e9
+    for part, speed in figures.bests_of_nics:
+        yield {"host": part.host, "test": part.test, "rail": part.name, "direction": part.way}, speed * 1e9
 
 
 def _devices(figures: Figures, spec: Spec, metric: Metric) -> Iterator[Sample]:
-    for part, speed in figures.bests.items():
+    for part, speed in figures.bests_of_devices:
         if part.test == spec.name:
             labels: dict[str, object] = {"host": part.host, "device": part.name}
             if metric.variant_label:
@@ -107,8 +105,8 @@ def _other_figures(figures: Figures) -> Iterator[Sample]:
     for spec, labels, median in _medians(figures):
         if not spec.rails:
             yield {**labels, "unit": spec.figure.unit}, median
-    for part, speed in figures.bests.items():
-        if part.spec.kind is Kind.DEVICE and not part.spec.metric:
+    for part, speed in figures.bests_of_devices:
+        if not part.spec.metric:
             figure = part.spec.figure
             labels = {"host": part.host, "test": part.test, "device": part.name, "variant": part.way}
             yield {**labels, "unit": figure.unit}, figure.shown(speed)

@@ -136,6 +136,7 @@ def write_report(folder: Path, report: Report, exports: Collection[str] = (), *,
             _write(folder, export, figures)
         except Exception as error:
             errors.append(f"{name} could not be written: {error!r}")
+            report.failed_exports.append(name)
             if isinstance(error, OSError) and error.errno in NO_ROOM:
                 had_room = False
     if errors:
@@ -172,7 +173,7 @@ def _write(folder: Path, export: Export, figures: Figures) -> None:
 def _write_json(folder: Path, figures: Figures) -> None:
     """One host or measurement a line, so that grep can use it."""
     report = figures.report
-    hosts = (f"{json.dumps(name)}: {text}" for name, text in figures.host_texts.items())
+    hosts = (f"{json.dumps(name)}: {figures.host_texts[name]}" for name in report.hosts)
     encode = json.JSONEncoder(check_circular=False).encode
     measurements = (encode(measurement_json(item)) for item in report.measurements)
     parts = itertools.chain(

@@ -40,7 +40,8 @@ def _write_elsewhere(name: str, report: Report, exports: Collection[str]) -> Pat
         except OSError:
             continue
         with suppress(PreflightError):
-            if write_report(folder, replace(report, output_errors=list(report.output_errors)), exports):
+            copy = replace(report, output_errors=list(report.output_errors), failed_exports=[])
+            if write_report(folder, copy, exports):
                 if best:
                     shutil.rmtree(best, ignore_errors=True)
                 return folder
