@@ -141,8 +141,25 @@ def test_a_host_that_is_named_twice_is_swapped(after_s):
 def test_a_swapped_host_is_no_longer_suspected_when_its_spare_fails_alike():
     job = Job()
     for host in ("h2", "h2", "h4"):
-        job.fails("host", on=host, signature="SIGSEGV")
+        job.fails(on=host, signature="SIGSEGV")
     assert (job.end.code, job.blames, job.left_out, job.record.times_named) == (3, ["program"] * 3, {}, {})
+
+
+def test_what_triage_puts_on_hosts_never_becomes_the_programs():
+    assert not Job().fails("host", on="h2", signature="ECC").fails("host", on="h3", signature="ECC").end
+
+
+def test_a_named_host_that_then_tests_bad_is_recorded_as_bad():
+    job = Job().fails(on="h2").fails(on="h2").fails(then=with_a_slow_nic("h2"))
+    assert job.left_out == {"h2": "bad"}
+
+
+def test_hosts_that_come_back_and_fail_again_do_not_restart_the_job_for_ever():
+    job = Job(restarts=0, needed=4, report=with_a_slow_nic("h5"))
+    for host in ("h2", "h5", "h2"):
+        job.record.left_out.clear()  # as the second chance of a lost host does
+        job.fails(then=with_a_slow_nic(host))
+    assert job.end.code == 1
 
 
 def test_without_a_spare_a_named_host_stays_and_the_restarts_are_used():

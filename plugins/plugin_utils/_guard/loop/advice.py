@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from ....module_utils._core.text import listing
 from ..record import BAD, LOST, NAMED, Attempt, Record
@@ -17,7 +18,7 @@ def first_with_the_last_failure(record: Record) -> Attempt | None:
     return None
 
 
-def how_to_drain(record: Record) -> Iterator[str]:
+def how_to_drain(record: Record, report_dir: Path) -> Iterator[str]:
     """A bad host's run is named, because `latest` moves on. No test marks the others as bad, so they go by name."""
     bad = [item for item in record.left_out if item.reason == BAD]
     for run in dict.fromkeys(item.run for item in bad):
@@ -25,7 +26,9 @@ def how_to_drain(record: Record) -> Iterator[str]:
     for reason, words in ((LOST, "stopped answering in"), (NAMED, "named twice by triage in")):
         hosts = [host for host in record.left_out_for(reason) if host not in record.left_out_for(BAD)]
         if hosts:
-            yield _to_drain(hosts, nodes=",".join(hosts), reason=f"{words} job {record.job}")
+            yield _to_drain(
+                hosts, nodes=",".join(hosts), reason=f"{words} job {record.job}", report_dir=str(report_dir)
+            )
 
 
 def _to_drain(hosts: list[str], **variables: str) -> str:

@@ -129,7 +129,8 @@ class Guard:
             report = await asyncio.to_thread(load_report, run)
             if not report.run.stopped or report.selected_hosts:
                 break
-        await self._allocation.hosts()  # the job may have been pre-empted meanwhile
+        in_the_job = await self._allocation.hosts()  # the job may also have been pre-empted meanwhile
+        self._lose(set(self._record.hosts) - set(in_the_job), "Slurm has taken it out of the job.")
         return run, report
 
     async def _hosts_that_answer(self) -> list[str]:
@@ -223,7 +224,7 @@ class Guard:
         if end.code == PROGRAM_AT_FAULT and (first := first_with_the_last_failure(record)):
             self._console.say(f"The first traceback, of attempt {first.number}:")
             self._console.write(1, f"{first.traceback}\n".encode(errors="replace"))
-        for line in how_to_drain(record):
+        for line in how_to_drain(record, self._orders.folder.parent):
             self._book.event(line)
         await self._save()
         self._console.say(f"Timeline: {self._orders.folder / 'guard.html'}")

@@ -57,7 +57,7 @@ class Planning:
     def _leave_out_the_faulty(self) -> None:
         """A bad host stays out even if it passes later, since many faults are intermittent."""
         for verdict, reason in (("bad", BAD), ("unreachable", LOST)):
-            known = self._record.hosts_left_out
+            known = self._record.left_out_for(reason)
             for host, why in hosts_that_are(verdict, self._report).items():
                 if host not in known:
                     self._record.left_out.append(LeftOut(host, reason, why, str(self._run)))

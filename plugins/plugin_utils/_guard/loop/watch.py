@@ -40,6 +40,7 @@ class Watch:
         self.states = {host: HostState() for host in attempt.hosts}
         self._channels: dict[str, Channel] = {}
         self._missed_signals: dict[str, int] = {}  # by host that was not connected then
+        self._writing: set[str] = set()
         self._doors: dict[str, Json] = {}
         self._answered: dict[str, set[str]] = {"collected": set(), "ended": set()}
 
@@ -107,6 +108,8 @@ class Watch:
         limits = Limits(self._orders.stall_s, unreachable_s=timeout_s / 2, start_skew_s=timeout_s)
         has_asked_slurm = False
         while True:
+            for host in self._writing:  # while our own output is held up, its later messages wait unread
+                self.states[host].output_s = self._clock.now_s()
             ending = ending_of(self.states, self._clock.now_s(), limits)
             if ending and ending.how == HOST_LOST and self._may_be_cut_off(ending.hosts) and not has_asked_slurm:
                 with suppress(JobIsEndingError):
@@ -195,7 +198,9 @@ class Watch:
         if message["kind"] == "output":
             state.output_s = now_s
             descriptor = 2 if message["descriptor"] == 2 else 1
+            self._writing.add(host)
             await asyncio.wrap_future(self._console.write(descriptor, message["bytes"].encode("latin-1")))
+            self._writing.discard(host)
         elif message["kind"] == "traffic":
             state.traffic_s = now_s
         elif message["kind"] == "exited" and state.code is None:

@@ -36,10 +36,11 @@ class Decision:
 def decide(situation: Situation) -> Decision:
     attempt = situation.attempts[-1]
     if faulty := [host for host in attempt.did_not_pass if host in situation.at_fault]:
-        return Decision(HOST, f"The fault is in {listing(faulty)}.")
+        return _without_the_faulty(situation, faulty)
     if attempt.did_not_pass:
         return _around_the_fabric(situation)
-    if _is_the_same_early_failure(situation.attempts) and not _stays_with_one_host(situation.attempts):
+    may_be_the_program = attempt.blame != HOST and _is_the_same_early_failure(situation.attempts)
+    if may_be_the_program and not _stays_with_one_host(situation.attempts):
         why = "The same failure came early twice, on hosts that pass the tests, so the program is at fault."
         return Decision(PROGRAM, why, starts_again=False, clears_signature=True)
 
@@ -48,6 +49,15 @@ def decide(situation: Situation) -> Decision:
         why = f"{named} passes the tests, but triage has now named it twice."
         return Decision(HOST, why, named=named, swaps_named=True)
     return _on_the_same_hosts(situation, named)
+
+
+def _without_the_faulty(situation: Situation, faulty: Sequence[str]) -> Decision:
+    """A lost host may get another chance. If it is lost again, that costs a restart, or it would never end."""
+    why = f"The fault is in {listing(faulty)}."
+    at_fault_before = {host for each in situation.attempts[:-1] if each.blame == HOST for host in each.did_not_pass}
+    if at_fault_before.issuperset(faulty):
+        return Decision(HOST, why, starts_again=situation.restarts_left > 0, uses_restart=situation.restarts_left > 0)
+    return Decision(HOST, why)
 
 
 def _around_the_fabric(situation: Situation) -> Decision:

@@ -51,7 +51,7 @@ def ending_of(states: States, now_s: float, limits: Limits) -> Ending | None:
     is_stalled = now_s - last_activity_s(states) > limits.stall_s
 
     if number := _signal_to_the_job(states, now_s):
-        if set(running) - set(lost) and not is_stalled:
+        if set(running) - set(lost) and (number in signals.ENDING or not is_stalled):
             return None  # the job has its time to save
         if not running or number in signals.ENDING:
             return Ending(SIGNALLED, f"The job got {signals.name_of(number)}.", signal=number)
@@ -77,25 +77,27 @@ def last_traffic_s(states: States) -> float | None:
 def _signal_to_the_job(states: States, now_s: float) -> int | None:
     """Slurm signals every host. A signal on a few alone, as when one shuts down, is a failure of those."""
     numbers = []
-    for state in states.values():
+    able_to_tell = [state for state in states.values() if state.unreachable_s is None]
+    for state in able_to_tell:
         if state.signal is None or state.signal_s is None:
             continue
         if state.signal in signals.ENDING or now_s - state.signal_s < _WARNED_FOR_S:
             numbers.append(state.signal)
-    able_to_tell = [state for state in states.values() if state.unreachable_s is None]
     if 2 * len(numbers) > len(able_to_tell):
         return numbers[0]
     return None
 
 
 def _lost_hosts(states: States, now_s: float, limits: Limits) -> tuple[str, ...]:
-    """While the job still communicates, only the management network is in doubt, and the host gets longer."""
+    """If the job has communicated since, only the management network is in doubt, and the host gets longer."""
     traffic_s = last_traffic_s(states)
-    communicates = traffic_s is not None and now_s - traffic_s < limits.unreachable_s
-    patience_s = limits.stall_s if communicates else limits.unreachable_s
     lost = []
     for name, state in states.items():
-        if state.code != 0 and state.unreachable_s is not None and now_s - state.unreachable_s >= patience_s:
+        if state.code == 0 or state.unreachable_s is None:
+            continue
+        has_communicated_since = traffic_s is not None and traffic_s > state.unreachable_s
+        patience_s = limits.stall_s if has_communicated_since else limits.unreachable_s
+        if now_s - state.unreachable_s >= patience_s:
             lost.append(name)
     return tuple(lost)
 
