@@ -35,8 +35,9 @@ CEILINGS = {
 
 
 def growth(before: Mapping[str, int] | None, after: Mapping[str, int] | None) -> dict[str, int]:
-    both = [name for name in before or () if name in (after or ())]
-    return {name: rise for name in both if before and after and (rise := after[name] - before[name]) > 0}
+    if not before or not after:
+        return {}
+    return {name: after[name] - count for name, count in before.items() if after.get(name, count) > count}
 
 
 def is_beyond_chance(name: str, rise: int, hours: float) -> bool:

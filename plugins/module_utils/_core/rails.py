@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -31,10 +31,10 @@ def every_nic(facts: Facts) -> list[Rail]:
     """All that could be a rail: RDMA ports in PCI order, then interfaces."""
     addressed = {item["name"]: item for item in facts["interfaces"] if item["addresses"]}
     ports = sorted(facts["rdma"], key=lambda port: (port["pci"] or "", natural(port["device"]), port["port"]))
-    port_count = Counter(port["device"] for port in ports)
+    devices = [port["device"] for port in ports]
     nics = []
     for port in ports:
-        name = port["device"] if port_count[port["device"]] == 1 else f"{port['device']}:{port['port']}"
+        name = port["device"] if devices.count(port["device"]) == 1 else f"{port['device']}:{port['port']}"
         nics.append(
             _rail(
                 label=name,
@@ -187,14 +187,10 @@ def routable_gid(port: RdmaPort) -> int | None:
     return best[2] if best else None
 
 
+@lru_cache(maxsize=2**17)  # every check asks again, for each port of each host
 def _routable_version(gid: str) -> int | None:
     if gid.startswith(_IPV4):
         return None if gid.startswith(_IPV4_LINK_LOCAL) else 4
-    return _routable_ipv6(gid)
-
-
-@lru_cache(maxsize=2**16)  # every check asks again, for each port of each host
-def _routable_ipv6(gid: str) -> int | None:
     address = gid_address(gid)
     return None if address.is_link_local else address.version
 

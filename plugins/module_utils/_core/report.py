@@ -240,7 +240,7 @@ def _load_record(host: Json) -> HostRecord:
 
 
 def measurement_json(item: Measurement) -> Json:
-    stored = dict(_ALWAYS_STORED, **vars(item))
+    stored = {**_ALWAYS_STORED, **vars(item)}
     if len(stored) > len(_ALWAYS_STORED):  # the others follow in the order of their fields
         for name in _SOMETIMES_STORED:
             if name in stored and (value := stored.pop(name)) is not None:

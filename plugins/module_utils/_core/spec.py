@@ -176,4 +176,7 @@ class Spec:
         return Variant(name)
 
     def judges(self, variant: str | None) -> bool:
-        return self.judged and all(each.judged for each in self.variants if each.name == variant)
+        for each in self.variants:
+            if each.name == variant and not each.judged:
+                return False
+        return self.judged

@@ -72,10 +72,14 @@ def _sharing(new: Any, earlier: Any) -> Any:
     if new == earlier:
         return earlier
     if isinstance(new, dict) and isinstance(earlier, dict):
+        if new.keys() != earlier.keys():
+            return {key: _sharing(part, earlier.get(key)) for key, part in new.items()}
+        shared = earlier.copy()
         for key, part in new.items():
-            other = earlier.get(key)
-            new[key] = other if part == other else _sharing(part, other)
-    elif isinstance(new, list) and isinstance(earlier, list):
+            if part != earlier[key]:
+                shared[key] = _sharing(part, earlier[key])
+        return shared
+    if isinstance(new, list) and isinstance(earlier, list):
         new[: len(earlier)] = map(_sharing, new, earlier)
     return new
 

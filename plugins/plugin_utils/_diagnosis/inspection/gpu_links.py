@@ -58,7 +58,10 @@ def pcie(hosts: Peers) -> Iterator[Finding]:
 
 
 def _links_of(host: Inspected, gpu: Gpu) -> int | None:
-    return next((each.get("links") for each in host.gpu_health if each["pci"] == gpu["pci"]), None)
+    for each in host.gpu_health:
+        if each["pci"] == gpu["pci"]:
+            return each.get("links")
+    return None
 
 
 def _has_switches(host: Inspected) -> bool:
@@ -70,6 +73,8 @@ def links(hosts: Peers) -> Iterator[Finding]:
     readings = list(_against_peers(hosts, _links_of))
     most = max((each.value for each in readings), default=0)
     for host, gpu, up, wanted, best in readings:
+        if 0 < up == most and up >= wanted:  # as on nearly every GPU
+            continue
         # A GPU that is gone takes a link from each of the others, and is named by its own check.
         if host.gpu_maker.links_are_a_mesh and len(host.gpu_health) <= most:
             continue

@@ -32,8 +32,9 @@ def _below_peers(hosts: Peers, value: Callable[[RdmaPort], float | None]) -> Ite
     """Each NIC that falls short, with a typical peer. A rail that is lower on every host is so by design."""
     rails = [[(known, nic) for nic in rail if (known := value(nic[2]))] for rail in _by_rail(hosts)]
     by_model = defaultdict(list)
-    for known, (*__, port) in (entry for rail in rails for entry in rail):
-        by_model[port["device_id"]].append(known)
+    for rail in rails:
+        for known, nic in rail:
+            by_model[nic[2]["device_id"]].append(known)
     usual = {model: most_common(values) for model, values in by_model.items()}
     example = {known: nic[2] for rail in rails for known, nic in rail}
     for rail in filter(None, rails):

@@ -179,7 +179,7 @@ class Spread:
     def unit(self) -> str:
         return self.scale.figure.unit
 
-    @property
+    @cached_property
     def values(self) -> list[float]:
         """In its unit, the lowest first."""
         return sorted(self.scale.figure.shown(device.speed) for device in self.devices)
