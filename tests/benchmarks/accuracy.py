@@ -94,9 +94,16 @@ def intermittent(case, seed):
     return counts, (len(result.rounds),)
 
 
+class Pool(ProcessPoolExecutor):
+    def __init__(self, sample):
+        super().__init__()
+        self.sample = sample
+
+
 def repeat(pool, run, case, *arguments, runs=None, healthy_nics=HEALTHY_NICS):
     """Returns the totals, and the runs' counts of rounds."""
     runs = runs or max(LEAST_RUNS, math.ceil(healthy_nics / (0.87 * case.hosts * RAILS)))
+    runs = math.ceil(runs * pool.sample)
     total, rounds = Counter(), []
     columns = [[value] * runs for value in arguments]
     for counts, own in pool.map(run, [case] * runs, range(runs), *columns, chunksize=max(1, runs // 20)):
@@ -134,8 +141,8 @@ def table_of_healthy_runs(pool):
     for hosts, runs in ((4, 300), (8, 300), (64, 100), (512, 100)):
         for case in (Case(hosts, 0.04), Case(hosts, heavy_tails=True), Case(hosts, leaves="in order")):
             total, (rounds,) = repeat(pool, healthy, case, runs=runs)
-            print(f"{case} {runs - total['failed']} of {runs} | {usual_and_most(rounds)} |")
-            yield case, "99% of healthy runs pass", total["failed"] <= 0.01 * runs
+            print(f"{case} {total['runs'] - total['failed']} of {total['runs']} | {usual_and_most(rounds)} |")
+            yield case, "99% of healthy runs pass", total["failed"] <= 0.01 * total["runs"]
 
 
 def table_of_intermittent_nics(pool):
@@ -185,9 +192,11 @@ TABLES = {
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--sample", type=float, default=1, help="the share of each case's runs to make")
+    options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    with ProcessPoolExecutor() as pool:
-        targets = [target for name in parser.parse_args().only for target in TABLES[name](pool)]
+    with Pool(options.sample) as pool:
+        targets = [target for name in options.only for target in TABLES[name](pool)]
     missed = [f"Missed: {case} {name}" for case, name, met in targets if not met]
     print("", *missed or ["All targets are met."], sep="\n")
     return bool(missed)

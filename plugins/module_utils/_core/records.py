@@ -159,6 +159,7 @@ class Member:
     nvlink_domain: str | None = None  # only one that spans hosts, and that NCCL will use
     block: str | None = None  # what the scheduler declares above the leaf
     traced_leaves: Mapping[str, str] | None = None  # by rail, as hop counts have shown them
+    may_be_narrow: bool = False  # the user accepts that its leaves have fewer uplinks than the others
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Member:

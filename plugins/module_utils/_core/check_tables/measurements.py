@@ -79,9 +79,10 @@ CHECKS = {
         "warn", None, "On a routed rail, a leaf reaches fewer spines than the other leaves.",
         "Ask the network's owner to check this leaf's uplinks and their routing sessions.", shared=True,
         skippable=True, for_network_owner=True),
-    "switch.narrow": network(
+    "switch.narrow": Check(
         "fail", "suspect", "When all hosts send at once, a leaf's uplinks carry far less than those of other leaves.",
-        "Look for uplinks of this leaf that are down, or that have linked at a lower rate."),
+        "Look for uplinks of this leaf that are down or slow. If it is built so, add switch.narrow to "
+        "preflight_skip_checks for its hosts.", shared=True, skippable=True, for_network_owner=True),
     "switch.paths": network(
         "fail", "suspect", "Some connections through a leaf are slow or lost even alone, and others are not.",
         "Under ECMP, one bad uplink does this. Check the error counters and rates of this leaf's uplinks."),

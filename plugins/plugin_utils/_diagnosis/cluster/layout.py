@@ -89,6 +89,7 @@ def _group(name: str, hosts: list[Inspected], rails: Mapping[str, list[Rail]], *
             rdma_write=all(has_rdma_write(port) for __, port in host.ports),
             nvlink_domain=domains.get(host.name),
             block=host.settings.block,
+            may_be_narrow="switch.narrow" in host.settings.skip_checks,
         )
         for host in hosts
     )

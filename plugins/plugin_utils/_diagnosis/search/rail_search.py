@@ -91,7 +91,8 @@ class RailSearch:
         limit_gbps = self._port_gbps[label]
         if self.group.rail_gbps:
             limit_gbps = self.group.rail_gbps * max(1, len(self.group.members[0].rails[index].devices))
-        judged = Uplinks(evidence), Weakness(evidence)
+        narrow_by_design = [member.name for member in self.group.members if member.may_be_narrow]
+        judged = Uplinks(evidence, narrow_by_design), Weakness(evidence)
         return RailState(search, evidence, *judged, yardstick.reference, limit_gbps / 8, self._sibling(label))
 
     def _alike(self, label: str) -> dict[str, Yardstick]:

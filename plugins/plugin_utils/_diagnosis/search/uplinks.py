@@ -28,7 +28,8 @@ class Load(NamedTuple):
 
 
 class Uplinks:
-    def __init__(self, evidence: PairEvidence) -> None:
+    def __init__(self, evidence: PairEvidence, narrow_by_design: Collection[str]) -> None:
+        """The leaves of the hosts in `narrow_by_design` are not held to the others."""
         self._trials, yardstick = evidence.trials, evidence.yardstick
         self._full_speed = yardstick.duplex_reference or yardstick.reference or 1.0
         sound = {host for host in evidence.healthy if self._trials.leaves.get(host) not in evidence.failed_leaves}
@@ -36,6 +37,8 @@ class Uplinks:
         telling = (*yardstick.passed, *crowded, *evidence.paths.by_design)
         crossings = [item for item in telling if item.hosts <= sound and not self._trials.share_a_leaf(item.hosts)]
         loads = self._loads(crossings)
+        for host in narrow_by_design:
+            loads.pop(self._trials.leaves.get(host, ""), None)
         suspects = {leaf: own for leaf, own in loads.items() if all(load.is_narrow for load in own)}
         self.narrow = {leaf: own for leaf, own in suspects.items() if self._is_proven(own, suspects)}
         self.are_in_doubt = len(self.narrow) < len(suspects)

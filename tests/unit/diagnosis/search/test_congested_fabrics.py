@@ -135,7 +135,7 @@ def test_one_high_reading_sets_no_reference(hosts, test, figures):
         assert simulate(make_group(hosts, rails, gpus=True), Spiked(noise=0.01), tests=()).not_good == {}
 
 
-@pytest.mark.parametrize("hosts", [4, 8, 32])
+@pytest.mark.parametrize("hosts", [4, 8, pytest.param(32, marks=pytest.mark.matrix)])
 def test_noise_of_eight_percent_condemns_nobody_and_hides_no_slow_nic(hosts):
     results = [simulate(make_group(hosts, 8, gpus=True), Fabric(noise=0.08, seed=n), tests=()) for n in range(20)]
     assert [result.not_good for result in results] == [{}] * 20
@@ -163,7 +163,7 @@ def test_a_rail_whose_nics_are_mostly_slow_fails(hosts, healthy, gpus, declared)
 
 
 @pytest.mark.parametrize(("level", "share"), [("quick", 0), ("full", 0), ("full", 0.5)])
-@pytest.mark.parametrize("hosts", [4, 8, 32])
+@pytest.mark.parametrize("hosts", [4, 8, pytest.param(32, marks=pytest.mark.matrix)])
 def test_a_nic_that_fails_half_of_the_time_is_named(hosts, level, share):
     seen = named = 0
     for seed in range(30):

@@ -89,7 +89,7 @@ def test_an_intermittent_nic_that_passes_perftest_keeps_the_remedy_for_its_cable
 # A model of a network that shares nothing with the search
 
 
-@pytest.mark.parametrize("share", [0.1, 0])
+@pytest.mark.parametrize("share", [0.1, pytest.param(0, marks=pytest.mark.matrix)])
 @pytest.mark.parametrize("known", [True, False])
 def test_one_bad_uplink_under_ecmp_is_named_as_paths(known, share):
     cluster = Cluster(
@@ -192,3 +192,11 @@ def test_the_last_host_of_a_leaf_is_not_blamed_for_its_uplink(share):
 def test_one_known_leaf_does_not_excuse_slow_paths_as_the_design():
     result = simulate(declared(2, unknown=6)[0], Fabric(paths={(frozenset(("h5", "h6")), "r0"): 0.5}), level="full")
     assert result.failures == [("rail.path", "r0", "h5", "h6")]
+
+
+def test_a_leaf_that_is_narrow_by_design_can_be_accepted():
+    group, leaves = declared(8, 8, 8, rails=1)
+    members = tuple(replace(each, may_be_narrow=each.switch == "leaf0") for each in group.members)
+    fabric = Fabric(leaves=leaves, narrow={"leaf0": 0.25})
+    assert len(simulate(group, fabric).not_good) == 8
+    assert simulate(replace(group, members=members), fabric).not_good == {}

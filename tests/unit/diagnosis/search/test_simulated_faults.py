@@ -33,7 +33,7 @@ def test_healthy_hosts_pass_with_no_finding(hosts, level, gpus):
 
 @pytest.mark.parametrize("gpus", [False, True])
 @pytest.mark.parametrize("rails", [1, 2])
-@pytest.mark.parametrize("hosts", [*range(2, 8), *(pytest.param(n, marks=pytest.mark.matrix) for n in (8, 9))])
+@pytest.mark.parametrize("hosts", [*range(2, 6), *(pytest.param(n, marks=pytest.mark.matrix) for n in range(6, 10))])
 def test_every_placement_of_up_to_three_bad_nics(hosts, rails, gpus):
     placements = (chosen for count in (1, 2, 3) for chosen in itertools.combinations(names(hosts), count))
     for chosen in placements:
@@ -105,7 +105,7 @@ def test_any_number_of_dead_nics_costs_a_bounded_number_of_deadlines(hosts):
 
 
 @pytest.mark.parametrize(("level", "share"), [("quick", 0), ("full", 0), ("full", 0.6)])
-@pytest.mark.parametrize("hosts", [4, 5, 8, 9])
+@pytest.mark.parametrize("hosts", [4, 5, *(pytest.param(n, marks=pytest.mark.matrix) for n in (8, 9))])
 def test_a_broken_path_names_its_rail_and_both_ends(hosts, level, share):
     for pair in itertools.combinations(names(hosts), 2):
         result = simulate(make_group(hosts), Fabric(paths={(frozenset(pair), "r1"): share}), level=level)
@@ -156,7 +156,7 @@ def test_a_whole_rail_is_judged_against_its_rate(hosts, share, check, limit):
     ("fault", "check"),
     [(0.4, "collective.host"), ("timeout", "collective.host"), ("crashed", "worker.failed"), ("wrong", "values.wrong")],
 )
-@pytest.mark.parametrize("hosts", [3, 4, 7, 32])
+@pytest.mark.parametrize("hosts", [3, 4, 7, pytest.param(32, marks=pytest.mark.matrix)])
 def test_a_host_that_fails_only_in_collectives_is_named(hosts, fault, check):
     for host in names(hosts):
         result = simulate(make_group(hosts), Fabric(collectives={host: fault}))
