@@ -180,7 +180,8 @@ def main():
         print(case.__doc__)
         first = None
         for hosts in options.hosts or CASES[case]:
-            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as process:
+            # A run's janitor erases the journal in this folder at the same moment.
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ProcessPoolExecutor(1) as process:
                 figures = process.submit(case, hosts, Path(folder)).result()
             first = first or figures
             shown = (f"{name}: {value:.2f} ({value / first[name]:.1f} times)" for name, value in figures.items())
