@@ -40,6 +40,7 @@ class Attempt:
     run: str
     ranks_per_host: int
     started: str
+    sees_traffic: bool = True
     worked_until: str | None = None
     finished: str | None = None
     ended: str | None = None

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import finding
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.topology import Place, Topology
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._guard.loop import planning as planning_module
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._guard.loop.book import Book, named_by_other_jobs
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._guard.loop.planning import FinishedError, Planning
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._guard.orders import Orders
@@ -120,8 +122,38 @@ def test_an_exception_that_follows_its_rank_is_the_programs():
     assert (job.end.code, len(job.hosts), job.left_out, job.record.times_named) == (3, 2, {}, {})
 
 
-def test_an_exception_that_follows_its_host_is_the_hosts():
-    job = Job().fails("program", on="h2", signature="OSError").fails("program", on="h2", signature="OSError")
+def test_an_exit_without_a_word_that_follows_its_rank_takes_two_attempts():
+    job = Job()
+    for __ in range(2):
+        job.fails(on=job.record.attempts[-1].hosts[1], signature="The command exited with code 1")
+    assert job.hosts == ["h1 h2 h3", "h1 h3 h2"]
+    assert (job.end.code, job.left_out, job.record.times_named) == (3, {}, {})
+
+
+@pytest.mark.parametrize(("blame", "signature"), [("unknown", "SIGSEGV"), ("unknown", None), ("program", "OSError")])
+def test_a_late_failure_that_follows_its_rank_uses_the_restarts_and_costs_no_host(blame, signature):
+    job = Job(restarts=4)
+    for __ in range(5):
+        job.fails(blame, on=job.record.attempts[-1].hosts[0], signature=signature, after_s=2400)
+        assert job.left_out == {}
+    assert job.hosts == ["h1 h2 h3"] + ["h2 h1 h3"] * 4
+    assert (job.end.code, job.blames, job.record.times_named) == (3, ["program"] * 5, {})
+    assert "No restart is left" in job.end.result
+
+
+def test_a_failure_that_follows_one_rank_does_not_excuse_a_host_that_had_it_on_others():
+    job = Job()
+    for host in ("h2", "h2", "h1", "h3"):
+        job.fails(on=host, signature="SIGSEGV", after_s=2400)
+    assert (job.left_out, job.record.times_named) == ({"h2": "named"}, {"h2": 2})
+
+
+@pytest.mark.parametrize("blame", ["program", "unknown"])
+@pytest.mark.parametrize("after_s", [60, 2400])
+def test_a_failure_that_follows_its_host_is_the_hosts(blame, after_s):
+    job = Job()
+    for __ in range(2):
+        job.fails(blame, on="h2", signature="OSError", after_s=after_s)
     assert (job.hosts, job.left_out) == (["h1 h2 h3", "h1 h3 h2", "h1 h3 h4"], {"h2": "named"})
 
 
@@ -195,6 +227,19 @@ def test_a_failed_rail_ends_the_job_and_nobody_is_blamed():
     job = Job().fails(then=simulated_run(HOSTS, fabric, min_good=3))
     assert (job.end.code, job.left_out) == (1, {})
     assert "No host is blamed for this: rail.failed" in job.end.result
+
+
+@pytest.mark.parametrize(
+    ("needed", "in_the_domain", "sees_traffic"),
+    [(1, [], False), (3, HOSTS, False), (5, HOSTS[:4], True), (3, [], True)],
+    ids=["one host", "one NVLink domain", "a host outside it", "no domain"],
+)
+def test_the_guard_says_where_it_cannot_see_the_traffic(monkeypatch, needed, in_the_domain, sees_traffic):
+    places = {host: Place({}, nvlink_domain="rack" if host in in_the_domain else None) for host in HOSTS}
+    monkeypatch.setattr(planning_module, "topology_of", lambda reports: Topology(places, ()))
+    job = Job(needed=needed)
+    assert sum("--stall-s does not apply" in line for line in job.said) == (not sees_traffic)
+    assert job.record.attempts[0].sees_traffic == sees_traffic
 
 
 def stored(record, reports):

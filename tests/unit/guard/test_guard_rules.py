@@ -51,6 +51,15 @@ def test_how_an_attempt_ends(states, how):
     assert (ending and ending.how) == how
 
 
+@pytest.mark.parametrize(
+    ("first", "how"),
+    [(HostState(), None), (exited(HostState(), 1, 900), "failed"), (HostState(unreachable_s=900), "host_lost")],
+)
+def test_silence_is_no_stall_where_the_traffic_cannot_be_seen(first, how):
+    ending = ending_of({"h1": first, "h2": HostState()}, 1000, LIMITS._replace(sees_traffic=False))
+    assert (ending and ending.how) == how
+
+
 def test_the_cause_names_the_host_that_failed_first():
     ending = ending_of({"h1": exited(WAITING, 1, 992), "h2": exited(WAITING, -9, 991)}, 1000, LIMITS)
     assert (ending.cause, ending.hosts) == ("The command was killed by SIGKILL on h2.", ("h2", "h1"))

@@ -79,10 +79,10 @@ class Job:
                 cwd=folder,
             )
 
-    def new_watch(self, term=1):
+    def new_watch(self, term=1, **of_the_attempt):
         allocation = Allocation(replace(self.orders, term=term), print)
         allocation.addresses = dict.fromkeys(HOSTS, "127.0.0.1")
-        return Watch(allocation, Console(), Attempt(1, HOSTS, "run", 8, now()))
+        return Watch(allocation, Console(), Attempt(1, HOSTS, "run", 8, now(), **of_the_attempt))
 
     async def until_ready(self):
         while len(list(self.folder.glob("ready-*"))) < len(HOSTS):
@@ -157,6 +157,11 @@ def test_a_stalled_job_is_asked_for_its_dumps_before_it_is_ended(start):
     assert job.watch().how == "stalled"
     dumps = {path.name: path.read_text() for path in job.files.dumps.iterdir()}
     assert dumps == {"dump_0": "entries of rank 0", "dump_1": "entries of rank 1"}
+
+
+def test_a_quiet_job_whose_traffic_cannot_be_seen_runs_to_its_end(start):
+    watch = start("sleep", "3", stall_s=1).new_watch(sees_traffic=False)
+    assert asyncio.run(asyncio.wait_for(watch.run(), 60)).how == "succeeded"
 
 
 @pytest.mark.parametrize("slurm_signals", ["only the tasks", "every process", "only the loop"])

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
 from ....module_utils._core.text import listing
+from ..orders import Orders
 from ..record import BAD, LOST, NAMED, Attempt, Record
 
 
@@ -18,17 +18,19 @@ def first_with_the_last_failure(record: Record) -> Attempt | None:
     return None
 
 
-def how_to_drain(record: Record, report_dir: Path) -> Iterator[str]:
+def how_to_drain(record: Record, orders: Orders) -> Iterator[str]:
     """A bad host's run is named, because `latest` moves on. No test marks the others as bad, so they go by name."""
+    given = {}
+    if "drain_share" in orders.values:
+        given["drain_share"] = str(orders.values["drain_share"])
     bad = [item for item in record.left_out if item.reason == BAD]
     for run in dict.fromkeys(item.run for item in bad):
-        yield _to_drain([item.host for item in bad if item.run == run], report=run or "")
+        yield _to_drain([item.host for item in bad if item.run == run], report=run or "", **given)
     for reason, words in ((LOST, "stopped answering in"), (NAMED, "named twice by triage in")):
         hosts = [host for host in record.left_out_for(reason) if host not in record.left_out_for(BAD)]
         if hosts:
-            yield _to_drain(
-                hosts, nodes=",".join(hosts), reason=f"{words} job {record.job}", report_dir=str(report_dir)
-            )
+            why, report_dir = f"{words} job {record.job}", str(orders.folder.parent)
+            yield _to_drain(hosts, nodes=",".join(hosts), reason=why, report_dir=report_dir, **given)
 
 
 def _to_drain(hosts: list[str], **variables: str) -> str:

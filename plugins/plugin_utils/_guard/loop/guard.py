@@ -224,7 +224,7 @@ class Guard:
         if end.code == PROGRAM_AT_FAULT and (first := first_with_the_last_failure(record)):
             self._console.say(f"The first traceback, of attempt {first.number}:")
             self._console.write(1, f"{first.traceback}\n".encode(errors="replace"))
-        for line in how_to_drain(record, self._orders.folder.parent):
+        for line in how_to_drain(record, self._orders):
             self._book.event(line)
         await self._save()
         self._console.say(f"Timeline: {self._orders.folder / 'guard.html'}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ....module_utils._core.report import Report
 from ....module_utils._core.text import counted, listing
+from ....module_utils._core.topology import Level
 from ..._triage.outcome import PROGRAM
 from ..record import BAD, LOST, NAMED, Attempt, LeftOut, Record, now
 from ..rules.choice import choose, with_rank_moved
@@ -46,7 +47,14 @@ class Planning:
             self._say(
                 f"{listing(passed_over)} passed the test, but is kept as a spare: triage named it in an earlier job."
             )
-        return Attempt(len(record.attempts) + 1, hosts, str(self._run), self._ranks_per_host(hosts[0]), now())
+        attempt = Attempt(len(record.attempts) + 1, hosts, str(self._run), self._ranks_per_host(hosts[0]), now())
+        attempt.sees_traffic = topology.level_crossed(hosts) > Level.NVLINK
+        if not attempt.sees_traffic:
+            self._say(
+                f"--stall-s does not apply to attempt {attempt.number}: "
+                "the guard cannot see traffic within one host or one NVLink domain."
+            )
+        return attempt
 
     def _usable(self) -> list[list[str]]:
         return usable_by_group(self._report, self._record.hosts_left_out)
@@ -78,8 +86,8 @@ class Planning:
         decision = decide(Situation(record.attempts, at_fault, has_spare, record.restarts_left, named_before))
         last.blame, last.named, last.decision = decision.blame, decision.named, decision.why
         last.used_restart = decision.uses_restart
-        if decision.clears_signature:
-            self._blame_the_program(last)
+        self._blame_the_program(decision)
+        if decision.is_final:
             raise FinishedError(PROGRAM_AT_FAULT, decision.why)
         self._say(decision.why)
         if not decision.starts_again:
@@ -91,13 +99,12 @@ class Planning:
             record.left_out.append(LeftOut(decision.named, NAMED, decision.why))
         return decision
 
-    def _blame_the_program(self, last: Attempt) -> None:
+    def _blame_the_program(self, decision: Decision) -> None:
         """No host stays under suspicion for a failure that has turned out to be the program's."""
-        for attempt in self._record.attempts:
-            if attempt.signature == last.signature and not attempt.did_not_pass:
-                if attempt.named:
-                    self._record.take_back({attempt.named}, NAMED)
-                attempt.blame, attempt.named, attempt.decision = PROGRAM, None, last.decision
+        for attempt in decision.the_programs:
+            if attempt.named:
+                self._record.take_back({attempt.named}, NAMED)
+            attempt.blame, attempt.named, attempt.decision = PROGRAM, None, decision.why
 
     def _after(self, last: Attempt, decision: Decision, hosts: list[str]) -> list[str]:
         for rank, (before, host) in enumerate(zip(last.hosts, hosts)):

@@ -105,7 +105,12 @@ class Watch:
     async def _wait_for_the_ending(self) -> Ending:
         timeout_s = self._settings.host_timeout_s
         # A connection breaks after half of the timeout, and calling again gets the other half.
-        limits = Limits(self._orders.stall_s, unreachable_s=timeout_s / 2, start_skew_s=timeout_s)
+        limits = Limits(
+            self._orders.stall_s,
+            unreachable_s=timeout_s / 2,
+            start_skew_s=timeout_s,
+            sees_traffic=self._attempt.sees_traffic,
+        )
         has_asked_slurm = False
         while True:
             for host in self._writing:  # while our own output is held up, its later messages wait unread

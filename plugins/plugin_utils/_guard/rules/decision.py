@@ -30,7 +30,8 @@ class Decision:
     named: str | None = None  # the host that this failure counts against, although it passes the tests
     swaps_named: bool = False
     moves_rank_of: str | None = None
-    clears_signature: bool = False  # the attempts that failed in the same way were the program's too
+    the_programs: Sequence[Attempt] = ()  # the attempts whose failure has turned out to be the program's
+    is_final: bool = False  # no restart would help
 
 
 def decide(situation: Situation) -> Decision:
@@ -39,10 +40,8 @@ def decide(situation: Situation) -> Decision:
         return _without_the_faulty(situation, faulty)
     if attempt.did_not_pass:
         return _around_the_fabric(situation)
-    may_be_the_program = attempt.blame != HOST and _is_the_same_early_failure(situation.attempts)
-    if may_be_the_program and not _stays_with_one_host(situation.attempts):
-        why = "The same failure came early twice, on hosts that pass the tests, so the program is at fault."
-        return Decision(PROGRAM, why, starts_again=False, clears_signature=True)
+    if attempt.blame != HOST and (decision := _against_the_program(situation)):
+        return decision
 
     named = _named_host(situation.attempts)
     if named and situation.has_spare and (situation.named_before.get(named) or attempt.blame == PROGRAM):
@@ -70,6 +69,25 @@ def _around_the_fabric(situation: Situation) -> Decision:
     return Decision(UNKNOWN, why, starts_again=situation.restarts_left > 0, uses_restart=situation.restarts_left > 0)
 
 
+def _against_the_program(situation: Situation) -> Decision | None:
+    """A program that fails late has made progress, so it is still worth its restarts."""
+    attempts = situation.attempts
+    alike = [each for each in attempts if each.signature == attempts[-1].signature and not each.did_not_pass]
+    rank = _suspects_rank(attempts[-1])
+    on_that_rank = [each for each in alike if _suspects_rank(each) == rank]
+    follows_the_rank = len({each.suspect for each in on_that_rank}) > 1
+
+    is_early_twice = _is_the_same_failure(attempts) and all(map(_is_early, attempts[-2:]))
+    if is_early_twice and (follows_the_rank or not _stays_with_one_host(attempts)):
+        why = "The same failure came early twice, on hosts that pass the tests, so the program is at fault."
+        return Decision(PROGRAM, why, starts_again=False, the_programs=alike, is_final=True)
+    if follows_the_rank:
+        why = f"The failure has followed node rank {rank} to another host, so the program is at fault."
+        may_restart = situation.restarts_left > 0
+        return Decision(PROGRAM, why, starts_again=may_restart, uses_restart=may_restart, the_programs=on_that_rank)
+    return None
+
+
 def _on_the_same_hosts(situation: Situation, named: str | None) -> Decision:
     attempt = situation.attempts[-1]
     why, blame = "The job's hosts pass the tests.", attempt.blame or UNKNOWN
@@ -79,9 +97,10 @@ def _on_the_same_hosts(situation: Situation, named: str | None) -> Decision:
         blame = HOST
     if situation.restarts_left <= 0:
         return Decision(blame, why, starts_again=False, named=named)
-    # An exception on one host may come from that host, such as a missing mount, or from code that only its rank runs.
+    # A failure on one host may come from that host, such as a missing mount, or from code that only its rank runs.
     # The next failure tells which, once the rank runs elsewhere.
-    moves = attempt.suspect if blame == PROGRAM and _is_early(attempt) and len(attempt.hosts) > 1 else None
+    is_known_to_be_the_host = attempt.blame == HOST or (named and _stays_with_one_host(situation.attempts))
+    moves = None if is_known_to_be_the_host or len(attempt.hosts) == 1 else attempt.suspect
     return Decision(blame, why, uses_restart=True, named=named, moves_rank_of=moves)
 
 
@@ -89,27 +108,31 @@ def _named_host(attempts: Sequence[Attempt]) -> str | None:
     attempt = attempts[-1]
     if attempt.blame != PROGRAM:
         return attempt.suspect
-    if _is_the_same_early_failure(attempts) and _stays_with_one_host(attempts):
+    if _is_the_same_failure(attempts) and _stays_with_one_host(attempts):
         return attempt.suspect
     return None
 
 
-def _is_the_same_early_failure(attempts: Sequence[Attempt]) -> bool:
+def _is_the_same_failure(attempts: Sequence[Attempt]) -> bool:
     if len(attempts) < 2:
         return False
     before, attempt = attempts[-2:]
-    if before.did_not_pass or not attempt.signature or attempt.signature != before.signature:
-        return False
-    return _is_early(before) and _is_early(attempt)
+    return bool(attempt.signature) and attempt.signature == before.signature and not before.did_not_pass
 
 
 def _stays_with_one_host(attempts: Sequence[Attempt]) -> bool:
     """The last two failures began on the same host, and the program's rank does not explain that."""
+    if len(attempts) < 2:
+        return False
     before, attempt = attempts[-2:]
     if not attempt.suspect or attempt.suspect != before.suspect:
         return False
-    has_another_rank = attempt.hosts.index(attempt.suspect) != before.hosts.index(attempt.suspect)
+    has_another_rank = _suspects_rank(attempt) != _suspects_rank(before)
     return attempt.blame != PROGRAM or has_another_rank or before.named == attempt.suspect
+
+
+def _suspects_rank(attempt: Attempt) -> int | None:
+    return attempt.hosts.index(attempt.suspect) if attempt.suspect else None
 
 
 def _is_early(attempt: Attempt) -> bool:

@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     stall_s: float
     unreachable_s: float
     start_skew_s: float  # how far apart the hosts may be before they first communicate
+    sees_traffic: bool = True  # if not, a quiet job that works cannot be told from one that hangs
 
 
 class Ending(NamedTuple):
@@ -48,7 +49,7 @@ def ending_of(states: States, now_s: float, limits: Limits) -> Ending | None:
     """None while the attempt goes on."""
     lost = _lost_hosts(states, now_s, limits)
     running = [name for name, state in states.items() if state.code is None and not state.is_gone]
-    is_stalled = now_s - last_activity_s(states) > limits.stall_s
+    is_stalled = limits.sees_traffic and now_s - last_activity_s(states) > limits.stall_s
 
     if number := _signal_to_the_job(states, now_s):
         if set(running) - set(lost) and (number in signals.ENDING or not is_stalled):
