@@ -10,7 +10,8 @@ from ...module_utils._core.settings import RunSettings
 from .._schedulers import KUBERNETES
 from .._schedulers.kubernetes.node_api import ACCOUNT_FOLDER, FromThisPod
 from .._schedulers.kubernetes.taints import Kubernetes
-from .._schedulers.policy import plan_drain
+from .._schedulers.policy import Plan, plan_drain
+from .._schedulers.undoing import undo_if_too_many, undo_unconfirmed
 from .placement import Placement
 
 
@@ -49,6 +50,8 @@ def drain_bad_nodes(report: Report, settings: RunSettings) -> Draining:
     try:
         plan = plan_drain(report, cluster, most_share=settings.drain_share)
         plan.apply(cluster)
+        if plan.marks:
+            _count_again(plan, cluster, settings.drain_share)
     except PreflightError as error:
         return Draining(lines=[f"A bad node stays in service. {error}"])
     lines = [f"{node} is drained." for node in plan.marks]
@@ -56,3 +59,12 @@ def drain_bad_nodes(report: Report, settings: RunSettings) -> Draining:
         if report.hosts[name].verdict == "bad":
             lines.append(f"{name} is left as it is: {why}.")
     return Draining(list(plan.marks), lines)
+
+
+def _count_again(plan: Plan, cluster: Kubernetes, most_share: float) -> None:
+    """Another job's gate may have tainted its own nodes meanwhile."""
+    try:
+        nodes = cluster.standings()
+    except PreflightError as error:
+        undo_unconfirmed(plan, cluster, error)
+    undo_if_too_many(plan, cluster, nodes, most_share)

@@ -12,13 +12,12 @@ from typing import NamedTuple, NoReturn
 
 from ...module_utils._core.errors import PreflightError
 from ...module_utils._core.report import Report
-from ...module_utils._core.text import listing
 from .._report.storage.folder import new_run_folder, write_report
 from .._report.storage.runs import prune
-from .._schedulers.policy import Plan, Scheduler, held_after, plan_drain
+from .._schedulers.policy import Scheduler, plan_drain
+from .._schedulers.undoing import undo_if_too_many, undo_unconfirmed
 
 _RUNS_KEPT = 10  # of each node
-_TRIES_TO_UNDO = 3
 
 
 class Drained(NamedTuple):
@@ -40,23 +39,10 @@ def drain(report: Report, node: str, scheduler: Scheduler, most_share: float, ti
             plan.apply(scheduler)
             nodes = scheduler.standings()
     except PreflightError as error:
-        _undo(plan, scheduler, f"the drain could not be confirmed to be within preflight_drain_share: {error}")
+        undo_unconfirmed(plan, scheduler, error)
     # Slurm starts its health check on all nodes at once. Where all fail alike, each has counted before any was drained.
-    if held_after(Plan(), nodes) > most_share * len(nodes):
-        why = f"other nodes failed at the same time, and preflight_drain_share is {most_share:g}."
-        _undo(plan, scheduler, f"{why} Look for a common cause.")
+    undo_if_too_many(plan, scheduler, nodes, most_share)
     return Drained(True, f"{node} is drained.")
-
-
-def _undo(plan: Plan, scheduler: Scheduler, why: str) -> NoReturn:
-    for __ in range(_TRIES_TO_UNDO):
-        try:
-            Plan(dict.fromkeys(plan.marks)).apply(scheduler)
-        except PreflightError as error:
-            failure = str(error)
-        else:
-            raise PreflightError(f"Nothing was drained: {why}")
-    raise PreflightError(f"{listing(plan.marks)} may still be drained, although {why.rstrip('.')}. {failure}")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a gate refuses in the pods of a job, and which nodes it taints."""
 
+from copy import deepcopy
 from types import SimpleNamespace
 
 import pytest
@@ -72,4 +73,47 @@ def test_only_a_newly_tainted_node_is_a_reason_to_try_again(report, monkeypatch,
     monkeypatch.setattr(pod_gate, "FromThisPod", lambda: api)
     draining = pod_gate.drain_bad_nodes(report, run_settings({"drain_share": share}))
     assert (draining.nodes, patched) == (nodes, nodes)
+    assert words in " ".join(draining.lines)
+
+
+class ApiWithAnotherGate:
+    """The other gate taints h1 just after this one has counted."""
+
+    def __init__(self, names, *, answers_again):
+        self.cluster = {name: {"metadata": {"name": name}, "spec": {}, "status": {}} for name in names}
+        self.answers_again, self.has_answered = answers_again, False
+
+    def nodes(self):
+        if self.has_answered and not self.answers_again:
+            raise PreflightError("The API server could not be asked.")
+        self.has_answered = True
+        return deepcopy(list(self.cluster.values()))
+
+    def patch(self, node, changes):
+        spec, metadata = self.cluster[node]["spec"], self.cluster[node]["metadata"]
+        for change in changes:
+            if change["op"] == "test" and change["value"] != spec.get("taints"):
+                raise PreflightError("The API server refused the request.")
+            if change["op"] == "add" and change["path"] == "/spec/taints":
+                spec["taints"] = change["value"]
+            if change["op"] == "add" and change["path"].startswith("/metadata/annotations/"):
+                metadata["annotations"] = {"gpufleet.preflight/bad": change["value"]}
+        if spec["taints"]:
+            self.cluster["h1"].update(spec=dict(spec), metadata={**metadata, "name": "h1"})
+
+
+@pytest.mark.parametrize(
+    ("share", "answers_again", "tainted", "words"),
+    [
+        (0.5, True, ["h1", "h3"], "h3 is drained."),
+        (0.25, True, ["h1"], "Nothing was drained: other nodes failed at the same time"),
+        (0.25, False, ["h1"], "Nothing was drained: the drain could not be confirmed"),
+    ],
+)
+def test_two_gates_at_once_stay_within_the_share(report, monkeypatch, share, answers_again, tainted, words):
+    api = ApiWithAnotherGate(report.hosts, answers_again=answers_again)
+    monkeypatch.setattr(pod_gate, "FromThisPod", lambda: api)
+    draining = pod_gate.drain_bad_nodes(report, run_settings({"drain_share": share}))
+    assert [name for name, node in api.cluster.items() if node["spec"].get("taints")] == tainted
+    assert draining.nodes == tainted[1:]
     assert words in " ".join(draining.lines)

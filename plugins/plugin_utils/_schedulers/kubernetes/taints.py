@@ -62,6 +62,8 @@ class Kubernetes:
         if effect:
             taints.append({"key": TAINT, "effect": effect})
         self._api.patch(node, [*patch, {"op": "add", "path": "/spec/taints", "value": taints}, *changes])
+        # So that this change can be undone even if the nodes cannot be listed again.
+        self._nodes[node] = {**self._nodes[node], "spec": {**self._nodes[node]["spec"], "taints": taints or None}}
 
 
 def _standing(node: Json) -> Standing:
