@@ -167,7 +167,7 @@ class PairSearch:
             return
         if self._paths.by_design or any(item.failure is None for item in self._paths.unexplained):
             self._explore(round_, self.evidence.healthy, self._partners_to_try, is_retest=False)
-        elif self.evidence.open and len(self.evidence.hosts) <= _HOSTS_WITH_SMALL_LEAVES:
+        elif self.evidence.unresolved and len(self.evidence.hosts) <= _HOSTS_WITH_SMALL_LEAVES:
             self._explore(round_, self.evidence.healthy, _SEARCH_PARTNERS, is_retest=False)
 
     def cross_leaves(self, round_: Round, *, is_in_doubt: bool = False) -> None:

@@ -74,7 +74,9 @@ class RailSearch:
             for index, label in enumerate(group.labels)
         }
         self._yardsticks = {label: self._yardstick(outcomes.get(label, [])) for label in group.labels}
-        self.noise = Noise(spread_of(each.bests for each in self._yardsticks.values()), len(hosts) * len(group.labels))
+        # A weak NIC mostly slows both directions alike, so they differ by the noise alone.
+        both_ways = (item.speeds for each in self._yardsticks.values() for item in each.passed)
+        self.noise = Noise(spread_of(both_ways), len(hosts) * len(group.labels))
         self.rails = {label: self._rail(index, label) for index, label in enumerate(group.labels)}
 
     def _yardstick(self, outcomes: Sequence[Outcome]) -> Yardstick:

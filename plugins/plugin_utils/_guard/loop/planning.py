@@ -48,7 +48,8 @@ class Planning:
                 f"{listing(passed_over)} passed the test, but is kept as a spare: triage named it in an earlier job."
             )
         attempt = Attempt(len(record.attempts) + 1, hosts, str(self._run), self._ranks_per_host(hosts[0]), now())
-        attempt.sees_traffic = topology.level_crossed(hosts) > Level.NVLINK
+        has_one_rank = len(hosts) * self._ranks_per_host(hosts[0]) == 1  # then it has no traffic to hide
+        attempt.sees_traffic = has_one_rank or topology.level_crossed(hosts) > Level.NVLINK
         if not attempt.sees_traffic:
             self._say(
                 f"--stall-s does not apply to attempt {attempt.number}: "
