@@ -89,7 +89,8 @@ class RailSearch:
         yardstick, sizes_bytes = self._yardsticks[label], self.settings.sizes_bytes(self.spec, gpus=self.group.gpus)
         evidence = PairEvidence(PairTrials(self.hosts, yardstick, self.group.topology.leaves(label), self.noise))
         expected = max(yardstick.level, yardstick.threshold / WEAK_RATIO), yardstick.duplex_reference or 0.0
-        search = PairSearch(Lane(self.spec.name, sizes_bytes, label, self.spec.by_perftest, *expected), evidence, index)
+        lane = Lane(self.spec.name, sizes_bytes, label, self.spec.by_perftest, *expected)
+        search = PairSearch(lane, evidence, offset=index % len(self.group.members))
         limit_gbps = self._port_gbps[label]
         if self.group.rail_gbps:
             limit_gbps = self.group.rail_gbps * max(1, len(self.group.members[0].rails[index].devices))

@@ -13,7 +13,7 @@ class Weakness:
     def __init__(self, evidence: PairEvidence) -> None:
         self._trials, self._healthy, yardstick = evidence.trials, set(evidence.healthy), evidence.yardstick
         self._at_fault = {(item.hosts, item.round) for item in self._trials.between_cleared_hosts()}
-        self._least = WEAK_RATIO * yardstick.level
+        self._least = yardstick.level * min(WEAK_RATIO, 1 - DEVIATIONS * self._trials.noise.spread)
         ends = {host for item in yardstick.passed if self._is_weak(item) for host in item.hosts}
         self.doubted = {}  # the hosts that were weak with most of their partners
         for host in sorted(ends & self._healthy):
@@ -21,10 +21,9 @@ class Weakness:
             weak = list(filter(self._is_weak, telling))
             if 2 * len(weak) > len(telling):
                 self.doubted[host] = weak
-        self.weak = {}  # those that were so, beyond the noise, with two partners that are not
-        beyond_noise = yardstick.level * (1 - DEVIATIONS * self._trials.noise.spread)
+        self.weak = {}  # those that were so with two partners that are not
         for host, weak in self.doubted.items():
-            proof = [item for item in weak if item.partner(host) not in self.doubted and not item.reaches(beyond_noise)]
+            proof = [item for item in weak if item.partner(host) not in self.doubted]
             if len(partners_in(proof, host)) > 1:
                 self.weak[host] = proof
 
