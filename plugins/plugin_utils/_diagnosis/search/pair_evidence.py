@@ -21,32 +21,40 @@ class PairEvidence:
         self._unsteady = by_host(filter(is_lost_traffic, self.paths.unexplained)).keys()
         self._sound = trials.cleared.intersection(self.hosts) - self.paths.intermittence.convicted.keys()
         self._sound_on = Counter(map(trials.leaves.get, self._sound))
-        # By host that has never passed but has two witnesses, its speed. A dead NIC has 0.
-        self._suspects = {}
-        for host in self.hosts:
-            if host not in trials.cleared and len(partners_in(proof := self.against(host), host)) > 1:
-                self._suspects[host] = statistics.median(min(item.speeds, default=0.0) for item in proof)
+        self._suspects = self._speeds_of_suspects()
         always_failing = {host: self.against(host) for host in self._suspects if self._is_proven_bad(host)}
         self.failed_leaves = {**self.paths.failed_leaves, **self._leaves_of_only(always_failing)}
-        behind = {host for host, leaf in trials.leaves.items() if leaf in self.failed_leaves}
-        self.behind_failed_leaves = behind
-        self.convicted = {}
-        for host, proof in always_failing.items():
-            if host not in behind or self._fails_at_home(host):
-                self.convicted[host] = proof
-        self.convicted.update(self.paths.intermittence.convicted)
+        self.behind_failed_leaves = {host for host, leaf in trials.leaves.items() if leaf in self.failed_leaves}
+        self.convicted = {**self._by_their_own_fault(always_failing), **self.paths.intermittence.convicted}
         self.healthy = [host for host in self.hosts if host in self._sound]
         self.open = [host for host in self.hosts if host not in trials.cleared and host not in always_failing]
-        self.unresolved = [host for host in self.open if trials.of_host[host] and host not in behind]
-        self.blamed = behind.union(self.convicted, self.unresolved, *self.paths.broken)
+        self.unresolved = [host for host in self.open if trials.of_host[host] and host not in self.behind_failed_leaves]
+        self.blamed = self.behind_failed_leaves.union(self.convicted, self.unresolved, *self.paths.broken)
 
     def against(self, host: str) -> list[Outcome]:
-        """Its failures with witnesses. Those pass with others, and have no lost traffic of their own to explain."""
+        """Its failures with witnesses. Those pass with others, and have no such failures of their own to explain."""
         found = []
         for item in self._failures[host]:
             partner = item.partner(host)
-            if partner in self._sound and (partner not in self._unsteady or not item.failure):
+            if partner not in self._sound or (item.failure and partner in self._unsteady):
+                continue
+            if not self.yardstick.may_be_the_partners(item, partner):
                 found.append(item)
+        return found
+
+    def _speeds_of_suspects(self) -> dict[str, float]:
+        """Of the hosts that have never passed, and have failed with two witnesses. A dead NIC has 0."""
+        speeds = {}
+        for host in self.hosts:
+            if host not in self.trials.cleared and len(partners_in(proof := self.against(host), host)) > 1:
+                speeds[host] = statistics.median(min(item.speeds, default=0.0) for item in proof)
+        return speeds
+
+    def _by_their_own_fault(self, failing: dict[str, list[Outcome]]) -> dict[str, list[Outcome]]:
+        found = {}
+        for host, proof in failing.items():
+            if host not in self.behind_failed_leaves or self._fails_at_home(host):
+                found[host] = proof
         return found
 
     def _is_proven_bad(self, host: str) -> bool:

@@ -24,12 +24,9 @@ class Paths:
         """With `are_known_to_be_slow`, the rails' test has already said why some paths are slow."""
         self._trials = trials
         failures = trials.between_cleared_hosts()
-        slow = [item for item in failures if trials.yardstick.is_slow(item) and not trials.share_a_leaf(item.hosts)]
+        slow = self._slow_across_uplinks(failures)
         self.by_design = slow if are_known_to_be_slow else self._slow_by_design(slow)
-        # Where most paths are slow, a NIC must be slower still to be blamed.
-        self.usual_speed = math.inf
-        if self.by_design or len({item.hosts for item in slow}) >= max(2, len(trials.yardstick.passed)):
-            self.usual_speed = statistics.median(min(item.speeds) for item in self.by_design or slow)
+        self.usual_speed = self._speed_of_most_paths(slow)
         left = _without(failures, self.by_design)
         self.failed_leaves = self._failed_leaves(left)
         left = [item for item in left if not self.crosses_a_failed_leaf(item.hosts)]
@@ -37,14 +34,26 @@ class Paths:
         unplaced = set(trials.hosts).difference(trials.leaves) if self.failed_leaves else set()
         self.intermittence = Intermittence(left, trials, unplaced)
         self.unexplained = [item for item in left if item.hosts.isdisjoint(self.intermittence.convicted)]
-        # Under ECMP a new connection takes another path, so such faults show in many pairs and seldom twice in one.
         of_links = [item for item in self.unexplained if item.turns and is_of_a_link(item)]
-        self.are_widespread = len({item.hosts for item in of_links}) >= REPEATS and is_lasting(
-            of_links, len(trials.yardstick.outcomes)
-        )
-        self.are_in_doubt = bool(of_links or self.by_design or unplaced or are_known_to_be_slow)
+        self.are_widespread = self._are_in_many_pairs(of_links)
+        self.are_in_doubt = any((of_links, self.by_design, unplaced, are_known_to_be_slow))
         self.failing, self.transient = self._since_the_last_pass()
         self.broken = {pair: own for pair, own in self.failing.items() if self._is_broken(own)}
+
+    def _slow_across_uplinks(self, failures: Sequence[Outcome]) -> list[Outcome]:
+        slow = filter(self._trials.yardstick.is_slow, failures)
+        return [item for item in slow if not self._trials.share_a_leaf(item.hosts)]
+
+    def _speed_of_most_paths(self, slow: Sequence[Outcome]) -> float:
+        """Infinite, unless most paths are slow. A NIC must then be slower still to be blamed."""
+        if self.by_design or len({item.hosts for item in slow}) >= max(2, len(self._trials.yardstick.passed)):
+            return statistics.median(min(item.speeds) for item in self.by_design or slow)
+        return math.inf
+
+    def _are_in_many_pairs(self, failures: Sequence[Outcome]) -> bool:
+        """Under ECMP a new connection takes another path, so its faults show in many pairs and seldom twice in one."""
+        pairs = {item.hosts for item in failures}
+        return len(pairs) >= REPEATS and is_lasting(failures, len(self._trials.yardstick.outcomes))
 
     def _slow_by_design(self, slow: Sequence[Outcome]) -> list[Outcome]:
         """A leaf of two or three hosts may have an uplink that is slower than one NIC. Then all leaves have."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from .noise import FALSE_ALARMS_A_PART
@@ -32,24 +33,33 @@ class Uplinks:
         """The leaves of the hosts in `narrow_by_design` are not held to the others."""
         self._trials, yardstick = evidence.trials, evidence.yardstick
         self._full_speed = yardstick.duplex_reference or yardstick.reference or 1.0
-        sound = {host for host in evidence.healthy if self._trials.leaves.get(host) not in evidence.failed_leaves}
-        crowded = filter(self._trials.was_crowded, yardstick.outcomes)
-        telling = (*yardstick.passed, *crowded, *evidence.paths.by_design)
-        crossings = [item for item in telling if item.hosts <= sound and not self._trials.share_a_leaf(item.hosts)]
-        loads = self._loads(crossings)
-        for host in narrow_by_design:
-            loads.pop(self._trials.leaves.get(host, ""), None)
-        suspects = {leaf: own for leaf, own in loads.items() if all(load.is_narrow for load in own)}
+        crossings = self._crossings_of_sound_hosts(evidence)
+        suspects = self._always_narrow(self._loads(crossings), narrow_by_design)
         self.narrow = {leaf: own for leaf, own in suspects.items() if self._is_proven(own, suspects)}
         self.are_in_doubt = len(self.narrow) < len(suspects)
         crossings = [item for item in crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(self.narrow)]
-        slow_paths = [item for own in evidence.paths.broken.values() for item in own if item.loaded]
-        slowed = [item for item in (*crossings, *slow_paths) if item.loaded < yardstick.duplex_threshold]
-        # The share of its speed that a ring can count on, as it goes at the pace of its slowest hop.
-        self.worst_share = min(map(self.share_of, slowed)) if len(slowed) > 1 else 1.0
+        self.worst_share = self._worst_share([*crossings, *chain(*evidence.paths.broken.values())])
         by_round = _by_round(crossings).values()
         self.fullest: list[Outcome] = max(by_round, key=lambda own: sum(map(self._is_slowed, own)), default=[])
         self.slowed = sorted(filter(self._is_slowed, self.fullest), key=self.share_of)
+
+    def _crossings_of_sound_hosts(self, evidence: PairEvidence) -> list[Outcome]:
+        """The trials that may have used an uplink, and that nothing else has slowed."""
+        sound = set(evidence.healthy) - evidence.behind_failed_leaves
+        crowded = filter(self._trials.was_crowded, evidence.yardstick.outcomes)
+        telling = (*evidence.yardstick.passed, *crowded, *evidence.paths.by_design)
+        return [item for item in telling if item.hosts <= sound and not self._trials.share_a_leaf(item.hosts)]
+
+    def _always_narrow(self, loads: dict[str, list[Load]], exempt: Collection[str]) -> dict[str, list[Load]]:
+        accepted = set(map(self._trials.leaves.get, exempt))
+        return {
+            leaf: own for leaf, own in loads.items() if leaf not in accepted and all(each.is_narrow for each in own)
+        }
+
+    def _worst_share(self, trials: Sequence[Outcome]) -> float:
+        """The share of its speed that a ring can count on, as it goes at the pace of its slowest hop."""
+        slowed = [item for item in trials if 0 < item.loaded < self._trials.yardstick.duplex_threshold]
+        return min(map(self.share_of, slowed)) if len(slowed) > 1 else 1.0
 
     def share_of(self, item: Outcome) -> float:
         return item.loaded / self._full_speed

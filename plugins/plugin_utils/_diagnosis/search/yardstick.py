@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from .outcomes import REPEATS, Outcome
+from .outcomes import ALIKE, REPEATS, Outcome
 
 WEAK_RATIO = 0.94  # a NIC that passes, but stays under this share of its peers' speed, is warned of
 DUPLEX_RATIO = 0.75  # the least share of what peers reach while both directions run
@@ -60,7 +60,8 @@ class Yardstick:
         self.duplex_reference = self._usual_duplex()
         self.duplex_threshold = duplex_ratio * (self.duplex_reference or 0.0)
         self.passed = [item for item in outcomes if self.passes(item)]
-        self.bests = self._best_of_each_host()
+        self._best_pass = {host: item for item in sorted(self.passed, key=self.speed_of) for host in item.hosts}
+        self.bests = self._speeds_of_the_best_passes()
         self.level = upper_quartile(self.bests)  # unlike the reference, it does not sink where many NICs are weak
 
     def _usual_duplex(self) -> float | None:
@@ -71,13 +72,16 @@ class Yardstick:
         alone = [item.duplex for item in fast if item.load == 1]
         return min(self.reference, max([upper_quartile([item.duplex for item in fast]), *alone]))
 
-    def _best_of_each_host(self) -> list[float]:
-        """The speeds of each host's best pass, so that retests do not weigh them towards the weak hosts."""
-        best: dict[str, Outcome] = {}
-        for item in sorted(self.passed, key=self.speed_of):
-            best.update(dict.fromkeys(item.hosts, item))
-        by_pair = {item.hosts: item for item in best.values()}
+    def _speeds_of_the_best_passes(self) -> list[float]:
+        """Each pair once, and no other trials, so that retests do not weigh them towards the weak hosts."""
+        by_pair = {item.hosts: item for item in self._best_pass.values()}
         return [speed for item in by_pair.values() for speed in item.speeds]
+
+    def may_be_the_partners(self, failure: Outcome, partner: str) -> bool:
+        """A partner that lies on the threshold passes and fails by turns, whoever is at the other end."""
+        best = self.speed_of(self._best_pass[partner])
+        is_weak = best < WEAK_RATIO * (self.reference or 0.0)
+        return is_weak and self.is_slow(failure) and self.speed_of(failure) > ALIKE * best
 
     def speed_of(self, item: Outcome) -> float:
         """Its slowest measurement. That for both directions at once is scaled, so that it has the same threshold."""
