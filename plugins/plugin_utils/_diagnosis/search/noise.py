@@ -13,7 +13,7 @@ from .outcomes import ALIKE, REPEATS, Outcome
 MOST_SLOW_TRIALS = 12  # what these do not decide is too noisy to judge
 FALSE_ALARMS_A_PART = 1e-5
 _FALSE_ALARMS_A_RUN = 0.001
-_FAILS_BY_ACCIDENT = 0.001  # the share of trials between sound parts that fail in all their turns
+FAILS_BY_ACCIDENT = 0.001  # the share of trials between sound parts that fail in all their turns
 _UNSEEN_PASSES = 20  # so that one slowdown among few trials is not taken for their habit
 DEVIATIONS = 3  # a measurement within so many standard deviations of a threshold may lie on either side of it
 
@@ -55,5 +55,5 @@ class Noise:
 def is_lasting(failures: Sequence[Outcome], trials: int) -> bool:
     """Whether these of so many trials have a cause that stays. A whole round can be upset, so one is left out."""
     count = len(failures) - max(Counter(item.round for item in failures).values(), default=0)
-    log_of_chance = math.log(math.comb(max(trials, count), count)) + count * math.log(_FAILS_BY_ACCIDENT)
+    log_of_chance = math.log(math.comb(max(trials, count), count)) + count * math.log(FAILS_BY_ACCIDENT)
     return count >= REPEATS and log_of_chance <= math.log(FALSE_ALARMS_A_PART)

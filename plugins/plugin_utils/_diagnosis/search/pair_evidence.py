@@ -79,13 +79,15 @@ class PairEvidence:
         """Hosts that fail alike may share a leaf with a narrow uplink. They would then be faster with each other."""
         if host not in self._suspects or self._fails_at_home(host):
             return
-        speed, partners = self._suspects[host], self.trials.partners(host)
+        speed, tries = self._suspects[host], Counter(item.partner(host) for item in self.trials.of_host[host])
         no_faster = [item for item in self._failures[host] if ALIKE * min(item.speeds, default=0.0) <= speed]
         # Where many hosts are slow alike, or other paths are, there may be several such leaves.
         are_many = self.paths.are_in_doubt or REPEATS * len(self._suspects) > len(self.hosts)
         enough = PARTNERS_AGAINST_BAD_PATHS if speed and are_many else 1
-        if sum(self._fails_alike(other, speed) for other in partners_in(no_faster, host)) < enough:
-            others = (other for other in self._suspects if other != host and other not in partners)
+        ruled_out = partners_in(no_faster, host)
+        if sum(self._fails_alike(other, speed) for other in ruled_out) < enough:
+            ruled_out.update([host], (other for other, count in tries.items() if count > 1))
+            others = (other for other in self._suspects if other not in ruled_out)
             yield from (other for other in others if self._fails_alike(other, speed))
 
     def _fails_alike(self, host: str, speed: float) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from .intermittence import Intermittence
-from .noise import MOST_SLOW_TRIALS, is_lasting
+from .noise import FAILS_BY_ACCIDENT, MOST_SLOW_TRIALS, is_lasting
 from .outcomes import ALIKE, REPEATS, Outcome, is_established, is_of_a_link
 from .pair_trials import PairTrials, by_host, partners_in
 from .yardstick import upper_quartile
@@ -36,7 +36,8 @@ class Paths:
         self.unexplained = [item for item in left if item.hosts.isdisjoint(self.intermittence.convicted)]
         of_links = [item for item in self.unexplained if item.turns and is_of_a_link(item)]
         self.are_widespread = self._are_in_many_pairs(of_links)
-        self.are_in_doubt = any((of_links, self.by_design, unplaced, are_known_to_be_slow))
+        is_more_than_usual = len(of_links) > FAILS_BY_ACCIDENT * len(trials.yardstick.outcomes)
+        self.are_in_doubt = any((is_more_than_usual, self.by_design, unplaced, are_known_to_be_slow))
         self.failing, self.transient = self._since_the_last_pass()
         self.broken = {pair: own for pair, own in self.failing.items() if self._is_broken(own)}
 
@@ -109,7 +110,8 @@ class Paths:
 
     def _since_the_last_pass(self) -> tuple[dict[Pair, list[Outcome]], list[Outcome]]:
         """Each pair's failures since it last passed, and those that a later pass has shown to be transient."""
-        last_pass = {item.hosts: item.round for item in self._trials.yardstick.passed} if self.unexplained else {}
+        as_expected = (*self._trials.yardstick.passed, *self.by_design) if self.unexplained else ()
+        last_pass = {item.hosts: item.round for item in sorted(as_expected, key=lambda item: item.round)}
         failing, transient = defaultdict(list), []
         for item in self.unexplained:
             if self.are_widespread or item.round >= last_pass.get(item.hosts, 0):

@@ -6,7 +6,6 @@ shows what the network can do.
 
 from __future__ import annotations
 
-import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -148,8 +147,8 @@ class Turns:
     def _slow_in_duplex(self) -> Iterator[_Stream]:
         for trial, (*one_way, both) in self._streams.items():
             if one_way and trial.expected is not None:
-                possible = min(trial.expected_duplex or math.inf, *(stream.result.speed for stream in one_way))
-                if both.result.speed < ALIKE * possible:
+                share = min(1.0, trial.expected_duplex / trial.expected) if trial.expected_duplex else 1.0
+                if both.result.speed < ALIKE * share * min(stream.result.speed for stream in one_way):
                     yield both
 
     def _is_settled(self, stream: _Stream) -> bool:

@@ -200,3 +200,19 @@ def test_a_leaf_that_is_narrow_by_design_can_be_accepted():
     fabric = Fabric(leaves=leaves, narrow={"leaf0": 0.25})
     assert len(simulate(group, fabric).not_good) == 8
     assert simulate(replace(group, members=members), fabric).not_good == {}
+
+
+def test_a_slow_turn_in_duplex_is_repeated_although_earlier_pairs_were_no_faster():
+    """Two leaves of two hosts at 4:1. On some rails the first pairs all cross, and set a low expectation."""
+
+    class SlowOnceInDuplex(Fabric):
+        def turn(self, transfers, number, *rest):
+            results = super().turn(transfers, number, *rest)
+            for transfer, records in zip(transfers, results):
+                if transfer.senders == ("h1", "h2") and (number, transfer.trial) not in seen:
+                    seen.add((number, transfer.trial))
+                    records[:] = [replace(item, busbw_gb_per_s=item.busbw_gb_per_s / 2) for item in records]
+            return results
+
+    seen, (group, plain) = set(), on_leaves(4, 2, "in order", rails=3)
+    assert simulate(group, SlowOnceInDuplex(leaves=plain.leaves, oversubscription=4), tests=("rail",)).not_good == {}
