@@ -24,6 +24,7 @@ def soak_of(result):
     return soak
 
 
+@pytest.mark.matrix
 def test_swapped_cables_are_named_and_a_nic_that_slows_in_the_soak_too(new_lab, assert_nothing_left):
     lab = new_lab(5)
     lab.fabric.swap_cables("h5")

@@ -35,7 +35,9 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("source", ["tarball", "git", "requirements"])
+@pytest.mark.parametrize(
+    "source", ["tarball", *(pytest.param(each, marks=pytest.mark.matrix) for each in ("git", "requirements"))]
+)
 def test_an_installed_collection_runs_from_any_folder(tmp_path, repository, source):
     home = {"HOME": str(tmp_path / "home")}
     if source == "tarball":

@@ -16,6 +16,7 @@ WORK = "/tmp/gpufleet-preflight-0"
 RAIL = {"preflight_tests": "rail"}
 
 
+@pytest.mark.matrix
 def test_strangers_at_the_leaders_port_change_no_verdict(new_lab):
     lab = new_lab(3)
     command = [*lab.hosts["h3"].enter(), sys.executable, "-P", ROOT / "tests/lab/stranger.py", "7777", *lab.names]

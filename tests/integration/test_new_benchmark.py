@@ -3,6 +3,8 @@
 import csv
 import shutil
 
+import pytest
+
 from lab.cluster import ROOT
 from lab.playbook import preflight
 
@@ -33,6 +35,7 @@ def measure(rank, sizes_bytes):
 """
 
 
+@pytest.mark.matrix
 def test_a_test_with_a_figure_of_its_own_is_planned_judged_and_reported(new_lab, tmp_path):
     for name in ("collections", "meta", "playbooks", "plugins", "roles"):
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)

@@ -178,6 +178,7 @@ def test_a_direct_launch_carries_the_files_and_runs_every_launch(new_lab, assert
     assert_nothing_left(lab)
 
 
+@pytest.mark.matrix
 def test_groups_have_their_own_tests_and_winners_and_tuning_writes_no_environment(new_lab):
     lab = new_lab(4)
     run = 'test "$MODE" != broken && if [ "$MODE" = "$LIKES" ]; then echo speed 120; else echo speed 100; fi'

@@ -6,6 +6,7 @@ import math
 import os
 import pwd
 import re
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ from .commands import Node, nodes, slurm
 from .states import Slurm
 
 _TO_BE_GRANTED_S = 30
+_TO_END_S = 15
 
 
 def allocate(name: str, drained: Mapping[str, Mark], others: Sequence[str], seconds: float) -> str:
@@ -66,6 +68,10 @@ def release(name: str, drained: Mapping[str, Mark]) -> None:
     _drain_again(drained)
     for job in _jobs_named(name):
         slurm("scancel", job)
+    # Until the job has ended, its nodes are not idle, and its reservation cannot be deleted.
+    deadline_s = time.monotonic() + _TO_END_S
+    while _jobs_named(name) and time.monotonic() < deadline_s:
+        time.sleep(0.5)
     with suppress(PreflightError):  # it may never have been made, and ends by itself
         slurm("scontrol", "delete", f"ReservationName={name}")
 
