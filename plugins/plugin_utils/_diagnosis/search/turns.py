@@ -39,6 +39,7 @@ class _Stream:
         self.transfer, self.is_duplex = transfer, len(transfer.senders) > 1
         self.parts = ((transfer.trial.rail,), *transfer.trial.hosts)  # what it shares: its network, and its hosts
         self.turns: list[_Turn] = []
+        self.enough = 0.0  # below this speed it is repeated
         self.loaded: list[float] = []  # its speeds while all pairs sent both ways
 
     def add(self, turn: _Turn) -> None:
@@ -51,7 +52,7 @@ class _Stream:
 
     @property
     def is_far_too_slow(self) -> bool:
-        return self.result.speed < ALIKE * WEAK_RATIO * (self.transfer.trial.expected or 0.0)
+        return self.result.speed < ALIKE * self.enough
 
 
 def takes_turns(trial: Trial) -> bool:
@@ -111,7 +112,8 @@ class Turns:
             yield [streams[way] for streams in self._streams.values() if way < len(streams)]
         for most_turns in _PASSES:
             for due in (self._unproven_leaders, self._slow_beside_their_peers, self._slow_in_duplex):
-                yield from _spread([stream for stream in due() if not self._is_settled(stream)], most_turns)
+                for turn in _spread([stream for stream in due() if not self._is_settled(stream)], most_turns):
+                    yield [stream for stream in turn if not self._is_settled(stream)]
         # Other users' traffic comes and goes, so the network too is judged by several turns.
         both_ways = [streams[-1] for streams in self._streams.values() if streams[-1].is_duplex]
         if any(stream.loaded[0] < ALIKE * stream.result.speed for stream in both_ways):
@@ -142,7 +144,10 @@ class Turns:
             trial, speeds = streams[0].transfer.trial, [stream.result.speed for stream in streams]
             level = max(trial.expected or 0.0, upper_quartile([speed for speed in speeds if speed >= ALIKE * proven]))
             enough = level * (WEAK_RATIO if self._specs[trial.test].kind is Kind.RAIL else ALIKE)
-            yield from (stream for stream in streams if stream.result.speed < enough)
+            for stream in streams:
+                stream.enough = enough
+                if stream.result.speed < enough:
+                    yield stream
 
     def _slow_in_duplex(self) -> Iterator[_Stream]:
         for trial, (*one_way, both) in self._streams.items():
@@ -153,12 +158,20 @@ class Turns:
 
     def _is_settled(self, stream: _Stream) -> bool:
         """Whether more turns would tell nothing new."""
-        has_been_alone = stream.turns[-1].load == 1
-        if self._specs[stream.transfer.trial.test].launch:  # a user's program may take minutes
+        trial, has_been_alone = stream.transfer.trial, stream.turns[-1].load == 1
+        if self._specs[trial.test].launch:  # a user's program may take minutes
             return has_been_alone or len(stream.turns) > 1
-        if has_been_alone and stream.transfer.trial.is_retry and stream.is_far_too_slow:
-            return stream.agreeing > 1  # an earlier round was one repeat
-        return stream.agreeing >= REPEATS and (has_been_alone or len(stream.turns) > REPEATS)
+        if self._is_as_slow_as_the_other_direction(stream):
+            return True
+        needed = 2 if trial.is_retry and stream.is_far_too_slow else REPEATS  # an earlier round was one repeat
+        return stream.agreeing >= needed and (has_been_alone or len(stream.turns) > REPEATS)
+
+    def _is_as_slow_as_the_other_direction(self, stream: _Stream) -> bool:
+        """If that one is far too slow, and no faster alone than under load, then load has slowed neither."""
+        out, *others = self._streams.get(stream.transfer.trial, [stream])
+        if not others or stream is not others[0] or not (out.is_far_too_slow and stream.is_far_too_slow):
+            return False
+        return out.turns[-1].load == 1 and 1 < out.agreeing == len(out.turns)
 
 
 def _spread(streams: Sequence[_Stream], most_turns: int) -> list[list[_Stream]]:
