@@ -233,7 +233,7 @@ class Trial:
     hold_s: float = 0  # in a soak, for how long it keeps its rail loaded
     # What earlier rounds showed that healthy parts reach, or 0. Without it, no slow transfer gets another turn.
     expected: float | None = None
-    expected_duplex: float = 0
+    duplex_share: float = 1.0  # of that, each way, while both directions run
 
     @property
     def is_retry(self) -> bool:

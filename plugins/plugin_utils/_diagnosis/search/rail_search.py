@@ -88,7 +88,7 @@ class RailSearch:
     def _rail(self, index: int, label: str) -> RailState:
         yardstick, sizes_bytes = self._yardsticks[label], self.settings.sizes_bytes(self.spec, gpus=self.group.gpus)
         evidence = PairEvidence(PairTrials(self.hosts, yardstick, self.group.topology.leaves(label), self.noise))
-        expected = max(yardstick.level, yardstick.threshold / WEAK_RATIO), yardstick.duplex_reference or 0.0
+        expected = max(yardstick.level, yardstick.threshold / WEAK_RATIO), yardstick.duplex_share
         lane = Lane(self.spec.name, sizes_bytes, label, self.spec.by_perftest, *expected)
         search = PairSearch(lane, evidence, offset=index % len(self.group.members))
         limit_gbps = self._port_gbps[label]

@@ -21,7 +21,7 @@ class Lane:
     rail: str | None = None
     from_host_memory: bool = False  # NICs under one PCIe root port would then share its bandwidth
     expected: float | None = None  # as a trial has them
-    expected_duplex: float = 0.0
+    duplex_share: float = 1.0
     in_one_rack: bool | None = None  # whether its sets must lie within an NVLink domain or must not; None for either
 
     @property
@@ -67,7 +67,7 @@ class Round:
             self._taken[host].update(self._needs(lane, host))
         self._rails.add(lane.rail)
         ranked, purpose = tuple(self._topology.in_order(hosts)), "retest" if is_retest else "survey"
-        expected = lane.expected, lane.expected_duplex
+        expected = lane.expected, lane.duplex_share
         self.trials.append(Trial(lane.test, ranked, lane.sizes_bytes, lane.rail, purpose, None, 0, *expected))
         return True
 

@@ -151,10 +151,10 @@ class Turns:
 
     def _slow_in_duplex(self) -> Iterator[_Stream]:
         for trial, (*one_way, both) in self._streams.items():
-            if one_way and trial.expected is not None:
-                share = min(1.0, trial.expected_duplex / trial.expected) if trial.expected_duplex else 1.0
-                if both.result.speed < ALIKE * share * min(stream.result.speed for stream in one_way):
-                    yield both
+            if not one_way or trial.expected is None:
+                continue
+            if both.result.speed < ALIKE * trial.duplex_share * min(stream.result.speed for stream in one_way):
+                yield both
 
     def _is_settled(self, stream: _Stream) -> bool:
         """Whether more turns would tell nothing new."""

@@ -64,6 +64,10 @@ class Yardstick:
         self.bests = self._speeds_of_the_best_passes()
         self.level = upper_quartile(self.bests)  # unlike the reference, it does not sink where many NICs are weak
 
+    @property
+    def duplex_share(self) -> float:
+        return self.duplex_reference / self.reference if self.duplex_reference and self.reference else 1.0
+
     def _usual_duplex(self) -> float | None:
         """One high reading does no harm here, because it cannot exceed what one direction reaches."""
         fast = [item for item in self.outcomes if item.duplex and min(item.speeds) >= self.threshold]
