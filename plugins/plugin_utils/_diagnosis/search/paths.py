@@ -47,7 +47,10 @@ class Paths:
 
     def _speed_of_most_paths(self, slow: Sequence[Outcome]) -> float:
         """Infinite, unless most paths are slow. A NIC must then be slower still to be blamed."""
-        if self.by_design or len({item.hosts for item in slow}) >= max(2, len(self._trials.yardstick.passed)):
+        # A run without turns did not look for further paths, so two that were slow alone must stand for most.
+        alone = {item.hosts for item in slow if item.load == 1 and not item.turns}
+        are_most = len({item.hosts for item in slow}) >= max(2, len(self._trials.yardstick.passed))
+        if self.by_design or are_most or len(alone) > 1:
             return statistics.median(min(item.speeds) for item in self.by_design or slow)
         return math.inf
 
