@@ -117,17 +117,13 @@ class Results:
         failure = next((item for item in records if item.failed), None)
         if failure and failure.status == "lost":
             return None
-        timed, speeds, loss = [], [], 0.0
+        timed = []
         if self._speed_counts(records, variant):
-            for item in records:
-                speed = self.spec.figure.speed(item)
-                is_measured = bool(speed) if self.spec.kind is Kind.RAIL else speed is not None
-                if is_measured and item.variant == variant and self._is_of_the_judged_size(item):
-                    timed.append(item)
-                    speeds.append(speed or 0.0)
-                    loss = max(loss, item.retransmitted or 0.0)
+            timed = [item for item in records if item.variant == variant and self._has_a_judged_speed(item)]
             if not failure and not self._has_every_direction(timed):
                 return None
+        speeds = [self.spec.figure.speed(item) or 0.0 for item in timed]
+        loss = max((item.retransmitted or 0.0 for item in timed), default=0.0)
         first, duplex = (timed or records)[0], self._duplex(timed)
         loaded = first.loaded_gb_per_s or duplex or min(speeds, default=0.0)
         how = first.load or side_by_side, first.turns or 0, loaded
@@ -147,9 +143,11 @@ class Results:
             return False
         return is_timed(self.spec, self._largest_bytes, gpus=self._gpus)
 
-    def _is_of_the_judged_size(self, item: Measurement) -> bool:
-        """A rail has only one size, and perftest chooses its own."""
-        return self.spec.kind is Kind.RAIL or item.nominal_bytes >= _NEAR_THE_LARGEST * self._largest_bytes
+    def _has_a_judged_speed(self, item: Measurement) -> bool:
+        speed = self.spec.figure.speed(item)
+        if self.spec.kind is Kind.RAIL:  # it has only one size, and perftest chooses its own
+            return bool(speed)
+        return speed is not None and item.nominal_bytes >= _NEAR_THE_LARGEST * self._largest_bytes
 
     def _has_every_direction(self, timed: Sequence[Measurement]) -> bool:
         return len({item.hosts for item in timed}) == (2 if self.spec.needs_two_hosts else 1)

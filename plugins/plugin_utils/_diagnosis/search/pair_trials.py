@@ -45,14 +45,28 @@ class PairTrials:
     def _slowed_by_our_traffic(self, failed: Sequence[Outcome]) -> set[tuple[frozenset[str], int]]:
         """Slow trials that never had the network nearly to themselves, on a lane where load slows sound pairs too."""
         under_load = [item for item in failed if self.yardstick.is_slow(item) and not self._was_quiet(item)]
+        crowded_rounds = self._crowded_rounds(under_load)
+        if not crowded_rounds:
+            return set()
+        confirmed = self._confirmed_without_turns(failed, crowded_rounds)
+        found = set()
+        for item in under_load:
+            may_be_our_traffic = item.round in crowded_rounds or item.hosts <= self.cleared
+            if may_be_our_traffic and item.hosts.isdisjoint(confirmed):
+                found.add((item.hosts, item.round))
+        return found
+
+    def _crowded_rounds(self, under_load: Sequence[Outcome]) -> set[int]:
+        """Those in which several pairs of sound hosts were slow, and more than a few for each pair that passed."""
         sound_but_slow = Counter(item.round for item in under_load if item.hosts <= self.cleared)
         passed = Counter(item.round for item in self.yardstick.passed if item.round in sound_but_slow)
-        crowded = {number for number, count in sound_but_slow.items() if count > max(1, _CROWDED * passed[number])}
-        # Without turns, one failure with room on the uplinks confirmed a host's earlier ones.
-        had_room = by_host(item for item in failed if item.round not in crowded and not item.hosts <= self.cleared)
-        doubted = had_room.keys() - self.cleared if not self.took_turns else set()
-        slowed = [item for item in under_load if item.round in crowded or item.hosts <= self.cleared]
-        return {(item.hosts, item.round) for item in slowed if crowded and item.hosts.isdisjoint(doubted)}
+        return {number for number, count in sound_but_slow.items() if count > max(1, _CROWDED * passed[number])}
+
+    def _confirmed_without_turns(self, failed: Sequence[Outcome], crowded_rounds: set[int]) -> set[str]:
+        """In a run without turns, one failure with room on the uplinks confirmed a host's earlier ones."""
+        if self.took_turns:
+            return set()
+        return by_host(item for item in failed if item.round not in crowded_rounds).keys() - self.cleared
 
     def was_crowded(self, item: Outcome) -> bool:
         return (item.hosts, item.round) in self._crowded
