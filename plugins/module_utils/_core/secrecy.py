@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
+from .secret_lines import Span, lines_below
 from .secret_names import (
     SHORTEST,
     is_secret,
@@ -25,7 +26,6 @@ from .secret_names import (
 
 HIDDEN = "***"
 _SHORTEST_WORD = 3  # from this length a known value is hidden where it is a whole word
-_Span = tuple[int, int]
 
 # NAME=, --name=, --name, "name": and Name:
 _NAME = re.compile(
@@ -47,13 +47,13 @@ _VALUE = re.compile(
     _SCHEME
     + r"""?
         (?: \\"(?P<escaped>[^"\n]*)\\" | (?P<word>(?:'[^']*'|"(?:\\.|[^"\\])*")+(?!\w))
-          | (?P<bare>(?:(?!&&|\|\||[&;][\w-]+=)\S)+) )""",
+          | \[(?P<items>(?:'[^'\n]*'|"[^"\n]*") (?:,[ ]?(?:'[^'\n]*'|"[^"\n]*"))*)\]
+          | (?P<bare>(?:\\\r?\n(?=\S)|(?!&&|\|\||[&;][\w-]+=)\S)+) )""",
     re.VERBOSE,
 )
 # Between a name and a value that stands apart: spaces, or one line break with what a shell or YAML puts around it.
-_GAP = re.compile(r"[ \t]*(?:\\|[|>][+-]?)?\r?\n[ \t]*(?P<item>- +)?|[ \t]+")
-_ONE_WORD = re.compile(r"[\w+/.~@!#%^*$&?-]+=*")  # and so not the next name, assignment or time
-_END_OF_A_LINE = re.compile(r"""["']?,?[ \t]*\r?$""", re.MULTILINE)
+_GAP = re.compile(r"[ \t]*(?:\\\r?\n|(?P<new_line>\r?\n))[ \t]*(?:- +)?|[ \t]+")
+_SPACE = re.compile(r"\s")
 _END_OF_A_BARE_VALUE = re.compile(r"""["']?[,;)\]}]{1,9}$|["']$""")
 _PATTERN_FOR_GREP = re.compile(r"[*+?]|[.][*+]|\\[sSdw]|\[[0-9[]|\w+\|\w+:")  # as after `pass: `
 _WORD = r"""(?P<secret>'[^']*'|"[^"]*"|[^\s'"]+)"""
@@ -78,7 +78,7 @@ _BY_PLACE_OR_FORM = tuple(
             rf"\bipmitool\b[^;&|\n]{{0,200}}? -P ?{_WORD}",
             r"\b(?P<secret>(?:hf_|gh[opsu]_|github_pat_|glpat-|nvapi-|xox[abp]-|sk-)(?=[\w-]{0,30}[A-Z])[\w-]{30,})",
             r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
-            r"PRIVATE KEY-----\s*(?P<secret>[A-Za-z0-9+/=][A-Za-z0-9+/=\s\\]+)",
+            r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s*(?P<secret>(?:(?!-----)[^'\"])*(?!-----)[^\s'\"])",
         ),
     )
 )
@@ -90,15 +90,27 @@ _LONGEST_REFERENCE = 300  # a longer header is hidden, so that no line is read a
 _LONGEST_COMMAND = 500  # how far before a flag its program is looked for
 
 
-def _named_spans(text: str) -> Iterator[_Span]:
-    done = 0
+def _named_spans(text: str) -> Iterator[Span]:
+    done = 0  # so that no text is read again and again
     for named in _NAME.finditer(text):
         if named.end() <= done or not may_name_a_secret(named["flag"] or named["name"]):
             continue
-        span = _secret_of_header(named) if _is_a_header_of_many_words(named) else _secret_after(named)
-        if span:
-            done = span[1]
-            yield span
+        for start, end in _secrets_of(named):
+            may_be_the_next_name = text[start - 1].isspace() and not _SPACE.search(text, start, end)
+            done = start if may_be_the_next_name else end
+            yield start, end
+
+
+def _secrets_of(named: re.Match[str]) -> list[Span]:
+    text = named.string
+    if named["name"] and (lines := lines_below(text, named.start(), named.end())):
+        name = _whole_name(named)
+        written = [(start, end) for start, end in lines if is_written_out(text[start:end])]
+        if any(is_secret_although_apart(name, text[start:end], is_in_its_place=True) for start, end in written):
+            return written
+        return []
+    span = _secret_of_header(named) if _is_a_header_of_many_words(named) else _secret_after(named)
+    return [span] if span else []
 
 
 def _is_a_header_of_many_words(named: re.Match[str]) -> bool:
@@ -108,7 +120,7 @@ def _is_a_header_of_many_words(named: re.Match[str]) -> bool:
     return not named.string.startswith(("'", '"', '\\"'), named.end())
 
 
-def _secret_of_header(named: re.Match[str]) -> _Span | None:
+def _secret_of_header(named: re.Match[str]) -> Span | None:
     text = named.string
     pattern = _HEADER_VALUE.get(text[named.start() - 1 : named.start()], _HEADER_VALUE[""])
     header = pattern.match(text, named.end())
@@ -130,35 +142,25 @@ def _whole_name(named: re.Match[str]) -> str:
     return name
 
 
-def _secret_after(named: re.Match[str]) -> _Span | None:
+def _secret_after(named: re.Match[str]) -> Span | None:
     text = named.string
     gap = _GAP.match(text, named.end())
     span = _value_at(gap.end() if gap else named.end(), named)
     if not span:
         return None
     name, value = _whole_name(named), text[span[0] : span[1]].rstrip("'\";")
-    if gap:
-        is_its_value = _belongs_to_the_name(named, gap, value, span[1])
-    elif named["flag"] and text.startswith("-", named.end()):
-        is_its_value = is_secret_although_apart(name, value, may_be_a_word=True)
+    if gap and gap["new_line"] and named["name"]:
+        is_quoted = text.startswith(("'", '"'), gap.end())
+        is_the_next_name = text.startswith(":", span[1] + is_quoted)
+        is_secret_here = not is_the_next_name and is_secret_although_apart(name, value, is_in_its_place=is_quoted)
+    elif gap or (named["flag"] and text.startswith("-", named.end())):
+        is_secret_here = is_secret_although_apart(name, value, is_in_its_place=True)
     else:
-        is_its_value = True
-    return span if is_its_value and is_secret_in_text(name, value) else None
+        is_secret_here = is_secret_in_text(name, value)
+    return span if is_secret_here else None
 
 
-def _belongs_to_the_name(named: re.Match[str], gap: re.Match[str], value: str, end: int) -> bool:
-    """A plain word must end the name's own line or an indented one, since `PASSWORD= make all` is a command."""
-    text = named.string
-    is_quoted = text.startswith(("'", '"'), gap.end())
-    if text.startswith(":", end + is_quoted) or not (is_quoted or _ONE_WORD.fullmatch(value)):
-        return False
-    is_in_a_list_of_names = gap["item"] and not named["flag"]
-    stands_alone = not gap[0].endswith("\n") and _END_OF_A_LINE.match(text, end)
-    may_be_a_word = bool(stands_alone and not is_in_a_list_of_names)
-    return is_secret_although_apart(_whole_name(named), value, may_be_a_word=may_be_a_word)
-
-
-def _value_at(place: int, named: re.Match[str]) -> _Span | None:
+def _value_at(place: int, named: re.Match[str]) -> Span | None:
     """Without its quotes. None for a reference to a value that is elsewhere."""
     text = named.string
     value = _VALUE.match(text, place)
@@ -166,6 +168,8 @@ def _value_at(place: int, named: re.Match[str]) -> _Span | None:
         return None
     if value["escaped"] is not None:
         start, end = value.span("escaped")
+    elif value["items"]:
+        start, end = value.start("items") + 1, value.end("items") - 1
     elif value["word"]:
         start, end = value.start("word") + 1, value.end() - 1
         is_in_json = text.startswith('":', named.end("name")) and named["name"]
@@ -173,7 +177,7 @@ def _value_at(place: int, named: re.Match[str]) -> _Span | None:
             return start, end
     else:
         bare, start = value["bare"], value.start("bare")
-        if not is_written_out(bare) or (named[0].endswith(": ") and _PATTERN_FOR_GREP.match(bare)):
+        if bare == "[" or not is_written_out(bare) or (named[0].endswith(": ") and _PATTERN_FOR_GREP.match(bare)):
             return None
         ending = _END_OF_A_BARE_VALUE.search(bare)
         end = start + (ending.start() if ending else len(bare))
@@ -191,7 +195,7 @@ def _is_a_login(user: re.Match[str]) -> bool:
     return not (program.isalpha() and reads_as_ordinary(user["secret"]))
 
 
-def _spans(text: str) -> Iterator[_Span]:
+def _spans(text: str) -> Iterator[Span]:
     """Where the text holds what can be recognised as a secret."""
     yield from _named_spans(text)
     matches = list(filter(_is_a_login, _USER.finditer(text)))
@@ -246,7 +250,7 @@ def secret_values(value: Any) -> set[str]:
     return {secret for secret in secrets_in(value) if len(secret) >= SHORTEST}
 
 
-def _places_of(secret: str, text: str) -> Iterator[_Span]:
+def _places_of(secret: str, text: str) -> Iterator[Span]:
     pattern = re.escape(secret)
     if len(secret) < SHORTEST:
         pattern = rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])"

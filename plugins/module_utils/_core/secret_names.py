@@ -10,6 +10,7 @@ from enum import Enum
 from functools import lru_cache
 
 SHORTEST = 6  # a shorter value would be found by chance in other text
+ONE_WORD = re.compile(r"[\w+/.~@!#%^*$&?-]+=*")  # and so not the next name, assignment or time
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ALWAYS_SECRET = re.compile(
@@ -51,7 +52,8 @@ _PATH = re.compile(
 _BASE64 = re.compile(r"(?=.*[A-Z])[A-Za-z0-9+/=]{20,}")  # which may begin as a path does
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{0,11}|[A-Z]{1,11}")
 _NUMBERED_WORD = re.compile(r"[a-z]{1,8}[0-9]{1,5}")  # as ed25519 and python3 are
-_FLAG = re.compile(r"--[a-z][a-z0-9_.-]*(?:[A-Z][a-z]+)*|--?[A-Za-z][\w.-]*=[^=].*")
+_FLAG = re.compile(r"--[a-z][a-z0-9_.-]*(?:[A-Z][a-z]+)*")
+_NAME_OF_A_SWITCH = re.compile(r"--?(?:no|use|ask|skip|with|without|enable|disable)[_-]")
 _HEADER_AND_VALUE = re.compile(r"(?:^|,) ?[\w-]+=([^,]+)")
 _SEPARATORS = re.compile(r"[ _.,/<>\[\]-]+")
 _LONGEST_PHRASE = 100
@@ -179,13 +181,13 @@ def is_secret_in_text(name: str, value: str) -> bool:
     return not (is_a_field and _KEY_OF_A_FIELD.fullmatch(name))
 
 
-def is_secret_although_apart(name: str, value: str, *, may_be_a_word: bool) -> bool:
-    """For what may also be the next flag, command or line, after a name that was given no value."""
-    doubt = _doubt_about(name)
-    if doubt not in (_Doubt.LIKELY, _Doubt.SURE) or len(value) < SHORTEST:
+def is_secret_although_apart(name: str, value: str, *, is_in_its_place: bool) -> bool:
+    """For what may also be the next flag, command or line, after a name that was given no value.
+
+    Where a secret would stand, it is taken for one. Anywhere else it must also look like one.
+    """
+    if is_in_its_place and _doubt_about(name) in (_Doubt.LIKELY, _Doubt.SURE) and not _NAME_OF_A_SWITCH.match(name):
+        return is_secret_in_text(name, value)
+    if len(value) < SHORTEST or not ONE_WORD.fullmatch(value) or _FLAG.fullmatch(value) or _reads_as_words(value):
         return False
-    if _FLAG.fullmatch(value) or _is_a_path(value):
-        return False
-    if _reads_as_words(value):
-        return may_be_a_word and doubt is _Doubt.SURE
-    return True
+    return is_secret_in_text(name, value)

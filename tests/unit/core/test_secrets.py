@@ -75,6 +75,7 @@ V = "madeUp7value9x"
         f"password:\n  {V}\nuser: bob",
         f"api_key: |\r\n  {V}\r\n",
         f'{{"api_key":\n  "{V}"}}',
+        f'{{"api_keys": ["0f3a9c1e77b2", "{V}"], "user": "bob"}}',
         f"x --token\n  {V} --steps 3",
         f"args:\n- --password\n- {V}",
         f"Token:\n{V}",
@@ -115,12 +116,15 @@ def test_a_secret_is_hidden_where_it_is_given_and_where_it_is_echoed(given):
         'curl -H "Authorization: Api-Key $(cat /run/key)" -H "Cookie: session=$SESSION" u; wandb login "$WANDB_KEY"',
         "x docker://registry:5000/image@sha256:ab12 https://x.example:8443/users/bob@x.example",
         {"MAX_NEW_TOKENS": "1000000", "TOKEN_FILE": "/run/token", "INPUT_KEY": "messages", "SECRET_NAME": "db-login"},
-        "x --password --verbose --use-auth-token --fp16 --ask-password -vvv --token -batch-size=32 --use-key -verbose",
-        ["x", "--no-password", "--dryRun", "--eos-token", "-100000", "--password", "-h", "db"],
-        "HF_TOKEN= python3 x; DB_PASSWORD= torchrun x; API_KEY= CUDA_VISIBLE_DEVICES=0 x; HF_TOKEN= ./Run2.sh",
-        "DB_PASSWORD=\nnvidia-smi\nHF_TOKEN=\npython3 x --use-auth-token\nall_reduce_perf -b 8",
-        "Password:\nPermission denied\nsecret:\n  secretName2: x\nMissing key:\n  layer1.0.conv1.weight",
-        "token:\n2026-03-02T07:16:01 started\nkey:\n[rank0]: done\npassword:\n  $PASSWORD\nsecrets:\n  - database",
+        "x --use-auth-token --fp16 --ask-password -vvv --use-key -verbose --password-stdin --batch-size=32",
+        ["x", "--no-password", "--dryRun", "--eos-token", "-100000"],
+        "HF_TOKEN= ./Run2.sh; MAX_TOKENS= python3 x; TOKEN_FILE= CUDA_VISIBLE_DEVICES=0 x",
+        "DB_PASSWORD=\nnvidia-smi -L\nHF_TOKEN=\npython3 x --use-auth-token\nall_reduce_perf -b 8",
+        "Password:\nPermission denied\nsecret:\n  secretName2: x\nMissing keys:\n  layer1.0.conv1.weight",
+        "token:\n2026-03-02T07:16:01 started\nkey:\n[rank0]: done\npassword:\n  $PASSWORD\nsecrets:\n  - name: db",
+        "if not password:\n    raise SystemExit(2)\nelif args.token:\n    return",
+        "def login(user) -> Token:\n    with lock as key:\n        return",
+        '{"password":\n"user": "bob", "credentials": [\n  {\n    "kind": "database"}]}',
         "OTEL_EXPORTER_OTLP_HEADERS=x-team=$TEAM,charset=utf8 x --headers content-type=application/json",
         "x --header a1B2c3",
         {"IMAGE_TOKEN": "<image>", "PROMPT_TOKEN": "151655", "EOS_TOKEN": "endoftext", "MAX_INPUT_TOKEN": "unlimited"},
@@ -163,6 +167,14 @@ def test_no_word_in_a_variables_name_excuses_a_value_that_looks_like_a_secret(va
         ("x --password -swordfish", "-swordfish"),
         ("password:\n  swordfish\n", "swordfish"),
         ("password= hunter22", "hunter22"),
+        ("x --password --swordfish y", "--swordfish"),
+        (["x", "--token", "--swordfish"], "--swordfish"),
+        ("TOKEN= swordfish", "swordfish"),
+        ("DB_PASSWORD= swordfish x", "swordfish"),
+        ("TOKEN= PASSWORD=swordfish x", "swordfish"),
+        ("x --password --token='sword fish' y", "sword fish"),
+        ("Password:\nswordfish\n", "swordfish"),
+        ("passwords:\n- swordfish\n", "swordfish"),
         ({"DB_PASS": "ab12"}, "ab12"),
         ("x --encryption-key swordfish", "swordfish"),
         ("curl -u admin:admin u", "admin"),
@@ -173,6 +185,47 @@ def test_no_word_in_a_variables_name_excuses_a_value_that_looks_like_a_secret(va
 def test_a_secret_that_looks_like_something_else_is_hidden(given, secret):
     assert secret not in json.dumps(without_secrets(given, secrets_in(given)))
     assert without_secrets(f"refused <{secret}>.", secrets_in(given)) == "refused <***>."
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "password: |\n  {}\n\n  {}\nuser: bob",
+        "- token: >2-  # for the registry\r\n    {}\r\n    {}\r\n  user: bob",
+        "db:\n  secret:\n    {}\n    {}\n  user: bob",
+        "private_key: !!binary &first |\n  {}\n  {}\nuser: bob",
+        "api_keys:\n- {}\n- {}\nuser: bob",
+        '"api_keys": [\n  "{}",\n  "{}"\n],\n"user": "bob"',
+        "Authorization: |\n  {}\n  {}\nuser: bob",
+        "Private key:\n{}\n{}\nIt is saved.",
+        "12:00:09 [rank0]: password: |\n12:00:10 [rank0]:   {}\n12:00:10 [rank0]:   {}\n12:00:10 [rank0]: user: bob",
+    ],
+)
+@pytest.mark.parametrize("lines", [(V, "Zq8made+Up=="), ("swordfish", "marlin")])
+def test_every_line_of_a_value_below_its_name_is_hidden(form, lines):
+    given, expected = form.format(*lines), form.format("***", "***")
+    assert without_secrets(given) == without_secrets(expected) == expected
+    assert without_secrets(" or ".join(lines), secrets_in(given)) == "*** or ***"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("password: |\n  note: correct horse\n  battery staple\nuser: bob", "password: |\n  ***\n  ***\nuser: bob"),
+        (f"TOKEN=first\\\n{V} x", "TOKEN=*** x"),
+    ],
+)
+def test_a_value_goes_on_as_yaml_or_a_shell_reads_it(given, expected):
+    assert without_secrets(given) == expected
+
+
+@pytest.mark.parametrize("kind", ["PRIVATE KEY", "RSA PRIVATE KEY", "PGP PRIVATE KEY BLOCK"])
+@pytest.mark.parametrize("headers", ["", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0F3A\n\n"])
+def test_a_private_key_is_hidden_up_to_its_end(kind, headers):
+    form = f"-----BEGIN {kind}-----\n{{}}\n-----END {kind}-----\nIt is saved"
+    given = form.format(f"{headers}{V}\nZq8made+Up==")
+    assert without_secrets(given) == form.format("***")
+    assert without_secrets(f"refused <{V}>.", secrets_in(given)) == "refused <***>."
 
 
 def test_a_header_ends_at_its_closing_quote_or_with_its_line():
