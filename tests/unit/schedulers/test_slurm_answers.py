@@ -4,7 +4,9 @@ import os
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import node_named
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import Retest
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.policy import Mark, node_named
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm import states
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.allocation import allocate
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.commands import address_of, nodes
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.states import Slurm
@@ -51,7 +53,36 @@ def test_our_mark_outlasts_what_slurm_adds_to_it(answer, state, ending):
     assert list(standing.mark.retest.tests) == ["rail"]
 
 
-@pytest.mark.parametrize("reason", [f"{OURS} and the fan, ticket 7", "fan : Not responding"])
+def reason_written(monkeypatch, reason):
+    commands = []
+    with monkeypatch.context() as patched:
+        patched.setattr(states, "slurm", lambda *command: commands.append(command))
+        Slurm().drain("n1", Mark(reason, Retest(("rail",), terms=("level=quick",))))
+    return commands[0][-1].removeprefix("Reason=")
+
+
+@pytest.mark.parametrize("reason", ["rail.slow rail1: It is slow.", ' hung in "job" 7, 90 °C ', f"again; was: {OURS}"])
+@pytest.mark.parametrize("ending", ["", " : reboot issued"])
+def test_a_reason_is_ours_only_as_we_wrote_it(answer, monkeypatch, reason, ending):
+    written = reason_written(monkeypatch, reason).strip() + ending
+    answer("sinfo", node(state="drained", reason=written))
+    mark = Slurm().standings()["n1"].mark
+    assert (mark.reason.strip(), mark.retest.terms) == (reason.strip().replace('"', "'"), ("level=quick",))
+    for before in ("PSU swap, keep down; was: ", "rail.slow rail2: mine too. ", "电源 "):
+        answer("sinfo", node(state="drained", reason=before + written))
+        standing = Slurm().standings()["n1"]
+        assert (standing.mark, standing.held) == (None, f"drained: {before}{written}")
+
+
+@pytest.mark.parametrize("reason", ["hung in job 7", "gpu.driver : It fails.", "rail.slow rail1: See rail.dead too: x"])
+def test_a_mark_without_a_checksum_is_still_ours(answer, reason):
+    answer("sinfo", node(state="drained", reason=f"{reason} [preflight: rail]"))
+    assert Slurm().standings()["n1"].mark.reason == reason
+
+
+@pytest.mark.parametrize(
+    "reason", [f"{OURS} and the fan, ticket 7", "fan : Not responding", f"PSU swap, keep down; was: {OURS}"]
+)
 def test_a_reason_that_somebody_wrote_is_theirs(answer, reason):
     answer("sinfo", node(state="drained", reason=reason))
     standing = Slurm().standings()["n1"]
