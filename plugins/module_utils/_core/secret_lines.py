@@ -28,13 +28,12 @@ def lines_below(text: str, name_start: int, name_end: int) -> list[Span]:
     before = text[max(0, name_start - _LONGEST_PREFIX) : name_start].rpartition("\n")[2].rstrip("'\"")
     if not ending or _PYTHON_STATEMENT.match(before):
         return []
-    lines = []
-    for start, end in _indented_lines(text, ending.end(), before):
-        if not ending["literal"]:
-            start, end = _without_punctuation(text, start, end)
-            if not lines and _ENTRY.match(text, start, end):
-                return []
-        lines.append((start, end))
+    lines: list[Span] = []
+    for line in _indented_lines(text, ending.end(), before):
+        value = line if ending["literal"] else _without_punctuation(text, *line)
+        if not lines and not ending["literal"] and _ENTRY.match(text, *value):
+            return []
+        lines.append(value)
     return lines or list(_lines_of_one_word(text, ending.end()))
 
 
