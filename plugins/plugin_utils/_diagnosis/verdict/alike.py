@@ -5,8 +5,8 @@ A check that can make a host bad is held to this rule, unless it has the trait O
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -61,6 +61,15 @@ class _Host:
     def has_rdma(self) -> bool:
         return any(rail.up and rail.device for rail in self.rails)
 
+    @cached_property
+    def mount_points(self) -> set[str]:
+        return {mount["mount_point"] for mount in self.facts.get("mounts") or ()}
+
+    @property
+    def kind(self) -> tuple[bool, bool]:
+        """All that `_was_checked` asks of the host for which a peer is sought."""
+        return self.has_rdma, self.facts["verbs"] is None
+
     def failing(self, check: str) -> set[Place]:
         return {self.place_of(item) for item in self.findings if item.check == check}
 
@@ -69,6 +78,43 @@ class _Host:
         if _WHOLE_HOST in failing:
             return set()
         return {place for place in self.parts - failing if place[0] == kind}
+
+
+class _Peers:
+    """A group or a rack. It may have thousands of hosts, so each search through them is made only once."""
+
+    def __init__(self, hosts: Sequence[_Host]) -> None:
+        self.hosts = hosts
+        self._checked: dict[Hashable, list[_Host]] = {}
+        self._free: dict[Hashable, list[_Host]] = {}
+
+    def checked_for(self, check: str, *, like: _Host) -> list[_Host]:
+        key = check, like.kind
+        if key not in self._checked:
+            self._checked[key] = [peer for peer in self.hosts if _was_checked(peer, check, like=like)]
+        return self._checked[key]
+
+    def free_of(self, check: str, place: Place, *, like: _Host) -> list[_Host]:
+        """Of those that were checked and are free of it, one of each model of server."""
+        key = check, place, like.kind
+        if key not in self._free:
+            by_model = {}
+            for peer in self.checked_for(check, like=like):
+                if _is_free_of(peer, check, place):
+                    by_model[peer.facts["system"].get("product")] = peer
+            self._free[key] = list(by_model.values())
+        return self._free[key]
+
+    @cached_property
+    def _hosts_by_mount_point(self) -> Counter[str]:
+        return Counter(path for host in self.hosts for path in host.mount_points)
+
+    def place_to_compare(self, host: _Host, item: Finding) -> Place:
+        """A mount that only this host has is compared with all the mounts of a peer."""
+        kind, name = host.place_of(item)
+        if kind == "mount" and name in host.mount_points and self._hosts_by_mount_point[name] == 1:
+            return _WHOLE_HOST
+        return kind, name
 
 
 def with_only_earned_faults(
@@ -106,29 +152,23 @@ def _needs_a_peer(item: Finding) -> bool:
     return not has_trait(item.check, Trait.OWN_EVIDENCE | Trait.COMPARES)
 
 
-def _unearned(group: Sequence[_Host], servers: Servers) -> list[Finding]:
+def _unearned(hosts: Sequence[_Host], servers: Servers) -> list[Finding]:
     found = []
-    free_of: dict[tuple[str, Place], list[_Host]] = {}
-    racks = _racks(group)
-    for host in group:
+    group, racks = _Peers(hosts), _racks(hosts)
+    for host in hosts:
         for item in filter(verdict_of, host.findings):
             if item.check == "mount.dead":
-                if not servers.serves_the_others(host.facts, item.component):
-                    found.append(item)
-                continue
-            if item.check == "gpu.fabric" and host.name in racks:
-                if not _is_its_own_within_the_rack(host, item, racks[host.name]):
-                    found.append(item)
-                continue
-            key = item.check, host.place_of(item)
-            if key not in free_of:
-                free_of[key] = [peer for peer in group if _is_free_of(peer, *key)]
-            if not _is_earned(host, item, free_of[key], group):
+                is_earned = servers.serves_the_others(host.facts, item.component)
+            elif item.check == "gpu.fabric" and host.name in racks:
+                is_earned = _is_its_own_within_the_rack(host, item, racks[host.name])
+            else:
+                is_earned = _is_earned(host, item, group)
+            if not is_earned:
                 found.append(item)
     return found
 
 
-def _racks(group: Sequence[_Host]) -> dict[str, list[_Host]]:
+def _racks(group: Sequence[_Host]) -> dict[str, _Peers]:
     """By host, those of its NVLink domain. Many hosts in no domain are a rack whose switches are down."""
     by_domain: dict[str | None, list[_Host]] = defaultdict(list)
     for host in group:
@@ -137,32 +177,30 @@ def _racks(group: Sequence[_Host]) -> dict[str, list[_Host]]:
     racks = list(by_domain.values())
     if racks and len(outside) > 1 and 2 * len(outside) >= max(map(len, racks)):
         racks.append(outside)
-    return {host.name: rack for rack in racks for host in rack}
+    return {host.name: rack for rack in map(_Peers, racks) for host in rack.hosts}
 
 
-def _is_its_own_within_the_rack(host: _Host, item: Finding, rack: Sequence[_Host]) -> bool:
+def _is_its_own_within_the_rack(host: _Host, item: Finding, rack: _Peers) -> bool:
     """The hosts of a rack share its switches."""
     place = host.place_of(item)
-    if len(rack) == 1:
+    if len(rack.hosts) == 1:
         return bool(host.sound_parts(item.check, place[0]))
-    return any(_is_free_of(peer, item.check, place) and _was_checked(peer, item.check, like=host) for peer in rack)
+    return bool(rack.free_of(item.check, place, like=host))
 
 
-def _is_earned(host: _Host, item: Finding, free_of_it: Sequence[_Host], group: Sequence[_Host]) -> bool:
-    check, place = item.check, host.place_of(item)
+def _is_earned(host: _Host, item: Finding, group: _Peers) -> bool:
+    check, place = item.check, group.place_to_compare(host, item)
     sound = host.sound_parts(check, place[0])
     if check == "gpu.fabric" and place != _WHOLE_HOST:
         return True  # a GPU reports a fault of its own board
-    if not any(peer is not host and _was_checked(peer, check, like=host) for peer in group):
+    if all(peer is host for peer in group.checked_for(check, like=host)):
         # Its other GPUs or NICs are its only peers.
-        return bool(sound) or (len(group) == 1 and _stands_without_peers(host, check))
+        return bool(sound) or (len(group.hosts) == 1 and _stands_without_peers(host, check))
+    free_of_it = group.free_of(check, place, like=host)
     may_be_by_design = has_trait(check, Trait.VARIES_BY_BUILD) and len(sound) <= len(host.failing(check))
-    for peer in free_of_it:
-        if may_be_by_design and is_another_build(host.facts, peer.facts):
-            continue
-        if _was_checked(peer, check, like=host):
-            return True
-    return False
+    if may_be_by_design:
+        return any(not is_another_build(host.facts, peer.facts) for peer in free_of_it)
+    return bool(free_of_it)
 
 
 def _stands_without_peers(host: _Host, check: str) -> bool:
@@ -180,6 +218,8 @@ def _was_checked(peer: _Host, check: str, *, like: _Host) -> bool:
         return bool(peer.facts["gpu_health"] or peer.failing(check))
     if has_trait(check, Trait.LEFT_BY_A_JOB):  # a hung mount hides these
         return peer.facts.get("stuck_processes") is not None and not has_a_hung_mount(peer.facts)
+    if has_trait(check, Trait.OF_ONE_MOUNT):
+        return peer.facts.get("mounts") is not None
     if check == "gpu.slow":
         return peer.record.torch is not None
     if check == "cabling.wrong":
@@ -195,8 +235,7 @@ def _is_free_of(peer: _Host, check: str, place: Place) -> bool:
     if place == _WHOLE_HOST:
         return not peer.failing(check)
     if place[0] == "mount":
-        has_it = any(mount["mount_point"] == place[1] for mount in peer.facts.get("mounts") or ())
-        return has_it and place not in peer.failing(check)
+        return place[1] in peer.mount_points and place not in peer.failing(check)
     if place[0] == "rule":
         return place not in peer.failing(check) and any(rule["name"] == place[1] for rule in peer.settings.rules)
     return place in peer.sound_parts(check, place[0])

@@ -2,12 +2,14 @@
 
 import copy
 from dataclasses import dataclass, field, replace
+from unittest.mock import Mock
 
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.check_tables.check import Trait
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.checks import CHECKS
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import HostRecord, Measurement, Startup
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.report import Report, Run
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict import alike
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.startup import startup_findings
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from hypothesis import given, settings
@@ -253,6 +255,56 @@ def test_it_is_one_finding_about_the_setup_which_fails_the_run(check):
     report = report_of(hosts, **{**DECLARED, "expect": {"gpus": 8, "gpu_model": "MI300X"}})
     assert findings_of(report, ("fail",)) == {(None, "setup.all_hosts", check)}
     assert (report["passed"], not_good(report)) == (False, dict.fromkeys(hosts, "untested"))
+
+
+@pytest.mark.parametrize(
+    ("paths", "peers_were_read", "bad"),
+    [
+        ({"h2": "/scratch"}, True, {"h2"}),
+        ({"h2": "/scratch"}, False, set()),
+        ({"h1": "/scratch", "h2": "/scratch"}, True, set()),
+        ({name: f"/scratch/{name}" for name in names(3)}, True, set()),
+    ],
+)
+def test_a_read_only_disk_that_no_peer_has_is_compared_with_their_other_disks(paths, peers_were_read, bad):
+    hosts = cluster(3, None, [])
+    for name, facts in hosts.items():
+        if name in paths:
+            disk = {**facts["mounts"][0], "mount_point": paths[name], "mount_source": "/dev/md0"}
+            facts["mounts"].append({**disk, "read_only": "against fstab"})
+        elif not peers_were_read:
+            facts["mounts"] = None
+    report = report_of(hosts)
+    assert (bad_in(report), report["passed"]) == (bad, False)
+
+
+def slower_in_another_build(facts):
+    facts["system"]["product"] = "another"
+    for item in facts["rdma"]:
+        item["pcie"] = {**item["pcie"], "width": 8}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "of_the_others"),
+    [(slower_in_another_build, {}), (LACKS["host.acs"], {"acs": None})],
+    ids=["peers of another build", "peers that were not checked"],
+)
+def test_the_search_for_a_sound_peer_grows_only_with_the_number_of_hosts(monkeypatch, spoil, of_the_others):
+    def comparisons(count):
+        hosts = cluster(count, None, [])
+        for number, facts in enumerate(hosts.values()):
+            facts["system"]["product"] = "usual"
+            if number % 3:
+                facts.update(of_the_others)
+            else:
+                spoil(facts)
+        with monkeypatch.context() as patched:
+            for name in ("_was_checked", "is_another_build"):
+                patched.setattr(alike, name, Mock(side_effect=getattr(alike, name)))
+            assert bad_in(report_of(hosts)) == set()
+            return alike._was_checked.call_count + alike.is_another_build.call_count
+
+    assert 0 < comparisons(36) <= 4 * comparisons(12)
 
 
 @pytest.mark.parametrize("check", HARD_EVIDENCE)
