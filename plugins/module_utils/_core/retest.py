@@ -67,6 +67,10 @@ class Retest:
     def needs_peers(self) -> bool:
         return _PEERS in self.demands
 
+    @property
+    def checks_by_majority(self) -> set[str]:
+        return {check for check, __ in self.faults if check in CHECKS and has_trait(check, Trait.BY_MAJORITY)}
+
     def and_also(self, later: Retest) -> Retest:
         """For a host that has failed again. Of two terms the stricter stays, or else the earlier."""
         tests = tuple(dict.fromkeys((*self.tests, *later.tests)))

@@ -27,6 +27,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.pol
 )
 
 from simulation.cluster import facts_numbered, simulated_run
+from unit.diagnosis.verdict.test_bad_is_earned import with_a_small_mtu
 from unit.hosts import report_of
 from unit.scheduling import MadeUpCluster, mark_of, run_with, stored, without_reaching
 
@@ -134,6 +135,19 @@ def test_a_fault_that_shows_only_beside_peers_gets_partners_that_were_only_inspe
     recheck = Recheck(records, cluster, [])
     recheck.choose(["h2"])
     assert recheck.not_tested["h2"].endswith("Try again when two are idle")
+
+
+@pytest.mark.parametrize(("busy", "tested"), [((), ["h1", "h2", "h3"]), (("h7", "h8"), ["h1", "h2"])])
+def test_hosts_with_the_same_fault_do_not_outvote_their_partners(cluster, tmp_path, busy, tested):
+    facts = {name: facts_numbered(number) for number, name in enumerate(cluster.names, 1)}
+    for name in ("h1", "h2", "h3"):
+        with_a_small_mtu(facts[name])
+    cluster.doing = dict.fromkeys(busy, Activity(is_busy=True))
+    recheck = Recheck(stored(tmp_path, Report.load(report_of(facts))), cluster, [])
+    recheck.choose(["h1", "h2", "h3"])
+    ((targets, partners),) = recheck.by_group.values()
+    again = Report.load(report_of({seen.name: facts[seen.name] for seen in (*targets, *partners)}))
+    assert (list(again.bad_hosts), [*tested, *recheck.not_tested]) == (tested, ["h1", "h2", "h3"])
 
 
 def test_each_block_gets_a_job_of_its_own(cluster, tmp_path):

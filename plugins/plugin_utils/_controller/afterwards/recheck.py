@@ -140,12 +140,14 @@ class Records:
         names, group = {seen.name for seen in targets}, targets[0].group
         return any(seen.group == group and seen.name not in names for path in self._read for seen in self._hosts(path))
 
-    def partners(self, targets: Sequence[Seen], is_free: Callable[[Seen], bool], *, to_inspect: bool) -> list[Seen]:
+    def partners(
+        self, targets: Sequence[Seen], is_free: Callable[[Seen], bool], *, to_inspect: bool, at_least: int = 0
+    ) -> list[Seen]:
         """For hosts of one group: from the newest runs that have enough, and those of their blocks and leaves first.
 
         `to_inspect` says that they will only be compared with the targets, for which a good inspection is enough.
         """
-        wanted = max(PARTNERS, len(targets) // 2)
+        wanted = max(PARTNERS, len(targets) // 2, at_least)
         places = {(key, seen.settings.get(key)) for seen in targets for key in _PLACE}
         known, fit = {seen.name for seen in targets}, []
         for hosts in self._recent_runs(self._also_the_inspected if to_inspect else self._hosts):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -81,7 +81,11 @@ class Recheck:
         only_inspects = levels == {"inspect"} and not any(retest.tests for retest in retests)
         if group:
             is_free = partial(self._is_free, target=targets[0])
-            partners = self.records.partners(targets, is_free, to_inspect=only_inspects and needs_peers)
+            alike = Counter(check for retest in retests for check in retest.checks_by_majority)
+            to_outvote_them = max(alike.values(), default=0) + 1
+            partners = self.records.partners(
+                targets, is_free, to_inspect=only_inspects and needs_peers, at_least=to_outvote_them
+            )
         else:
             partners = self._unknown_partners(targets)
         lack = lack_of_partners(targets, partners)
@@ -90,8 +94,24 @@ class Recheck:
                 self._leave_out(targets, f"{lack}. Try again when two are idle")
                 return
             self.notes.append(f"A fault may not be pinned on its host: {lack}.")
+        targets = self._minority_of(targets, partners)
         self.by_group[group] = targets, partners
         self.notes.append(f"Testing {_names(targets)} beside {_names(partners) or 'no other host'}.")
+
+    def _minority_of(self, targets: Sequence[Seen], partners: Sequence[Seen]) -> list[Seen]:
+        """Hosts that are still wrong alike must not be the majority, or they would pass and their partners fail."""
+        most = max(1, len(partners) - 1)
+        kept = []
+        why = "too few good hosts are idle to outnumber those with its fault. Recheck it afterwards by its name"
+        alike: Counter[str] = Counter()
+        for seen in targets:
+            checks = self._retest(seen).checks_by_majority
+            if any(alike[check] >= most for check in checks):
+                self._leave_out([seen], why)
+            else:
+                alike.update(checks)
+                kept.append(seen)
+        return kept
 
     def _unknown_partners(self, targets: Sequence[Seen]) -> list[Seen]:
         """Where no stored run has a good host: the idle ones with the most similar names."""
