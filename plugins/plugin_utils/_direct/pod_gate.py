@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...module_utils._core.errors import PreflightError
@@ -10,7 +11,7 @@ from ...module_utils._core.settings import RunSettings
 from .._schedulers import KUBERNETES
 from .._schedulers.kubernetes.node_api import ACCOUNT_FOLDER, FromThisPod
 from .._schedulers.kubernetes.taints import Kubernetes
-from .._schedulers.policy import Plan, plan_drain
+from .._schedulers.policy import Plan, Standing, plan_drain
 from .._schedulers.undoing import undo_if_too_many, undo_unconfirmed
 from .placement import Placement
 
@@ -47,24 +48,40 @@ def drain_bad_nodes(report: Report, settings: RunSettings) -> Draining:
     if not report.counts["bad"]:
         return Draining()
     cluster = Kubernetes(FromThisPod())
+    refusals = []
     try:
         plan = plan_drain(report, cluster, most_share=settings.drain_share)
-        plan.apply(cluster)
-        if plan.marks:
-            _count_again(plan, cluster, settings.drain_share)
+        try:
+            plan.apply(cluster)
+        except PreflightError as error:  # the other nodes are tainted all the same
+            refusals.append(f"A bad node stays in service. {error}")
+        drained = _count_again(plan, cluster, settings.drain_share, is_whole=not refusals) if plan.marks else []
     except PreflightError as error:
-        return Draining(lines=[f"A bad node stays in service. {error}"])
-    lines = [f"{node} is drained." for node in plan.marks]
+        return Draining(lines=[*refusals, f"A bad node stays in service. {error}"])
+    lines = [f"{node} is drained." for node in drained]
     for name, why in plan.left.items():
         if report.hosts[name].verdict == "bad":
             lines.append(f"{name} is left as it is: {why}.")
-    return Draining(list(plan.marks), lines)
+    return Draining(drained, [*lines, *refusals])
 
 
-def _count_again(plan: Plan, cluster: Kubernetes, most_share: float) -> None:
-    """Another job's gate may have tainted its own nodes meanwhile."""
+def _count_again(plan: Plan, cluster: Kubernetes, most_share: float, *, is_whole: bool) -> list[str]:
+    """Returns the nodes that this gate has tainted. Another job's gate may have tainted its own nodes meanwhile."""
     try:
         nodes = cluster.standings()
     except PreflightError as error:
         undo_unconfirmed(plan, cluster, error)
-    undo_if_too_many(plan, cluster, nodes, most_share)
+    applied = plan if is_whole else _applied_part(plan, nodes)
+    if applied.marks:
+        undo_if_too_many(applied, cluster, nodes, most_share)
+    return list(applied.marks)
+
+
+def _applied_part(plan: Plan, nodes: Mapping[str, Standing]) -> Plan:
+    """A request that got no answer may have been carried out, so the nodes themselves must tell."""
+    applied = Plan()
+    for node, mark in plan.marks.items():
+        found = nodes.get(node, Standing()).mark
+        if mark and found and found.reason == mark.reason:
+            applied.marks[node] = mark
+    return applied

@@ -1,6 +1,8 @@
 """What a gate refuses in the pods of a job, and which nodes it taints."""
 
+import sys
 from copy import deepcopy
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -117,3 +119,34 @@ def test_two_gates_at_once_stay_within_the_share(report, monkeypatch, share, ans
     assert [name for name, node in api.cluster.items() if node["spec"].get("taints")] == tainted
     assert draining.nodes == tainted[1:]
     assert words in " ".join(draining.lines)
+
+
+class ApiThatRefusesOneNode(ApiWithAnotherGate):
+    """Other gates taint `others` too."""
+
+    others = ()
+
+    def patch(self, node, changes):
+        if node == "h4":
+            for name in self.others:
+                super().patch(name, changes)
+            raise PreflightError("The API server refused the request.")
+        super().patch(node, changes)
+
+
+@pytest.mark.parametrize(("other_gates", "nodes"), [([], ["h3"]), (["h2"], [])])
+def test_a_refused_taint_does_not_hide_the_others(report, monkeypatch, other_gates, nodes):
+    both = replace(report, hosts={**report.hosts, "h4": report.hosts["h3"]})
+    api = ApiThatRefusesOneNode(report.hosts, answers_again=True)
+    api.others = other_gates
+    monkeypatch.setattr(pod_gate, "FromThisPod", lambda: api)
+    draining = pod_gate.drain_bad_nodes(both, run_settings({"drain_share": 0.5}))
+    assert (draining.nodes, bool(api.cluster["h3"]["spec"]["taints"])) == (nodes, bool(nodes))
+    assert "did not change h4" in " ".join(draining.lines)
+
+
+def test_a_python_without_ssl_still_gives_its_verdict(report, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ssl", None)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    (line,) = pod_gate.drain_bad_nodes(report, run_settings({})).lines
+    assert (line.startswith("A bad node stays in service."), "ssl" in line) == (True, True)

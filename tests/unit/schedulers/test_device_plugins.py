@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.retest import Retest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes import device_plugins, taints
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes.nodes import (
@@ -78,3 +79,33 @@ def test_a_node_that_a_killed_run_left_open_is_still_ours_and_can_be_tested_and_
     assert (cluster.standings()["n1"].mark.reason, why_unavailable(api.node)) == ("rail.slow", None)
     cluster.resume("n1")
     assert api.node["spec"] == {"taints": [], "unschedulable": False}
+
+
+def test_the_taint_is_put_back_although_somebody_changed_the_taints_at_that_moment(api, monkeypatch):
+    patch, refusals = api.patch, [PreflightError("testing value /spec/taints failed")]
+
+    def refuse_the_first_closing(name, changes):
+        if api.node["spec"].get("unschedulable") and refusals:
+            raise refusals.pop()
+        patch(name, changes)
+
+    monkeypatch.setattr(api, "patch", refuse_the_first_closing)
+    wait()
+    assert api.node["spec"] == {"taints": DRAINED, "unschedulable": False}
+
+
+def test_a_node_that_cannot_be_closed_does_not_keep_the_others_open(api, monkeypatch):
+    taints.Kubernetes().open_to_daemonsets("n1")
+    patch, stubborn = api.patch, copy.deepcopy(api.node)
+    stubborn["metadata"]["name"] = "n0"
+
+    def refuse_n0(name, changes):
+        if name == "n0":
+            raise PreflightError("n0 is refused.")
+        patch(name, changes)
+
+    monkeypatch.setattr(api, "nodes", lambda: copy.deepcopy([stubborn, api.node]))
+    monkeypatch.setattr(api, "patch", refuse_n0)
+    with pytest.raises(PreflightError, match="n0 is refused"):
+        device_plugins.close_to_daemonsets(["n0", "n1"])
+    assert api.node["spec"] == {"taints": DRAINED, "unschedulable": False}

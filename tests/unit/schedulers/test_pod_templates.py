@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from ansible_collections.gpufleet.preflight.plugins.module_utils._core.errors import PreflightError
-from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes import taints, train_jobs
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes import cluster, train_jobs
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes.companions import companions_of
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes.manifest import Terms, manifest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.kubernetes.nodes import host_variables
@@ -96,8 +96,9 @@ def test_a_resource_claim_shows_the_container_that_trains_and_a_busy_node(tmp_pa
     theirs = pod(containers=[{"name": "logs", "image": "logs"}, CLAIMING], nodeName="n2")
     assert template_of(tmp_path, theirs).container == CLAIMING
     assert template_of(tmp_path, pod(containers=[{**CLAIMING, "name": "nic"}, TRAIN])).container == TRAIN
-    monkeypatch.setattr(taints, "items", lambda *_: [theirs])
-    assert taints.nodes_with_gpus_in_use() == {"n2"}
+    nodes = [{"metadata": {"name": name}, "spec": {}, "status": {}} for name in ("n1", "n2")]
+    monkeypatch.setattr(cluster, "items", lambda kind, *_: nodes if kind == "nodes" else [theirs])
+    assert [name for name, doing in cluster.KubernetesCluster().activities().items() if doing.is_busy] == ["n2"]
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import shutil
+from contextlib import suppress
 
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json
 from ..cluster import Activity, Loan, Rebooter
 from .kubectl import items
 from .nodes import host_variables, why_unavailable
-from .taints import Kubernetes, nodes_with_gpus_in_use
+from .taints import Kubernetes
+from .template import gpus_of
 
 # The owners of pods that serve a node or the cluster, and that are started again without a loss of work.
 _OWNERS_OF_SERVICES = ("DaemonSet", "ReplicaSet", "Node")
@@ -20,7 +22,9 @@ class KubernetesCluster(Kubernetes):
         return bool(shutil.which("kubectl"))
 
     def activities(self) -> dict[str, Activity]:
-        in_use = nodes_with_gpus_in_use()
+        in_use = set()
+        with suppress(PreflightError):  # the account may not list the pods of all namespaces
+            in_use = {_node_of(pod) for pod in _live_pods() if _holds_gpus(pod)}
         return {name: Activity(why_unavailable(node), name in in_use) for name, node in _nodes().items()}
 
     def allows_ssh(self, found_through: str | None) -> bool:
@@ -39,16 +43,12 @@ class KubernetesCluster(Kubernetes):
 
     def nodes_with_jobs(self) -> set[str]:
         try:
-            pods = items("pods", "--all-namespaces", "--field-selector=status.phase!=Succeeded,status.phase!=Failed")
+            pods = _live_pods()
         except PreflightError as error:
             raise PreflightError(
                 f"No node is rebooted unless the pods of all namespaces can be listed. {error}"
             ) from None
-        found = nodes_with_gpus_in_use()
-        for pod in pods:
-            if not any(owner["kind"] in _OWNERS_OF_SERVICES for owner in pod["metadata"].get("ownerReferences", ())):
-                found.add(pod["spec"].get("nodeName", ""))
-        return found
+        return {_node_of(pod) for pod in pods if _holds_gpus(pod) or not _is_a_service(pod)}
 
     def rebooter(self) -> Rebooter | None:
         return None
@@ -56,3 +56,19 @@ class KubernetesCluster(Kubernetes):
 
 def _nodes() -> dict[str, Json]:
     return {node["metadata"]["name"]: node for node in items("nodes")}
+
+
+def _live_pods() -> list[Json]:
+    return items("pods", "--all-namespaces", "--field-selector=status.phase!=Succeeded,status.phase!=Failed")
+
+
+def _node_of(pod: Json) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def _holds_gpus(pod: Json) -> bool:
+    return any(map(gpus_of, pod["spec"]["containers"]))
+
+
+def _is_a_service(pod: Json) -> bool:
+    return any(owner["kind"] in _OWNERS_OF_SERVICES for owner in pod["metadata"].get("ownerReferences", ()))

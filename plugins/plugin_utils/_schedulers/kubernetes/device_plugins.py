@@ -19,6 +19,7 @@ from .nodes import TAINT, has_our_taint, is_open_to_daemonsets
 from .taints import Kubernetes
 
 _LOOK_EVERY_S = 2
+_TRIES_TO_CLOSE = 3  # a patch is refused if a controller changes the node's taints at that moment
 
 
 def wait_for_device_plugins(
@@ -62,9 +63,25 @@ def _open_to_daemonsets(lacking: Mapping[str, list[str]]) -> dict[str, str]:
 
 def close_to_daemonsets(names: Collection[str]) -> None:
     """This also mends what an earlier run has left that was killed together with its janitor."""
+    errors = []
     for name, node in _nodes(names).items():
-        if is_open_to_daemonsets(node):
+        if is_open_to_daemonsets(node) and (error := _close(name)):
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _close(name: str) -> PreflightError | None:
+    """Returns the last error, if the node is still open."""
+    last = None
+    for __ in range(_TRIES_TO_CLOSE):
+        try:
             Kubernetes().close_to_daemonsets(name)
+        except PreflightError as error:
+            last = error
+        else:
+            return None
+    return last
 
 
 def _lacking(names: Collection[str], resources: Collection[str]) -> dict[str, list[str]]:

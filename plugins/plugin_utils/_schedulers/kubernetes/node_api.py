@@ -42,10 +42,10 @@ class FromThisPod:
         self._request("PATCH", f"/api/v1/nodes/{node}", json.dumps(changes))
 
     def _request(self, method: str, path: str, body: str | None = None) -> Json:
-        import ssl  # which a Python may lack, and which no other launch needs
-
         host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
         try:
+            import ssl  # which a Python may lack, and which no other launch needs
+
             token = (ACCOUNT_FOLDER / "token").read_text().strip()  # the kubelet renews it, so it is read each time
             trusted = ssl.create_default_context(cafile=ACCOUNT_FOLDER / "ca.crt")
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json-patch+json"}
@@ -54,7 +54,7 @@ class FromThisPod:
                 connection.request(method, path, body, headers)
                 response = connection.getresponse()
                 answer: Json = json.load(response)
-        except (OSError, http.client.HTTPException, ValueError) as error:
+        except (ImportError, OSError, http.client.HTTPException, ValueError) as error:
             raise PreflightError(f"The API server at {host} could not be asked: {error}.") from None
         if response.status != 200:
             raise PreflightError(f"The API server refused the request: {answer.get('message', response.reason)}.")

@@ -135,7 +135,9 @@ def _watch(waiting: dict[str, str], started: Started, run_id: str, namespace: st
                 continue
             trouble = _trouble(pod) if pod else "somebody deleted it"
             is_final = not pod or pod["status"]["phase"] != "Pending"
-            if trouble and time.monotonic() - stuck_since.setdefault(name, time.monotonic()) > _PATIENCE_S:
+            if not trouble:
+                stuck_since.pop(name, None)
+            elif time.monotonic() - stuck_since.setdefault(name, time.monotonic()) > _PATIENCE_S:
                 is_final = True
             if is_final or is_late:
                 started.refused[waiting.pop(name)] = trouble or events.get(name, "it was not running in time")
@@ -147,7 +149,9 @@ def _watch(waiting: dict[str, str], started: Started, run_id: str, namespace: st
 def _trouble(pod: Json) -> str | None:
     status = pod["status"]
     states = [status, *(each for each in status.get("conditions", ()) if each.get("reason") in _NOT_SCHEDULED)]
-    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+    for container in status.get("initContainerStatuses", ()):
+        states += [state for state in container["state"].values() if state.get("reason") != "Completed"]
+    for container in status.get("containerStatuses", ()):
         states += container["state"].values()
     for state in states:
         if state.get("reason") and state["reason"] not in _ON_ITS_WAY:

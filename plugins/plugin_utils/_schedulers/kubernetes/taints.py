@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
 from datetime import datetime, timezone
 
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.records import Json
 from ..policy import Mark, Standing
-from .kubectl import items
 from .node_api import NodeApi, ThroughKubectl
 from .nodes import TAINT, has_our_taint, is_open_to_daemonsets, why_unavailable
-from .template import gpus_of
 
 _ANNOTATION_PATH = f"/metadata/annotations/{TAINT.replace('/', '~1')}"
 _OF_A_CORDON = "node.kubernetes.io/unschedulable"  # the taint that follows a cordon, a moment later
@@ -75,11 +72,3 @@ def _standing(node: Json) -> Standing:
         return Standing(Mark.load(note, since_s), is_idle=False)
     except (LookupError, TypeError, ValueError):
         return Standing(held="tainted: it has our taint without our annotation", is_idle=False)
-
-
-def nodes_with_gpus_in_use() -> set[str]:
-    """Empty for an account that may not list the pods of all namespaces."""
-    with suppress(PreflightError):
-        pods = items("pods", "--all-namespaces", "--field-selector=status.phase!=Succeeded,status.phase!=Failed")
-        return {pod["spec"].get("nodeName", "") for pod in pods if any(map(gpus_of, pod["spec"]["containers"]))}
-    return set()
