@@ -29,10 +29,10 @@ options:
     description: What that module has worked out on the controller, as JSON.
     type: str
     required: true
-  secrets:
-    description: The values in the request that must not appear in any result.
-    type: list
-    elements: str
+  code:
+    description: The collection's code for hosts, as a zip file in base64.
+    type: str
+    required: true
 """
 
 EXAMPLES = r"""
@@ -42,94 +42,39 @@ EXAMPLES = r"""
 
 RETURN = r""" # """
 
-import base64
-import json
-from pathlib import Path
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._core.errors import PreflightError
-from ..module_utils._core.records import Json
-from ..module_utils._node.archives import compile_only_once
-
-# Each step imports its own code, so that it does not wait for that of the others.
-
-
-def _node_facts(request: Json, check_mode: bool) -> Json:
-    from ..module_utils._node.file_store import intact_files
-    from ..module_utils._node.files import work_dir_path
-    from ..module_utils._node.inspection import inspect_this_host
-    from ..module_utils._node.launch import stored_payloads
-    from ..module_utils._node.mounts import hung_folders, leads_into
-
-    work_dir, files = request.pop("work_dir"), request.pop("files")
-    facts, stored = inspect_this_host(**request), []
-    if not leads_into(Path("/"), str(work_dir_path(work_dir)), hung_folders(facts["mounts"])):
-        stored = stored_payloads(work_dir) + intact_files(work_dir, files)
-    return {"changed": False, "facts": facts, "payloads": stored}
-
-
-def _nccl_env(request: Json, check_mode: bool) -> Json:
-    from ..module_utils._node.env_files import write_env_files
-
-    try:
-        return write_env_files(**request, check_mode=check_mode)
-    except (PreflightError, OSError) as error:
-        raise PreflightError(f"cannot write the environment files: {error}") from None
-
-
-def _venv(request: Json, check_mode: bool) -> Json:
-    from ..module_utils._node.venv import Venv, VenvRequest
-
-    try:
-        return Venv(VenvRequest(**request)).ensure(check_mode=check_mode)
-    except OSError as error:
-        raise PreflightError(f"cannot build the venv: {error}") from None
-
-
-def _benchmark(request: Json, check_mode: bool) -> Json:
-    from ..module_utils._core.job import Job
-    from ..module_utils._node.file_store import store_file
-    from ..module_utils._node.launch import failed_step, stage, start_runner
-
-    job = Job.load(request["job"])
-    try:
-        written = _nccl_env(request["env_files"], check_mode) if "env_files" in request else {}
-    except PreflightError as error:
-        return failed_step("setup.profile", str(error))
-    try:
-        for digest, path in request["files"].items():
-            with open(path, "rb") as stream:
-                store_file(job.launch.work_dir, digest, stream)
-        staged = stage(job.launch, base64.b64decode(request["payload"]))
-        return {**(staged if job.launch.from_outside else start_runner(job, staged)), "env_files": written}
-    except (PreflightError, OSError) as error:
-        raise PreflightError(f"cannot start the runner: {error}") from None
-
-
-def _reboot(request: Json, check_mode: bool) -> Json:
-    from ..module_utils._node.rebooting import look, reboot
-
-    return reboot(**request) if request and not check_mode else look()
-
-
-_STEPS = {"node_facts": _node_facts, "nccl_env": _nccl_env, "venv": _venv, "benchmark": _benchmark, "reboot": _reboot}
+# This is what Ansible calls a JSONARGS module. A host compiles the library of an ordinary module anew for each task,
+# which takes twice as long as inspecting the host. The controller would also parse all of our code to find what to send.
+_ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 
 
 def main() -> None:
-    compile_only_once()
-    spec = {
-        "step": {"type": "str", "required": True, "choices": list(_STEPS)},
-        "request": {"type": "str", "required": True, "no_log": True},
-        "secrets": {"type": "list", "elements": "str", "no_log": True},
-    }
-    module = AnsibleModule(spec, supports_check_mode=True)
-    try:
-        result = _STEPS[module.params["step"]](json.loads(module.params["request"]), module.check_mode)
-    except (PreflightError, OSError) as error:
-        module.fail_json(str(error))
-    else:
-        module.exit_json(**result)
+    import sys
+
+    # Python has put the current folder first, where a user's `random.py` would hide the standard library's.
+    sys.path[:] = [folder for folder in sys.path if folder not in ("", ".")]
+
+    import base64
+    import importlib
+    import json
+    import os
+    import tempfile
+
+    if sys.version_info < (3, 9):  # noqa: UP036
+        too_old = f"gpufleet.preflight needs Python 3.9 or later, and {sys.executable} is older."
+        print(json.dumps({"failed": True, "msg": f"{too_old} Name a newer one in ansible_python_interpreter."}))
+        return
+    if not os.access(".", os.R_OK | os.X_OK):  # after `become`, it may be another user's home
+        os.chdir("/")
+    arguments = json.loads(_ARGUMENTS)
+    with tempfile.NamedTemporaryFile(prefix="preflight-step-", suffix=".zip") as code:
+        code.write(base64.b64decode(arguments["code"]))
+        code.flush()
+        sys.path.insert(0, code.name)
+        importlib.import_module("gpufleet_preflight.module_utils._node.archives").compile_only_once()
+        steps = importlib.import_module("gpufleet_preflight.module_utils._node.steps")
+        request, check_mode = json.loads(arguments["request"]), arguments["_ansible_check_mode"]
+        result = steps.take_step(arguments["step"], request, check_mode=check_mode)
+    print("\n" + json.dumps(result))  # a login script may have left its line open
 
 
 if __name__ == "__main__":

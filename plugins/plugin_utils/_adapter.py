@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import signal
@@ -24,22 +25,36 @@ from ..module_utils._core.secrecy import secret_values, without_secrets
 from ..module_utils._core.settings import PREFIX, RunSettings, Settings, run_settings, split_settings, whole_settings
 from ..module_utils._core.text import last_lines, printable
 from ..module_utils._core.variables import TOOL_VARIABLES, near_misses, read_settings
+from ..module_utils._node.files import write_atomically
 from ._console import show_line, show_progress, warn
 from ._controller.inputs.validation import checked_values
 from ._controller.run.deadline import Stalled, deadline
 from ._controller.run.fleet import IMAGES_PYTHON
 from ._controller.run.journal import Journal
 from ._controller.run.progress import Tally
+from ._controller.run.zipapp import build_steps
 from ._profiles.render import env_files
 from ._quiet import ITS_MESSAGE, THE_SUMMARY, TOLD_BY
 from ._schedulers.kubernetes.nodes import CONNECTION
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
+_MESSAGES = ("msg", "module_stdout", "module_stderr")  # of a result; they may quote what the step was given
 
 
 def _read_documentation(text: str) -> Json:
     return dict(yaml_load(text))
+
+
+def _code_of_steps() -> str:
+    """It is built once for all of this playbook's processes."""
+    kept = Path(constants.DEFAULT_LOCAL_TMP, "preflight-steps")
+    with suppress(OSError):
+        return kept.read_text(encoding="ascii")
+    code = base64.b64encode(build_steps())
+    with suppress(OSError):  # the disk is full
+        write_atomically(kept, code)
+    return code.decode()
 
 
 def plain(value: Any) -> Any:
@@ -102,7 +117,7 @@ class Action(ActionBase):
             self._connection.set_option(
                 "ssh_extra_args", f"{self._connection.get_option('ssh_extra_args') or ''} {_KEEPALIVE}"
             )
-        given = {"step": name, "request": to_text(request), "secrets": list(secrets)}
+        given = {"step": name, "request": to_text(request), "code": _code_of_steps()}
         try:
             with deadline(timeout_s, self.lives_with):
                 result: Json = self._execute_module("gpufleet.preflight.host_step", given, task_vars=self.task_vars)
@@ -111,7 +126,7 @@ class Action(ActionBase):
             return {"unreachable": True, "msg": str(error) or f"{name} did not return within {timeout_s:.0f} s"}
         if "ansible_facts" in result:  # the interpreter, which later tasks would have to discover again
             self._discovered = {"ansible_facts": result["ansible_facts"]}
-        return result
+        return {**result, **{key: without_secrets(result[key], secrets) for key in _MESSAGES if key in result}}
 
     def send_files(self, paths: Mapping[str, str], timeout_s: float) -> dict[str, str]:
         """By the connection's own means, to Ansible's temporary folder. Returns each one's path on the host."""

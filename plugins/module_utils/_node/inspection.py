@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from .._core.counters import growth
 from .._core.facts import (
-    Afterwards,
     Complaint,
     Facts,
     Gpu,
@@ -38,25 +37,24 @@ from .interfaces import find_management, read_interfaces, read_routes
 from .mounts import hung_folders, read_mounts
 from .pci import redirecting_bridges
 from .pod import as_seen_from_a_pod
-from .probing import in_a_child, run_probes
+from .probing import GRACE_S, in_a_child, run_probes
 from .qos import read_qos
 from .rdma import read_counters, read_pkeys, read_rdma
 from .stuck import read_stuck
 from .system import read_limits, read_system, read_versions
 from .tools import Tools
 from .torch_probe import python_command, torchs_rocm
-from .wires import read_wire_counters, read_wires
+from .wires import read_wires
 
 _QOS_PROBES = sorted({vendor.qos_probe for vendor in VENDORS})
 _NOT_WHEN_BRIEF = {*_QOS_PROBES, "wires", "lldp", "smpquery", "nccl_settings"}
 _COUNTER_WINDOW_S = 1.0  # some drivers refresh their counters once a second
-_GRACE_S = 1.5  # for the counters' window, and for a probe to end the tool that it started
 _SECOND_LOOK_S = 20  # at most, and only where a dead job seems to hold a GPU
 
 
 def inspect_this_host(*, timeout_s: float, **options: Any) -> Facts:
     """Returns, and lets this program exit, even if a probe is stuck in the kernel for good."""
-    most_s = 2 * timeout_s + _SECOND_LOOK_S + 10 * _GRACE_S
+    most_s = 2 * timeout_s + _SECOND_LOOK_S + 10 * GRACE_S
     return cast(Facts, in_a_child(partial(inspect_host, Path("/"), timeout_s=timeout_s, **options), most_s))
 
 
@@ -84,7 +82,7 @@ def inspect_host(
         "mounts": lambda: read_mounts(root, timeout_s),
         "stuck_processes": lambda: read_stuck(root, timeout_s),
     }
-    found, not_run = run_probes(first, timeout_s, grace_s=_GRACE_S)
+    found, not_run = run_probes(first, timeout_s, grace_s=GRACE_S)
     gpus, ports, interfaces, disks = (found.get(name, []) for name in ("gpus", "rdma", "interfaces", "disks"))
     stuck = {process["pid"] for process in found.get("stuck_processes", ())}
     gaps: dict[str, str] = {}  # by probe, why it saw only a part
@@ -98,7 +96,7 @@ def inspect_host(
     if brief:
         gaps.update(dict.fromkeys(second.keys() & _NOT_WHEN_BRIEF, "the health check of one node leaves it out"))
         second = {name: probe for name, probe in second.items() if name not in _NOT_WHEN_BRIEF}
-    more, also_not_run = run_probes(second, timeout_s, grace_s=_GRACE_S)
+    more, also_not_run = run_probes(second, timeout_s, grace_s=GRACE_S)
     health = reader_for(gpus).health(more) if gpus else None
     held = _held_gpus(tools, gpus, health or [], not_run)
     jobs = more.get("jobs", []) + _gpu_jobs(root, gpus, health or [], held)
@@ -153,7 +151,7 @@ def _held_gpus(tools: Tools, gpus: list[Gpu], health: list[GpuHealth], not_run: 
         return []
     most_s = min(tools.timeout_s, _SECOND_LOOK_S)
     second_look = {"held_gpus": partial(dead_jobs.still_held, tools, gpus, suspected, after_s=most_s / 2)}
-    found, failed = run_probes(second_look, most_s, grace_s=_GRACE_S)
+    found, failed = run_probes(second_look, most_s, grace_s=GRACE_S)
     not_run += failed
     return list(found.get("held_gpus", ()))
 
@@ -255,16 +253,3 @@ def _counter_growth(root: Path, ports: list[RdmaPort]) -> dict[str, dict[str, in
     if before:
         time.sleep(_COUNTER_WINDOW_S)
     return {name: rise for name, after in read_counters(root, before).items() if (rise := growth(before[name], after))}
-
-
-def inspect_again(
-    root: Path, *, ports: Sequence[str], wires: Sequence[str], since_s: float | None, timeout_s: float
-) -> Afterwards:
-    """After the traffic: the counters of these ports and interfaces, and the kernel log from that uptime on."""
-    probes: Probes = {"counters": lambda: read_counters(root, ports)}
-    if wires:
-        probes["wire_counters"] = lambda: read_wire_counters(Tools(root, timeout_s), wires)
-    if since_s is not None:
-        probes["kernel_log"] = lambda: kernel_log.read_incidents(root, since_s=since_s)
-    found, not_run = run_probes(probes, timeout_s, grace_s=_GRACE_S)
-    return cast(Afterwards, {**found, "not_run": not_run})

@@ -21,11 +21,10 @@ from .._core.records import Json, to_text
 from .._core.text import last_lines
 from . import sysfs
 from .files import make_work_dir, work_dir_path, write_atomically
+from .runner_answer import MARKER, RUNNER_LOG, failed_step
 from .torch_probe import python_command
 
-RUNNER_LOG = "runner.log"
 _RUNS_KEPT = 5
-_MARKER = b"preflight-runner "
 
 
 def digest_of(payload: bytes) -> str:
@@ -80,15 +79,6 @@ def start_runner(job: Job, staged: Json, *, command: Sequence[str] = (), log: Pa
     return failed_step("setup.python", f"{started} did not start the runner, which needs Python 3.9 or later: {said}")
 
 
-def failed_step(check: str, message: str) -> Json:
-    return {"failed": True, "check": check, "msg": message}
-
-
-def answer(descriptor: int, details: Json) -> None:
-    """The runner's one word to whoever started it."""
-    os.write(descriptor, _MARKER + json.dumps(details).encode() + b"\n")
-
-
 def _first_answer(runner: subprocess.Popen[bytes], job: Job) -> Json | None:
     if not runner.stdin or not runner.stdout:
         return None
@@ -106,7 +96,7 @@ def _first_answer(runner: subprocess.Popen[bytes], job: Job) -> Json | None:
         chunk = os.read(runner.stdout.fileno(), 65536)
         heard += chunk
         # A wrapper script may print a banner first.
-        __, marker, rest = heard.partition(_MARKER)
+        __, marker, rest = heard.partition(MARKER)
         if marker and b"\n" in rest:
             return dict(json.loads(rest.splitlines()[0]))
         if not chunk:

@@ -16,6 +16,8 @@ from .._core.errors import PreflightError
 from .._core.facts import NotRun
 from .._core.records import Json
 
+GRACE_S = 1.5  # for the counters' window, and for a probe to end the tool that it started
+
 
 def run_probes(
     probes: Mapping[str, Callable[[], Any]], timeout_s: float, *, grace_s: float = 0

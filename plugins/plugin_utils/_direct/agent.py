@@ -14,7 +14,8 @@ from ...module_utils._core.settings import split_settings, whole_settings
 from ...module_utils._core.text import printable
 from ...module_utils._node.env_files import write_env_files
 from ...module_utils._node.inspection import inspect_this_host
-from ...module_utils._node.launch import digest_of, failed_step, stage, start_runner
+from ...module_utils._node.launch import digest_of, stage, start_runner
+from ...module_utils._node.runner_answer import failed_step
 from .._controller.run.job import environments_of, hardware_of, launch_of
 from .._payload.coordination.channel import Channel, connect
 from .._profiles.render import env_files, render

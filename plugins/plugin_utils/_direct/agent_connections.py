@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 
 from ...module_utils._core.records import Json
-from ...module_utils._node.launch import failed_step
+from ...module_utils._node.runner_answer import failed_step
 from .._payload.coordination.channel import Channel, ChannelClosedError
 from .succession import Seat, successors_among
 

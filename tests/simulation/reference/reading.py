@@ -11,7 +11,7 @@ from functools import cache
 from types import SimpleNamespace
 from unittest import mock
 
-from ansible_collections.gpufleet.preflight.plugins.module_utils._node import inspection, netlink
+from ansible_collections.gpufleet.preflight.plugins.module_utils._node import afterwards, inspection, netlink
 
 from .host import UPTIME_S
 
@@ -36,7 +36,7 @@ def read(host):
         facts = inspection.inspect_host(root, timeout_s=_TIMEOUT_S, python=str(root / _PYTHON))
         ports = [f"{nic.device}:1" for nic in host.rails]
         wires = [nic.interface for nic in host.rails if nic.interface in facts["wires"]]
-        after = inspection.inspect_again(root, ports=ports, wires=wires, since_s=UPTIME_S, timeout_s=_TIMEOUT_S)
+        after = afterwards.inspect_again(root, ports=ports, wires=wires, since_s=UPTIME_S, timeout_s=_TIMEOUT_S)
     host.software.remove(_jobs_python)
     facts["system"]["clock_offset_s"] = 0.4  # which the controller puts in place of the time
     del facts["system"]["time_s"]

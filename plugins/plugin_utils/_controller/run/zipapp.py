@@ -8,7 +8,7 @@ import importlib.util
 import io
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ....module_utils._core.errors import PreflightError
@@ -19,13 +19,8 @@ from ..inputs.pushed_files import files_of
 
 CARRIED, CARRIED_FILES = "carried.json", "carried/"
 _PLUGINS = Path(__file__).resolve().parents[3]
-_RUNNER = (
-    "module_utils/_core",
-    "module_utils/_node",
-    "plugin_utils/_diagnosis",
-    "plugin_utils/_payload",
-    "plugin_utils/_entry",
-)
+_STEPS = ("module_utils/_core", "module_utils/_node")
+_RUNNER = (*_STEPS, "plugin_utils/_diagnosis", "plugin_utils/_payload", "plugin_utils/_entry")
 _DIRECT = tuple(
     f"plugin_utils/{name}"
     for name in ("_direct", "_guard", "_health", "_triage", "_controller", "_profiles", "_report", "_schedulers")
@@ -54,17 +49,30 @@ def build_payload(*, direct: bool = False, payloads: Sequence[Json] = ()) -> byt
 
     `payloads` are the user's, which it then carries with their files.
     """
-    files = {"__main__.py": _MAIN.encode()}
-    files.update({f"{_TOP}/{package}__init__.py": b"" for package in ("", "module_utils/", "plugin_utils/")})
-    for package in _RUNNER + _DIRECT * direct:
-        files.update(_sources(_PLUGINS / package, f"{_TOP}/{package}"))
+    files = {"__main__.py": _MAIN.encode(), **_our_code(_RUNNER + _DIRECT * direct)}
     for package, project in _LIBRARIES.items() if direct else ():
         files.update(_library(package, project))
     pushed = {entry["name"]: files_of(from_json(Payload, entry)) for entry in payloads}
     if payloads:
         names = {name: {file.name: file.digest for file in own} for name, own in pushed.items()}
         files[CARRIED] = json.dumps({"payloads": payloads, "files": names}).encode()
-    sources = {file.digest: file.source for own in pushed.values() for file in own}
+    return _zipped(files, {file.digest: file.source for own in pushed.values() for file in own})
+
+
+def build_steps() -> bytes:
+    """The part that the module `host_step` runs."""
+    return _zipped(_our_code(_STEPS), {})
+
+
+def _our_code(packages: Sequence[str]) -> dict[str, bytes]:
+    files = {f"{_TOP}/{package}__init__.py": b"" for package in ("", "module_utils/", "plugin_utils/")}
+    for package in packages:
+        files.update(_sources(_PLUGINS / package, f"{_TOP}/{package}"))
+    return files
+
+
+def _zipped(files: Mapping[str, bytes], sources: Mapping[str, str]) -> bytes:
+    """`sources` has the paths of the user's files, by digest."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in sorted(files.items()):

@@ -9,28 +9,28 @@ import json
 import os
 import sys
 
-from ....module_utils._core.job import Job
 from ....module_utils._node import host_lock
-from ....module_utils._node.launch import RUNNER_LOG, answer, failed_step
+from ....module_utils._node.runner_answer import RUNNER_LOG, answer, failed_step
 from .launcher_variables import without_the_launchers
 
 
 def start() -> None:
     text = sys.stdin.buffer.read()
-    job = Job.load(json.loads(text))
+    job = json.loads(text)  # not as a `Job`, whose imports would triple the time of this stage
+    profile = job["profile"]
     # After a leader is lost, this run's earlier runner needs a moment to notice and end.
-    lock = host_lock.acquire(job.launch.lock_wait_s)
+    lock = host_lock.acquire(job["launch"]["lock_wait_s"])
     if lock is None:
         why = "another preflight run is measuring it, or the inventory names this machine twice"
         answer(1, failed_step("host.busy", why))
         return
     lock.set_inheritable(True)
     archive = os.path.abspath(sys.argv[0])
-    os.chdir(job.folder)
+    os.chdir(job["folder"])
     os.dup2(os.open(RUNNER_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
-    env = {name: value for name, value in without_the_launchers(os.environ).items() if name not in job.profile.unset}
-    env.update(job.profile.env)
-    env.update({name: f"{env[name]}:{os.environ[name]}" for name in job.profile.prepend if os.environ.get(name)})
+    env = {name: value for name, value in without_the_launchers(os.environ).items() if name not in profile["unset"]}
+    env.update(profile["env"])
+    env.update({name: f"{env[name]}:{os.environ[name]}" for name in profile["prepend"] if os.environ.get(name)})
     _put_on_standard_input(text)
     os.execve(sys.executable, [sys.executable, archive, "run", str(lock.fileno())], env)
 

@@ -6,6 +6,8 @@ each of those spoils its children.
 
 from __future__ import annotations
 
+import gc
+import importlib
 import json
 import os
 import signal
@@ -57,12 +59,18 @@ def worker_log(number: int) -> str:
 
 
 def _preload(specs: Collection[Spec]) -> None:
+    # Torch imports NumPy where there is one, which would start a spinning thread for each core.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.disable()
+    importlib.import_module(f"{__package__}.worker")
     with suppress(Exception):  # the first worker meets the same error, and reports it
         for spec in specs:
             if spec.runs_in_workers:
                 from ..benchmarks.one_rank import benchmark
 
                 benchmark(spec.name)
+    gc.freeze()  # or a worker's first collection would touch, and so copy, every page that it shares with us
+    gc.enable()
 
 
 def _serve(control: socket.socket) -> None:

@@ -18,9 +18,9 @@ from ....module_utils._core.job import Job
 from ....module_utils._core.records import Startup
 from ....module_utils._core.settings import Settings, whole_settings
 from ....module_utils._core.spec import Kind
-from ....module_utils._node.launch import answer, failed_step
 from ....module_utils._node.ports import listening_socket
 from ....module_utils._node.process import need_files
+from ....module_utils._node.runner_answer import answer, failed_step
 from ..coordination.channel import Channel, ChannelClosedError, connect
 from .fork_server import ForkServer
 from .link_watch import LinkWatch

@@ -16,7 +16,7 @@ from ....module_utils._core.job import Job
 from ....module_utils._core.nccl_log import LogDigest, channels_per_peer
 from ....module_utils._core.records import Rail, Trial
 from ....module_utils._node import interfaces, rdma, sysfs
-from ....module_utils._node.inspection import inspect_again
+from ....module_utils._node.afterwards import inspect_again
 from .pool import WorkerError, nccl_log
 
 _ROOT = Path("/")

@@ -15,7 +15,7 @@ def serve(descriptor: int) -> None:
     faulthandler.enable()
     line = Line(descriptor)
     try:
-        from ..benchmarks import burn, devices, one_rank
+        from ..benchmarks import devices, one_rank
 
         while order := line.receive():
             if order["do"] == "describe":
@@ -26,6 +26,8 @@ def serve(descriptor: int) -> None:
                 devices.warm_up(order["device"])
                 line.send(result=None)
             elif order["do"] == "burn":
+                from ..benchmarks import burn
+
                 burn.hold(order["device"], order["pci"], order["size_bytes"], line)
             else:
                 one_rank.run(from_json(Order, order), line)
