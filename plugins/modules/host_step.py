@@ -1,8 +1,6 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: host_step
 short_description: The part of the collection's other modules that runs on a host
@@ -42,8 +40,9 @@ EXAMPLES = r"""
 
 RETURN = r""" # """
 
-# This is what Ansible calls a JSONARGS module. A host compiles the library of an ordinary module anew for each task,
-# which takes twice as long as inspecting the host. The controller would also parse all of our code to find what to send.
+# This is what Ansible calls a JSONARGS module. For an ordinary one, a host compiles Ansible's library anew in each
+# task, which takes longer than most steps do, and the controller parses all of our code to find what to send.
+# It is written for Python 3.6, so that it can say that such a Python is too old.
 _ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 
 
