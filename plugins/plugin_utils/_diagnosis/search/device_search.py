@@ -95,6 +95,8 @@ class DeviceSearch:
     @cached_property
     def _fast(self) -> list[Series]:
         """Those that were far ahead every time."""
+        if not self.spec.launch:
+            return []
         return [series for series in self._tally.series if all(map(self._is_far_ahead, series))]
 
     def _share(self, item: Measurement) -> float:
@@ -147,6 +149,8 @@ class DeviceSearch:
 
     @cached_property
     def differing(self) -> list[Series]:
+        if len({item.detail for series in self._tally.series for item in series}) == 1:
+            return []
         return [series for series in self._tally.series if any(map(self.differs, series))]
 
     @cached_property
@@ -174,9 +178,8 @@ class DeviceSearch:
     def not_tried_alone(self) -> set[str]:
         return set(self.hosts) - self._tally.tried
 
-    def _may_miss_the_agreed_figure(self, series: Series) -> bool:
-        agreed = self._group.expected.get(self.spec.name)
-        if not agreed or not self.spec.variant(series[0].variant).has_model_limit:
+    def _may_miss(self, agreed: float, series: Series) -> bool:
+        if not self.spec.variant(series[0].variant).has_model_limit:
             return False
         return len(series) < REPEATS and max(map(self.speed, series)) < agreed
 
@@ -187,7 +190,8 @@ class DeviceSearch:
             if len(series) < MOST_SLOW_TRIALS and not self.is_beyond_chance(series)
         }
         in_doubt |= {host_of(series) for series in self.differing if len(series) < FAILURES_TO_CONVICT}
-        in_doubt |= {host_of(series) for series in self._tally.series if self._may_miss_the_agreed_figure(series)}
+        if agreed := self._group.expected.get(self.spec.name):
+            in_doubt |= {host_of(series) for series in self._tally.series if self._may_miss(agreed, series)}
         in_doubt |= self.far_ahead_in_doubt
         for host in self.hosts:
             if host not in self._tally.tried:

@@ -70,6 +70,8 @@ class Results:
 
     def __init__(self, spec: Spec, *, gpus: bool) -> None:
         self.spec, self._gpus = spec, gpus
+        self._is_of_rails = spec.kind is Kind.RAIL
+        self._directions = 2 if spec.needs_two_hosts else 1
         self._rounds: dict[int, list[Measurement]] = defaultdict(list)
         self._variants: set[str | None] = set()
         self._largest_bytes = 0
@@ -106,28 +108,34 @@ class Results:
             trials[item.rail, frozenset(item.hosts)].append(item)
         found: ByRail = defaultdict(list)
         side_by_side = Counter(rail for rail, __ in trials)
-        for (rail, __), records in trials.items():
-            outcome = self._outcome(records, variant, side_by_side[rail])
+        speed_counts = self.spec.judges(variant) and is_timed(self.spec, self._largest_bytes, gpus=self._gpus)
+        for (rail, hosts), records in trials.items():
+            judged = self._of_the_variant(records, variant) if speed_counts else []
+            outcome = self._outcome(hosts, records, judged, side_by_side[rail])
             if outcome:
                 found[rail].append(outcome)
         return found
 
-    def _outcome(self, records: Sequence[Measurement], variant: str | None, side_by_side: int) -> Outcome | None:
+    def _outcome(
+        self, hosts: frozenset[str], records: Sequence[Measurement], judged: Sequence[Measurement], side_by_side: int
+    ) -> Outcome | None:
         """None for a trial that proves nothing: one that lost a host, or lacks a figure."""
-        failure = next((item for item in records if item.failed), None)
+        failure = _first_failure(records)
         if failure and failure.status == "lost":
             return None
-        timed = []
-        if self._speed_counts(records, variant):
-            timed = [item for item in records if item.variant == variant and self._has_a_judged_speed(item)]
-            if not failure and not self._has_every_direction(timed):
-                return None
-        speeds = [self.spec.figure.speed(item) or 0.0 for item in timed]
-        loss = max((item.retransmitted or 0.0 for item in timed), default=0.0)
+        timed, speeds, loss = [], [], 0.0
+        for item in judged:
+            speed = self.spec.figure.speed(item)
+            if speed is not None and self._is_a_judged_speed(item, speed):
+                timed.append(item)
+                speeds.append(speed)
+                loss = max(loss, item.retransmitted or 0.0)
+        if judged and not failure and len({item.hosts for item in timed}) != self._directions:
+            return None
         first, duplex = (timed or records)[0], self._duplex(timed)
         loaded = first.loaded_gb_per_s or duplex or min(speeds, default=0.0)
         how = first.load or side_by_side, first.turns or 0, loaded
-        return Outcome(frozenset(first.hosts), first.round, failure, tuple(timed), tuple(speeds), loss, duplex, *how)
+        return Outcome(hosts, first.round, failure, tuple(timed), tuple(speeds), loss, duplex, *how)
 
     def _duplex(self, timed: Sequence[Measurement]) -> float:
         """Runs of release 0.1.0 have none."""
@@ -136,18 +144,20 @@ class Results:
         out, back = self.spec.duplex.speed(timed[0]), self.spec.duplex.speed(timed[1])
         return (out + back) / 2 if out and back else 0.0
 
-    def _speed_counts(self, records: Sequence[Measurement], variant: str | None) -> bool:
-        if not self.spec.judges(variant) or all(item.variant != variant for item in records):
-            return False
-        if self.spec.kind is not Kind.RAIL and any(item.status == "skipped" for item in records):
-            return False
-        return is_timed(self.spec, self._largest_bytes, gpus=self._gpus)
+    def _of_the_variant(self, records: Sequence[Measurement], variant: str | None) -> list[Measurement]:
+        """Empty for a collective that was skipped in part."""
+        if not self._is_of_rails and any(item.status == "skipped" for item in records):
+            return []
+        return [item for item in records if item.variant == variant]
 
-    def _has_a_judged_speed(self, item: Measurement) -> bool:
-        speed = self.spec.figure.speed(item)
-        if self.spec.kind is Kind.RAIL:  # it has only one size, and perftest chooses its own
+    def _is_a_judged_speed(self, item: Measurement, speed: float) -> bool:
+        if self._is_of_rails:  # they have only one size, and perftest chooses its own
             return bool(speed)
-        return speed is not None and item.nominal_bytes >= _NEAR_THE_LARGEST * self._largest_bytes
+        return item.nominal_bytes >= _NEAR_THE_LARGEST * self._largest_bytes
 
-    def _has_every_direction(self, timed: Sequence[Measurement]) -> bool:
-        return len({item.hosts for item in timed}) == (2 if self.spec.needs_two_hosts else 1)
+
+def _first_failure(records: Iterable[Measurement]) -> Measurement | None:
+    for item in records:
+        if item.failed:
+            return item
+    return None

@@ -44,9 +44,9 @@ class PairEvidence:
 
     def _speeds_of_suspects(self) -> dict[str, float]:
         """Of the hosts that have never passed, and have failed with two witnesses. A dead NIC has 0."""
-        speeds = {}
+        speeds, never_passed = {}, self._failures.keys() - self.trials.cleared
         for host in self.hosts:
-            if host not in self.trials.cleared and len(partners_in(proof := self.against(host), host)) > 1:
+            if host in never_passed and len(partners_in(proof := self.against(host), host)) > 1:
                 speeds[host] = statistics.median(min(item.speeds, default=0.0) for item in proof)
         return speeds
 

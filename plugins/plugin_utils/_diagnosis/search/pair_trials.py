@@ -37,7 +37,7 @@ class PairTrials:
         # Releases before 0.4.0 measured each connection once, and asked for no more proof than two good partners.
         self.took_turns = any(item.turns for item in yardstick.outcomes)
         # A host that has dropped out explains its own failures.
-        failed = [item for item in yardstick.outcomes if not yardstick.passes(item) and item.hosts <= present]
+        failed = [item for item in yardstick.failed if item.hosts <= present]
         self.of_host = by_host(sorted((*yardstick.passed, *failed), key=lambda item: item.round))
         self._crowded = self._slowed_by_our_traffic(failed)
         self.failures = [item for item in failed if not self.was_crowded(item)]

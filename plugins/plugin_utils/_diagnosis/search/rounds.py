@@ -38,13 +38,14 @@ class Round:
     def __init__(self, group: Group) -> None:
         self.trials: list[Trial] = []
         self._topology, self._members = group.topology, {member.name: member for member in group.members}
+        self._positions = {label: position for position, label in enumerate(group.labels)}
         self._rails: set[str | None] = set()
         self._taken: dict[str, set[str]] = defaultdict(set)
 
     def _needs(self, lane: Lane, host: str) -> tuple[str, ...]:
         if not lane.rail:
             return _WHOLE_HOST
-        nic = self._members[host].rail(lane.rail)
+        nic = self._members[host].rails[self._positions[lane.rail]]
         if lane.from_host_memory and nic.root_port:
             return (*nic.needs, f"root port {nic.root_port}")
         return nic.needs
@@ -61,7 +62,10 @@ class Round:
 
     def add(self, lane: Lane, hosts: Collection[str], *, is_retest: bool = False) -> bool:
         """Add a trial if its hosts are free. They take their ranks in the order of the fabric."""
-        if not all(self.is_free(lane, host) for host in hosts) or not self.admits(lane, hosts):
+        for host in hosts:
+            if not self.is_free(lane, host):
+                return False
+        if not self.admits(lane, hosts):
             return False
         for host in hosts:
             self._taken[host].update(self._needs(lane, host))

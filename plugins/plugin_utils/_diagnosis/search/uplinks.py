@@ -37,7 +37,8 @@ class Uplinks:
         suspects = self._always_narrow(self._loads(crossings), narrow_by_design)
         self.narrow = {leaf: own for leaf, own in suspects.items() if self._is_proven(own, suspects)}
         self.are_in_doubt = len(self.narrow) < len(suspects)
-        crossings = [item for item in crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(self.narrow)]
+        if self.narrow:
+            crossings = [item for item in crossings if self._trials.leaves_crossed(item.hosts).isdisjoint(self.narrow)]
         self.worst_share = self._worst_share([*crossings, *chain(*evidence.paths.broken.values())])
         by_round = _by_round(crossings).values()
         self.fullest: list[Outcome] = max(by_round, key=lambda own: sum(map(self._is_slowed, own)), default=[])

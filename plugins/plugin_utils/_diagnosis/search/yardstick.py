@@ -30,16 +30,18 @@ def reference_speed(outcomes: Iterable[Outcome], ratio: float) -> float | None:
             by_set[item.hosts].append(item)
     if not by_set:
         return None
-    # Of a set that was measured twice more, the second best trial counts.
-    telling = [sorted(own, key=_slowest)[-2 if len(own) >= REPEATS else -1] for own in by_set.values()]
+    telling = [_telling(own) for own in by_set.values()]
     speeds = [speed for item in telling for speed in item.speeds]
     # The fastest pair may be the only healthy one. Its turns have repeated its speed, if that stood out.
-    top = max([upper_quartile(speeds), *(_slowest(item) for item in telling if len(item.hosts) == 2)])
-    return statistics.median(speed for speed in speeds if speed >= ratio * top)
+    top = max([upper_quartile(speeds), *(min(item.speeds) for item in telling if len(item.hosts) == 2)])
+    return statistics.median([speed for speed in speeds if speed >= ratio * top])
 
 
-def _slowest(item: Outcome) -> float:
-    return min(item.speeds)
+def _telling(trials: Sequence[Outcome]) -> Outcome:
+    """Of one set: its best trial, or the second best if it was measured twice more."""
+    if len(trials) == 1:
+        return trials[0]
+    return sorted(trials, key=lambda item: min(item.speeds))[-2 if len(trials) >= REPEATS else -1]
 
 
 class Yardstick:
@@ -59,7 +61,13 @@ class Yardstick:
         self.threshold = max(floor, ratio * (self.reference or 0.0))
         self.duplex_reference = self._usual_duplex()
         self.duplex_threshold = duplex_ratio * (self.duplex_reference or 0.0)
-        self.passed = [item for item in outcomes if self.passes(item)]
+        self.passed: list[Outcome] = []
+        self.failed: list[Outcome] = []
+        for item in outcomes:
+            if self.passes(item):
+                self.passed.append(item)
+            else:
+                self.failed.append(item)
         self._best_pass = {host: item for item in sorted(self.passed, key=self.speed_of) for host in item.hosts}
         self.bests = self._speeds_of_the_best_passes()
         self.level = upper_quartile(self.bests)  # unlike the reference, it does not sink where many NICs are weak
@@ -89,7 +97,7 @@ class Yardstick:
 
     def speed_of(self, item: Outcome) -> float:
         """Its slowest measurement. That for both directions at once is scaled, so that it has the same threshold."""
-        slowest = min(item.speeds, default=self.threshold)
+        slowest = min(item.speeds) if item.speeds else self.threshold
         if item.duplex and self.duplex_threshold:
             return min(slowest, item.duplex * self.threshold / self.duplex_threshold)
         return slowest
