@@ -19,6 +19,7 @@ from .vendors.known import vendor_of
 LEADS_NOWHERE = re.compile(r"lo$|docker|br-|virbr|veth|cni|cali|flannel|cilium|lxc|kube|tun|tap|wg|tailscale|usb|idrac")
 _IPV4 = "0000:0000:0000:0000:0000:ffff:"  # how sysfs begins such a GID
 _IPV4_LINK_LOCAL = f"{_IPV4}a9fe"
+_IPV6_LINK_LOCAL = "fe80:"
 _rail = lru_cache(maxsize=1024)(Rail)  # most hosts have the same
 
 
@@ -29,7 +30,15 @@ def is_active(port: RdmaPort) -> bool:
 
 def every_nic(facts: Facts) -> list[Rail]:
     """All that could be a rail: RDMA ports in PCI order, then interfaces."""
-    addressed = {item["name"]: item for item in facts["interfaces"] if item["addresses"]}
+    return _rdma_nics(facts) + _plain_nics(facts)
+
+
+def _plain_nics(facts: Facts) -> list[Rail]:
+    return [_plain(item) for item in sorted(facts["interfaces"], key=lambda item: natural(item["name"]))]
+
+
+def _rdma_nics(facts: Facts) -> list[Rail]:
+    addressed = {item["name"] for item in facts["interfaces"] if item["addresses"]}
     ports = sorted(facts["rdma"], key=lambda port: (port["pci"] or "", natural(port["device"]), port["port"]))
     devices = [port["device"] for port in ports]
     nics = []
@@ -49,7 +58,7 @@ def every_nic(facts: Facts) -> list[Rail]:
                 root_port=_root_port(port),
             )
         )
-    return nics + [_plain(item) for item in sorted(facts["interfaces"], key=lambda item: natural(item["name"]))]
+    return nics
 
 
 def _root_port(port: RdmaPort) -> str | None:
@@ -108,10 +117,10 @@ def has_rdma_write(port: RdmaPort) -> bool:
 
 def host_rails(facts: Facts, names: Sequence[str] = ()) -> list[Rail]:
     """The NICs that the user named, in that order, or else the host's compute NICs."""
-    nics = every_nic(facts)
     if names:
+        nics = every_nic(facts)
         return [_named(facts, nics, name) for name in names]
-    return _compute_ports(facts, nics) or _compute_interfaces(facts, nics)
+    return _compute_ports(facts, _rdma_nics(facts)) or _compute_interfaces(facts, _plain_nics(facts))
 
 
 def _named(facts: Facts, nics: list[Rail], name: str) -> Rail:
@@ -169,7 +178,7 @@ def model_of(facts: Facts, nic: Rail) -> tuple[str | None, ...] | None:
 
 def _compute_interfaces(facts: Facts, nics: list[Rail]) -> list[Rail]:
     """The fastest interfaces, without the management link where there is another."""
-    usable = [nic for nic in nics if nic.up and not nic.device and not LEADS_NOWHERE.match(nic.name)]
+    usable = [nic for nic in nics if nic.up and not LEADS_NOWHERE.match(nic.name)]
     fastest = max((nic.rate_gbps or 0 for nic in usable), default=0)
     usable = [nic for nic in usable if (nic.rate_gbps or 0) == fastest]
     management = facts["management"] and facts["management"]["interface"]
@@ -187,10 +196,14 @@ def routable_gid(port: RdmaPort) -> int | None:
     return best[2] if best else None
 
 
-@lru_cache(maxsize=2**17)  # every check asks again, for each port of each host
 def _routable_version(gid: str) -> int | None:
     if gid.startswith(_IPV4):
         return None if gid.startswith(_IPV4_LINK_LOCAL) else 4
+    return None if gid.startswith(_IPV6_LINK_LOCAL) else _parsed_version(gid)
+
+
+@lru_cache(maxsize=2**17)  # every check asks again, for each port of each host
+def _parsed_version(gid: str) -> int | None:
     address = gid_address(gid)
     return None if address.is_link_local else address.version
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -35,8 +35,7 @@ _KEYS = (
 _YAML_BOOLEANS = {"true": "1", "false": "0"}
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     value: str
     reason: str = ""
     when: str = "true"

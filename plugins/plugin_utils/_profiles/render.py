@@ -30,7 +30,8 @@ from .catalogue import Profile, Setting, built_in, gpu_limits, load_profile
 _JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, autoescape=False)
 _template = cache(_JINJA.from_string)
 _condition = cache(partial(_JINJA.compile_expression, undefined_to_none=False))
-_values: dict[tuple[str, ...], str | None] = {}  # by setting and the variables that it uses, as most hosts agree
+# By setting and the variables that it uses, as most hosts agree.
+_values: dict[tuple[str, Setting, bytes], str | None] = {}
 # NCCL reads its config file too late for other libraries' variables, and for the loader's.
 _CONF_PREFIXES = ("NCCL_", "RCCL_")
 # Holds NCCL to one NIC, with no way round it over NVLink, shared memory or a sibling GPU.
@@ -119,8 +120,8 @@ def _variables_of(setting: Setting) -> list[str]:
 def _value(profile: Profile, name: str, setting: Setting, context: Mapping[str, Any]) -> str | None:
     """None where it does not apply to this host."""
     try:
-        used = [context.get(variable) for variable in _variables_of(setting)]
-        key = (name, setting.when, setting.value, hashlib.sha256(repr(used).encode()).hexdigest())
+        used = list(map(context.get, _variables_of(setting)))
+        key = (name, setting, hashlib.sha256(repr(used).encode()).digest() if used else b"")
         if key not in _values:
             applies = _condition(setting.when)(context)
             _values[key] = values.variable(name, _template(setting.value).render(context)) if applies else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ....module_utils._core import xids
 from ....module_utils._core.checks import finding
@@ -20,7 +20,7 @@ _UNTIL_A_REBOOT = re.compile("reset.* failed|Fatal error during GPU init|reaches
 
 @each_host
 def incidents_before(host: Inspected) -> Iterator[Finding]:
-    return _findings(host, (item for item in host.facts["kernel_log"] or () if item["kind"] != "passing"))
+    return _findings(host, [item for item in host.facts["kernel_log"] or () if item["kind"] != "passing"])
 
 
 @each_host
@@ -35,8 +35,8 @@ def _parts_by_address(host: Inspected) -> dict[str, str]:
     return {step: name for name, path in paths for step in path}
 
 
-def _findings(host: Inspected, incidents: Iterable[Incident], *, in_run: bool = False) -> Iterator[Finding]:
-    parts = {**_parts_by_address(host), "mce": "main memory"}
+def _findings(host: Inspected, incidents: Sequence[Incident], *, in_run: bool = False) -> Iterator[Finding]:
+    parts = {**_parts_by_address(host), "mce": "main memory"} if incidents else {}
     for item in incidents:
         # A GPU that has fallen off the bus is no longer among the host's parts. A disk's PCIe errors are not ours.
         is_ours_anyway = item["source"] in ("gpu", "nvswitch", "cpu", "ram")
