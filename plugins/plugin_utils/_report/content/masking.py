@@ -25,10 +25,12 @@ class Mask:
     """A value that is secret on one host is hidden wherever it appears."""
 
     def __init__(self, run: Run, hosts: Iterable[HostRecord]) -> None:
-        distinct = {repr(part): part for host in hosts for part in _given_to(host)}
+        parts = {id(part): part for host in hosts for part in _given_to(host)}  # hosts share their equal parts
+        distinct = {repr(part): part for part in parts.values()}
         self._known = secret_values([run.settings, *distinct.values()])
         self._is_tuning = run.shared.tune
         self._done: dict[str, Any] = {}
+        self._last_profile: tuple[RenderedProfile, RenderedProfile] | None = None  # as it was given, and masked
 
     def json(self, value: T) -> T:
         """Most hosts have the same."""
@@ -79,6 +81,11 @@ class Mask:
         }
 
     def _profile(self, profile: RenderedProfile) -> RenderedProfile:
+        if not self._last_profile or self._last_profile[0] is not profile:
+            self._last_profile = profile, self._masked_profile(profile)
+        return self._last_profile[1]
+
+    def _masked_profile(self, profile: RenderedProfile) -> RenderedProfile:
         return replace(
             profile,
             name=self.json(profile.name),

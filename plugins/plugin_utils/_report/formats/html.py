@@ -16,7 +16,7 @@ import jinja2
 from ....module_utils._core import text
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import VERDICTS, HostReport, Report
-from ..._diagnosis.verdict.bests import WAYS
+from ..._diagnosis.verdict.bests import WAYS, Part
 from ..content import acceptance, acceptance_tables, charts, glossary, naming, network, omissions, proofs, soaks, tables
 from ..content.figures import Figures
 from ..content.problems import problems_of_hosts, run_line, verdict_line
@@ -121,19 +121,24 @@ def _files_beside(report: Report) -> list[str]:
     return [name for name, is_there in only_some.items() if is_there] + names
 
 
+def _speeds(figures: Figures, parts: list[Part]) -> dict[str, str]:
+    bests = figures.bests
+    return {f"{part.test} {part.name} {part.way}".strip(): part.spec.figure.text(bests[part]) for part in parts}
+
+
 def _bundles(figures: Figures, names: list[str]) -> list[str]:
     """The hosts' details, compressed. The page unpacks a bundle when one of its hosts is opened."""
     report, texts = figures.report, figures.host_texts
-    speeds: dict[str, dict[str, str]] = defaultdict(dict)
-    for part, speed in figures.bests.items():
-        speeds[part.host][f"{part.test} {part.name} {part.way}".strip()] = part.spec.figure.text(speed)
+    parts = defaultdict(list)
+    for part in figures.bests:
+        parts[part.host].append(part)
     within = omissions.only_within_the_host(report)
 
     def details(name: str) -> str:
         host = report.hosts[name]
         has_a_fault = host.verdict != "good" or any(item.severity != "info" for item in host.findings)
         more = {
-            "speeds": speeds[name],
+            "speeds": _speeds(figures, parts[name]),
             "ran": tables.tests_that_ran(host.tests, within.get(name, ())),
             "notes": figures.notes[name],
             "soak": soaks.lines_of_host(report, name),

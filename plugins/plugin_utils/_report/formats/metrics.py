@@ -24,13 +24,16 @@ class _Gauge(NamedTuple):
 
 
 def prometheus(figures: Figures) -> str:
-    lines, label = [], cache(_label)
-    for name, meaning, samples in (*_of_the_run(figures.report), *_of_the_measurements(figures)):
-        lines += [f"# HELP preflight_{name} {meaning}", f"# TYPE preflight_{name} gauge"]
-        for labels, value in samples:
-            pairs = ",".join(map(label, labels, labels.values()))
-            lines.append(f"preflight_{name}{{{pairs}}} {value!r}" if pairs else f"preflight_{name} {value!r}")
-    return "\n".join([*lines, ""])
+    return "".join(map(_text, (*_of_the_run(figures.report), *_of_the_measurements(figures))))
+
+
+def _text(gauge: _Gauge) -> str:
+    name, label = f"preflight_{gauge.name}", cache(_label)
+    lines = [f"# HELP {name} {gauge.meaning}\n", f"# TYPE {name} gauge\n"]
+    for labels, value in gauge.samples:
+        pairs = ",".join(map(label, labels, labels.values()))
+        lines.append(f"{name}{{{pairs}}} {value!r}\n" if pairs else f"{name} {value!r}\n")
+    return "".join(lines)
 
 
 def _label(key: str, value: object) -> str:

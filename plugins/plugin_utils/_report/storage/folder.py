@@ -7,7 +7,7 @@ import importlib.util
 import itertools
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Callable, NamedTuple, Union
 
 from ....module_utils._core.errors import PreflightError
+from ....module_utils._core.records import Measurement
 from ....module_utils._core.report import Report, measurement_json
 from ....module_utils._node.files import atomic_file, write_atomically
 from ..content.figures import Figures
@@ -27,6 +28,8 @@ from ..formats.tuned_file import tuned_file
 
 Files = Iterable[tuple[str, Union[str, bytes]]]  # names within the folder, and their contents
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_ENCODED_AT_ONCE = 256
+_encode = json.JSONEncoder(check_circular=False).encode
 
 
 class Export(NamedTuple):
@@ -174,19 +177,24 @@ def _write_json(folder: Path, figures: Figures) -> None:
     """One host or measurement a line, so that grep can use it."""
     report = figures.report
     hosts = (f"{json.dumps(name)}: {figures.host_texts[name]}" for name in report.hosts)
-    encode = json.JSONEncoder(check_circular=False).encode
-    measurements = (encode(measurement_json(item)) for item in report.measurements)
     parts = itertools.chain(
         [json.dumps(report.head_json(), indent=1).removesuffix("\n}")],
-        (f',\n "{name}": {encode(part)}' for name, part in report.bulk_json().items()),
+        (f',\n "{name}": {_encode(part)}' for name, part in report.bulk_json().items()),
         [',\n "hosts": {'],
         _one_a_line(hosts),
         ['\n },\n "measurements": ['],
-        _one_a_line(measurements),
+        _one_a_line(_lines_of(report.measurements)),
         ["\n ]\n}\n"],
     )
     with atomic_file(folder / "report.json", 0o644) as stream:
         stream.writelines(map(str.encode, parts))
+
+
+def _lines_of(measurements: Sequence[Measurement]) -> Iterator[str]:
+    """Many are encoded at once, which is faster. No string can hold the start of one, as its quotes are escaped."""
+    for start in range(0, len(measurements), _ENCODED_AT_ONCE):
+        some = list(map(measurement_json, measurements[start : start + _ENCODED_AT_ONCE]))
+        yield _encode(some)[1:-1].replace('}, {"test": ', '},\n  {"test": ')
 
 
 def _one_a_line(items: Iterable[str]) -> Iterator[str]:
