@@ -86,10 +86,7 @@ def to_text(value: Any) -> str:
 
 
 def _own_fields(record: Any) -> Json:
-    """A group's topology is made again from its members."""
-    if isinstance(record, Group):
-        return {item.name: getattr(record, item.name) for item in fields(record)}
-    return cast(Json, vars(record))
+    return record.to_json() if isinstance(record, Group) else cast(Json, vars(record))
 
 
 @dataclass(frozen=True)
@@ -195,12 +192,23 @@ class Group:
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Group:
-        members, last_rails, rails = [], None, []
+        members: list[Member] = []
         for member in data["members"]:
-            if member["rails"] != last_rails:  # most hosts have the same
-                last_rails, rails = member["rails"], [from_json(Rail, rail) for rail in member["rails"]]
-            members.append(from_json(Member, {**member, "rails": rails}))
+            if "rails" in member:
+                members.append(Member.load(member))
+            else:
+                members.append(from_json(Member, {**member, "rails": members[-1].rails}))
         return from_json(cls, {**data, "members": members})
+
+    def to_json(self) -> Json:
+        """Without the topology, and without a member's rails where they equal those of the member before it."""
+        members, last_rails = [], None
+        for member in self.members:
+            members.append(dict(vars(member)))
+            if member.rails == last_rails:
+                del members[-1]["rails"]
+            last_rails = member.rails
+        return {**{item.name: getattr(self, item.name) for item in fields(self)}, "members": members}
 
     def with_routes(self, routes: Mapping[str, Mapping[str, RailRoute] | None]) -> Group:
         """With the leaves that were traced. `routes` is by host and rail."""

@@ -4,15 +4,20 @@ import errno
 import json
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.module_utils._core.records import Measurement
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run import lifecycle
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.journal import Journal
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.journal_folders import JournalFolder
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._controller.run.shelves import Log
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import folder as outputs
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage import other_disks
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.terminal import summary
 
+from simulation import make_group
 from simulation.cluster import TORCH, facts_numbered, simulated_report, simulated_run
 
 
@@ -35,6 +40,50 @@ def test_a_run_erases_the_journals_of_dead_controllers_of_this_machine_and_no_ot
     journal = opened(tmp_path)
     JournalFolder(journal.folder).erase()
     assert set(earlier.iterdir()) == {living.path, of_another_machine}
+
+
+def test_a_later_step_gets_the_facts_that_the_plan_read_until_a_host_has_newer_ones(tmp_path):
+    journal = opened(tmp_path, level="inspect")
+    journal.put_facts("h1", facts_numbered(1), heard_s=0)
+    before_the_plan = journal.hosts()["h1"].facts
+    lifecycle.plan(journal)
+    after_the_plan = Journal(journal.folder).hosts()["h1"].facts
+    journal.put_facts("h1", facts_numbered(2), heard_s=0)
+    newer = Journal(journal.folder).hosts()["h1"].facts
+    JournalFolder(journal.folder).erase()
+    assert after_the_plan == before_the_plan
+    assert (after_the_plan["hostname"], newer["hostname"]) == ("h1", "h2")
+
+
+def test_each_member_of_a_stored_group_gets_its_own_rails_back(tmp_path):
+    group = make_group(6, 2)
+    members = list(group.members)
+    for position in (2, 3):
+        rails = tuple(replace(rail, switch="leaf2") for rail in members[position].rails)
+        members[position] = replace(members[position], rails=rails)
+    group = replace(group, members=tuple(members))
+    Journal(tmp_path).group.put("g", value=group)
+    assert Journal(tmp_path).group.take("g") == group
+
+
+def test_a_log_shows_nothing_of_a_large_entry_until_all_of_it_is_written(tmp_path):
+    log, values = Log(tmp_path, "log"), [f"a\tb\n{number}" for number in range(1000)]
+    assert log.entries() == []
+    for some in (values, [], values):
+        log.append(values=some)
+    assert log.entries() == values + values
+    os.truncate(log.path(), log.path().stat().st_size - 100)
+    assert log.entries() == values
+
+
+def test_each_measurement_is_one_line_of_the_report_whatever_its_error_says(tmp_path):
+    errors = [f'{number}}}, {{"test": "x"}}, {{' for number in range(600)]
+    failed = [Measurement("gemm", ("h1",), group="g", status="error", error=error) for error in errors]
+    outputs.write_report(tmp_path, replace(simulated_run(1, tests="gemm"), measurements=failed), pages=False)
+    text = (tmp_path / "report.json").read_text()
+    lines = text.partition('"measurements": [\n')[2].splitlines()[:-2]
+    assert [json.loads(line.removesuffix(","))["error"] for line in lines] == errors
+    assert [item["error"] for item in json.loads(text)["measurements"]] == errors
 
 
 def test_a_baseline_that_is_damaged_deep_inside_does_not_lose_the_run(tmp_path):

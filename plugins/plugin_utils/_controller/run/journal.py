@@ -36,7 +36,7 @@ from ..._report.content.naming import group_name
 from ..._schedulers.kubernetes.pods import Pod
 from ..inputs.pushed_files import Pushed
 from .progress import Progress, ProgressBook
-from .shelves import Log, Shelf
+from .shelves import Log, SharingShelf, Shelf
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ class Journal:
         self.stopped = Shelf[str](at, "stopped")  # why
         self.group_names = Shelf[list[str]](at, "groups")
         self.inspected = Shelf[Inspections](at, "inspected", _load_inspections)  # empty once a profile has changed
+        self.all_facts = SharingShelf[dict[str, Facts]](at, "all-facts")  # by host, as the plan has read them
         self.nodes = Shelf[list[str]](at, "nodes")  # the hosts that are reached through a pod
         self.fleet = Shelf[Fleet](at, "fleet", lambda fleet: Fleet(*fleet))
         self.earlier_sheet = Shelf[Json](at, "sheet")  # of the acceptance that it amends
@@ -197,6 +198,7 @@ class Journal:
         """`heard_s` is when they arrived, by our clock, with which the host's is compared."""
         facts["system"]["clock_offset_s"] = round(facts["system"].pop("time_s") - heard_s, 1)
         self.facts.put(host, value=facts)
+        self.all_facts.discard()
 
     def is_out(self, host: str) -> bool:
         return self.problem.has(host) or self.left_out.has(host)
@@ -253,7 +255,8 @@ class Journal:
     def hosts(self) -> dict[str, HostRecord]:
         """They share the parts that are equal, so nobody may change them."""
         names = self.run.hosts
-        settings, facts = self.own_settings.get_each(names), self.facts.get_each(names)
+        settings, facts = self.own_settings.get_each(names), self.all_facts.get() or {}
+        facts.update(self.facts.get_each([name for name in names if name not in facts]))
         profiles, torches = self.profile.get_each(names), self.torch.get_each(names)
         startups, afterwards = self.startup.get_each(names), self.after.get_each(names)
         problems, cabling = self.problem.get_each(names), self.cabling.get_each(names)

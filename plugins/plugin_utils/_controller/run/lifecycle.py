@@ -167,6 +167,7 @@ def checked_outputs(shared: Json) -> Json:
 def plan(journal: Journal) -> list[Progress]:
     """Render each host's profile, and give those that passed inspection their part. Returns what to say of it."""
     hosts = journal.hosts()
+    journal.all_facts.put(value={name: host.facts for name, host in hosts.items() if host.facts})
     settings = _so_far(journal, stopped=None).settings_of(hosts)
     arranged = arrange(hosts, settings)
     profiles = {}

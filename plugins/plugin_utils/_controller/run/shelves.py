@@ -8,9 +8,10 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import json
+import marshal
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,7 @@ from ..._report.storage.folder import NO_ROOM
 
 T = TypeVar("T")
 OVERFLOW = "overflow"  # in the folder, a link to a folder on another disk, which is made when it is needed
+_VALUES_IN_A_LIST = 256
 
 
 @cache
@@ -58,8 +60,6 @@ def _overflow(path: Path, content: bytes, error: OSError) -> None:
 
 def _linked(existing: str, name: str) -> bool:
     """A second name costs far less than a new file. Since a file is only ever replaced, each name keeps its value."""
-    if os.path.islink(existing):  # what it leads to on the other disk belongs to one name
-        return False
     try:
         os.link(existing, name)
     except OSError:
@@ -98,8 +98,14 @@ class _Files(Generic[T]):
 
 
 class Shelf(_Files[T]):
+    def _encode(self, value: T) -> bytes:
+        return to_text(value).encode()
+
+    def _decode(self, content: bytes) -> Any:
+        return json.loads(content)
+
     def put(self, *about: str | int, value: T) -> None:
-        name, content = self._name(about), to_text(value).encode()
+        name, content = self._name(about), self._encode(value)
         try:
             with open(_draft_of(name), "wb", opener=_private) as stream:
                 stream.write(content)
@@ -115,14 +121,19 @@ class Shelf(_Files[T]):
             if last_name and value == last_value and _linked(last_name, name):
                 continue
             self.put(host, value=value)
-            last_name, last_value = name, value
+            if not os.path.islink(name):  # what that leads to on the other disk belongs to one name
+                last_name, last_value = name, value
+
+    def discard(self, *about: str | int) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._name(about))
 
     def has(self, *about: str | int) -> bool:
         return os.path.exists(self._name(about))
 
     def take(self, *about: str | int) -> T:
         """One that an earlier step is sure to have put."""
-        return self._load(json.loads(_read(self._name(about))))
+        return self._load(self._decode(_read(self._name(about))))
 
     def get(self, *about: str | int) -> T | None:
         try:
@@ -140,15 +151,30 @@ class Shelf(_Files[T]):
                 continue
             content = _read(name)
             if content != last_content:
-                last_content, data = content, _sharing(json.loads(content), data)
+                last_content, data = content, _sharing(self._decode(content), data)
                 value = self._load(data)
             found[host] = value
         return found
 
 
+class SharingShelf(Shelf[T]):
+    """For plain data in which many parts are one object. JSON would write and read such a part again and again."""
+
+    def _encode(self, value: Any) -> bytes:
+        return marshal.dumps(value)
+
+    def _decode(self, content: bytes) -> Any:
+        return marshal.loads(content)
+
+
 class Log(_Files[T]):
-    def append(self, *about: str | int, values: Iterable[T]) -> None:
-        path, line = self.path(*about), to_text(list(values)).encode() + b"\n"
+    """Each `append` is a line, which counts once it is whole. Tabs divide it into lists that need little memory."""
+
+    def append(self, *about: str | int, values: Sequence[T]) -> None:
+        lists = [values[start : start + _VALUES_IN_A_LIST] for start in range(0, len(values), _VALUES_IN_A_LIST)]
+        if not lists:
+            return
+        path, line = self.path(*about), "\t".join(map(to_text, lists)).encode() + b"\n"
         with open(f"{path}.lock", "wb", opener=_private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             size_before = path.stat().st_size if path.exists() else 0
@@ -160,6 +186,11 @@ class Log(_Files[T]):
                 _overflow(path, before + line, error)
 
     def entries(self, *about: str | int) -> list[T]:
-        path = self.path(*about)
-        whole_lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return [self._load(value) for line in whole_lines for value in json.loads(line)]
+        found: list[T] = []
+        with suppress(FileNotFoundError), open(self.path(*about), "rb") as lines:
+            for line in lines:
+                if not line.endswith(b"\n"):
+                    break
+                for some in line.split(b"\t"):
+                    found += map(self._load, json.loads(some))
+        return found
