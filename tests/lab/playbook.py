@@ -15,6 +15,7 @@ from .schema import validated
 
 BIN = Path(sys.executable).parent
 ANSIBLE = Path(os.environ.get("LAB_ANSIBLE", BIN))
+PRINTED = "ansible-playbook" if ANSIBLE == BIN else f"{ANSIBLE}/ansible-playbook"  # BIN is on the PATH
 USUAL = {"preflight_rails": "rail0,rail1", "preflight_python": sys.executable}
 if other := os.environ.get("LAB_HOST_PYTHON"):
     USUAL["preflight_python"] = other

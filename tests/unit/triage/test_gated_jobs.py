@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.failed_
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.next_command import recheck_command
 
 from lab.hardware import Hardware
-from lab.playbook import tool
+from lab.playbook import PRINTED, tool
 from unit.hosts import report_of
 from unit.triage.test_blame import ECC, on, timeouts
 
@@ -41,7 +41,7 @@ def test_the_name_of_the_log_leads_to_the_gate_and_a_spare_is_no_lead(tmp_path, 
     output = tool("triage", tmp_path, preflight_logs="slurm-7.out").output
     assert ("Blame: unknown" in output, "  1. h3\n" in output, "  2. " in output) == (True, True, False)
     run = tmp_path / "reports/job-7-0" / RUN
-    assert f"  ansible-playbook gpufleet.preflight.recheck -e preflight_report={run} -e preflight_nodes=h3\n" in output
+    assert f"  {PRINTED} gpufleet.preflight.recheck -e preflight_report={run} -e preflight_nodes=h3\n" in output
 
 
 def test_of_slurms_nodes_only_those_that_the_last_start_chose_have_ranks(tmp_path, report, monkeypatch):

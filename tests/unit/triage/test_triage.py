@@ -19,7 +19,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.logs im
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.outcome import conclude
 
 from lab.hardware import Hardware
-from lab.playbook import tool
+from lab.playbook import PRINTED, tool
 from unit.hosts import report_of
 
 START = "".join(
@@ -185,7 +185,7 @@ def test_damaged_files_are_passed_over_a_dump_runs_nothing_and_the_advice_ends_w
     (logs / "c.out").write_text(TIMEOUT.format(1) + TIMEOUT.format(3))
     output = tool("triage", tmp_path, preflight_logs="logs", preflight_nodes="n[1-4]").output
     assert (output.count("Passed over"), (tmp_path / "made").exists()) == (2, False)
-    assert "\n  ansible-playbook gpufleet.preflight.preflight -i n3,n1,n2,\n" in output
+    assert f"\n  {PRINTED} gpufleet.preflight.preflight -i n3,n1,n2,\n" in output
     unplaced = tool("triage", tmp_path, preflight_logs="logs").output
     assert ("1. rank 2" in unplaced, "All 1 lead" in unplaced) == (True, False)
 

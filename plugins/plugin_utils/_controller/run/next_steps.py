@@ -13,6 +13,7 @@ from datetime import datetime
 from ....module_utils._core.settings import PREFIX
 from ....module_utils._core.text import natural
 
+PROGRAM = "ansible-playbook"
 PARTNERS = 2  # of a recheck: a NIC is marked as bad when it fails with two that pass with each other
 # No stored run tells these. Other variables are not repeated, because they may hold secrets.
 REPEATED_VARIABLES = ("report_dir", "report", "scheduler", "pod_template", "namespace", "drain_share")
@@ -26,16 +27,15 @@ class Commands:
     flags: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)  # without their prefix
     collections: str | None = None  # their folder, where Ansible would not find ours by itself
+    program: str = PROGRAM
 
     def line(self, playbook: str, nodes: Collection[str] = (), **more: str) -> str:
         variables = {**self.variables, **more}
         if nodes:
             variables["nodes"] = ",".join(sorted(nodes, key=natural))
-        words = ["ansible-playbook", f"gpufleet.preflight.{playbook}", *self.flags]
+        words = [self.program, f"gpufleet.preflight.{playbook}", *self.flags]
         for name, value in variables.items():
-            # Ansible would split `name=value` at a space.
-            is_plain = _PLAIN_VALUE.fullmatch(value)
-            words += ["-e", f"{PREFIX}{name}={value}" if is_plain else json.dumps({PREFIX + name: value})]
+            words += ["-e", extra_variable(PREFIX + name, value)]
         if self.collections:
             return f"ANSIBLE_COLLECTIONS_PATH={shlex.quote(self.collections)} {shlex.join(words)}"
         return shlex.join(words)
@@ -45,6 +45,11 @@ class Commands:
         if held > most_share * of:
             more["drain_share"] = f"{min(1, math.floor(100 * held / of + 1) / 100):g}"
         return self.line("drain", nodes, **more)
+
+
+def extra_variable(name: str, value: str) -> str:
+    """For -e. Ansible would split `name=value` at a space."""
+    return f"{name}={value}" if _PLAIN_VALUE.fullmatch(value) else json.dumps({name: value})
 
 
 def local_time(seconds: float) -> str:
