@@ -5,6 +5,7 @@ from functools import partial
 
 from ansible import context
 
+from ..module_utils._core.errors import own_failure
 from ..module_utils._core.records import Json
 from ..module_utils._core.settings import Settings
 from ..modules.node_facts import DOCUMENTATION
@@ -38,8 +39,8 @@ class ActionModule(HostStep):
             result = super().take_step(journal)
             self._remove_tmp_path(self._connection._shell.tmpdir)
         except Exception as error:
-            journal.add_problem(self.host, self.check, f"Preflight itself failed with {error!r}.")
-            return {"failed": True, "msg": repr(error)}
+            journal.add_problem(self.host, self.check, f"{own_failure(error)}.")
+            return {"failed": True, "msg": own_failure(error)}
         if self._discovered:
             journal.discovered.put(self.host, value=plain(self._discovered["ansible_facts"]))
         return {**result, **self._discovered}

@@ -19,7 +19,7 @@ from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
 
 from ..doc_fragments.step import ModuleDocFragment as StepFragment
-from ..module_utils._core.errors import PreflightError
+from ..module_utils._core.errors import PreflightError, own_failure
 from ..module_utils._core.records import Json, RenderedProfile, to_text
 from ..module_utils._core.secrecy import secret_values, without_secrets
 from ..module_utils._core.settings import PREFIX, RunSettings, Settings, run_settings, split_settings, whole_settings
@@ -86,6 +86,10 @@ class Action(ActionBase):
             result = self.perform(plain(self.validate_argument_spec(self.argument_spec())[1]))
         except PreflightError as error:
             result = {"failed": True, "msg": str(error)}
+        except (AnsibleError, OSError):
+            raise
+        except Exception as error:  # Ansible would print little more than the key of a KeyError
+            raise AnsibleError(own_failure(error)) from error
         if result.get("failed"):
             result.setdefault(TOLD_BY, ITS_MESSAGE)
         self._remove_tmp_path(self._connection._shell.tmpdir)

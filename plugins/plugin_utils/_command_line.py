@@ -10,7 +10,7 @@ from pathlib import Path
 from ansible import constants, context
 from ansible.inventory.manager import InventoryManager
 
-from ..module_utils._core.errors import PreflightError, nearest
+from ..module_utils._core.errors import PreflightError, did_you_mean, nearest
 from ..module_utils._core.settings import FIELDS
 from ..module_utils._core.text import listing
 
@@ -43,9 +43,8 @@ def check_limit(inventory: InventoryManager) -> None:
         if not inventory.get_hosts(name, ignore_limits=True, ignore_restrictions=True):
             unknown.append(name)
     if unknown:
-        advice = nearest(unknown[0], [*inventory.hosts, *inventory.groups])
-        advice = f" {advice}" if advice.startswith("Did you mean") else ""
-        raise PreflightError(f"--limit names {listing(unknown)}, which the inventory lacks.{advice}")
+        advice = did_you_mean(unknown[0], [*inventory.hosts, *inventory.groups])
+        raise PreflightError(f"--limit names {listing(unknown)}, which the inventory lacks. {advice}".strip())
 
 
 def unread_group_vars(inventory: InventoryManager, given: Collection[str]) -> Iterator[str]:

@@ -149,7 +149,7 @@ def test_a_run_of_ones_own_resumes_only_what_we_drained(lab):
     assert torchrun(lab, ["h3", "h4"]) == {0}
     assert "h3 would be resumed" in act(lab, "resume", "--check").output
     assert drained(lab).keys() == {"h3", "h4"}
-    assert "somebody else drained it: fan" in act(lab, "resume").output
+    assert "somebody else took it out, and it is drained: fan" in act(lab, "resume").output
     assert drained(lab) == {"h4": "fan"}
 
 

@@ -134,7 +134,11 @@ class Management(TypedDict):
     address: str
 
 
-class NotRun(TypedDict):
+class _LaterOfNotRun(TypedDict, total=False):
+    tool_failed: bool  # its tool ran, and reported a failure
+
+
+class NotRun(_LaterOfNotRun):
     probe: str
     reason: str
     hung: bool

@@ -17,7 +17,8 @@ _NEARLY = 0.8  # of a name's letters, for it to count as misspelt
 # The variables of the other playbooks, which may stand beside the settings in a group's variables.
 TOOL_VARIABLES = {
     "report": "The stored run to work on: its `report.json` or its folder. Unset: `latest` in `preflight_report_dir`.",
-    "payload": "Where the `payload` playbook writes the bundle for a direct launch. Unset: `preflight.pyz`.",
+    "bundle": "For `bundle`: the file to write. Unset: `preflight.pyz`.",
+    "payload": "The older name of `preflight_bundle`. It is not `preflight_payloads`, which lists your own programs.",
     "logs": "For `triage`: a job's logs, flight-recorder dumps and RAS output, as files, folders or patterns.",
     "job": "For `triage`: the Slurm job, whose nodes are asked of Slurm.",
     "nodes": "A list such as `gpu[01-16]`, or a host file. For `triage`, the job's hosts in rank order. For "
@@ -91,4 +92,4 @@ def _is_for_a_tool(name: str, value: Any) -> bool:
 def _nearest_setting(name: str) -> str:
     # The shared prefix would make every name look close to every other.
     others = [other for other in (*FIELDS, *TOOL_VARIABLES) if other != name]
-    return nearest(name, others).replace("'", f"'{PREFIX}", 1)
+    return nearest(name, others, PREFIX)

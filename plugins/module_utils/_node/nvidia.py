@@ -11,7 +11,7 @@ from typing import Any, cast
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from .._core.errors import PreflightError
+from .._core.errors import PreflightError, ToolFailedError
 from .._core.facts import Gpu, GpuHealth, GpuProcess, System
 from .._core.gpu_vendors.nvidia import NVIDIA
 from .._core.text import MIB
@@ -88,7 +88,7 @@ def gpus_in(query: str) -> list[Element]:
         refuse_a_failure(NVIDIA.tool, re.sub(r"(?m)^\s*<.*", "", inside))
         raise unreadable(NVIDIA.tool, query) from None
     if log.findtext("attached_gpus") == "0":
-        raise PreflightError(f"{NVIDIA.tool} failed: No devices were found")
+        raise ToolFailedError(NVIDIA.tool, "No devices were found")
     gpus = log.findall("gpu")
     if not gpus or not all(sysfs.PCI_ADDRESS.fullmatch(address_of(gpu)) for gpu in gpus):
         raise unreadable(NVIDIA.tool, query)

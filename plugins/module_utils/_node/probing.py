@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Callable, NoReturn
 
-from .._core.errors import PreflightError
+from .._core.errors import PreflightError, ToolFailedError
 from .._core.facts import NotRun
 from .._core.records import Json
 
@@ -24,7 +24,7 @@ def run_probes(
 ) -> tuple[Json, list[NotRun]]:
     """Side by side. `grace_s` is time for a probe to end the tool that it started."""
     found: Json = {}
-    failed: dict[str, str] = {}
+    failed: dict[str, NotRun] = {}
 
     def run(name: str) -> None:
         try:
@@ -32,9 +32,12 @@ def run_probes(
         except subprocess.TimeoutExpired:
             pass
         except OSError as error:
-            failed[name] = f"{error.filename or 'its source'} cannot be read: {(error.strerror or 'no reason').lower()}"
+            reason = f"{error.filename or 'its source'} cannot be read: {(error.strerror or 'no reason').lower()}"
+            failed[name] = NotRun(probe=name, reason=reason, hung=False)
+        except ToolFailedError as error:
+            failed[name] = NotRun(probe=name, reason=str(error), hung=False, tool_failed=True)
         except Exception as error:  # or it would be taken for a hang
-            failed[name] = str(error)
+            failed[name] = NotRun(probe=name, reason=str(error), hung=False)
 
     # A read that is stuck in a driver cannot be interrupted, so only a daemon thread can be abandoned.
     threads = [threading.Thread(target=run, args=(name,), daemon=True) for name in probes]
@@ -45,7 +48,7 @@ def run_probes(
         thread.join(max(0, deadline - time.monotonic()))
     answers = dict(found)
     not_run = [
-        NotRun(probe=name, reason=failed.get(name, f"no answer in {timeout_s:g} s"), hung=name not in failed)
+        failed.get(name) or NotRun(probe=name, reason=f"no answer in {timeout_s:g} s", hung=True)
         for name in probes
         if name not in answers
     ]

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._core.errors import PreflightError
+from .._core.errors import PreflightError, ToolFailedError
 from .._core.text import last_lines
 from .mounts import leads_into
 
@@ -23,7 +23,7 @@ def refuse_a_failure(tool: str, words: str) -> None:
     """`words` are what a tool printed beside or in place of its data. Some tools report a failure, and exit with 0."""
     for line in words.splitlines():
         if _WORDS_OF_FAILURE.search(line):
-            raise PreflightError(f"{tool} failed: {line.strip()[:300]}")
+            raise ToolFailedError(tool, line.strip()[:300])
 
 
 def unreadable(tool: str, output: str) -> PreflightError:
@@ -79,7 +79,7 @@ class Tools:
     def output(self, name: str, *arguments: str) -> str:
         done = self.run(name, *arguments)
         if done.returncode:
-            raise PreflightError(f"{name} failed: {last_lines(done.stdout + done.stderr, 2) or done.returncode}")
+            raise ToolFailedError(name, last_lines(done.stdout + done.stderr, 2) or str(done.returncode))
         if not done.stdout.strip():
             refuse_a_failure(name, done.stderr)
         return done.stdout

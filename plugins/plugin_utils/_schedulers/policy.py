@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Protocol
 
 from ...module_utils._core.checks import verdict_of
-from ...module_utils._core.errors import PreflightError, nearest
+from ...module_utils._core.errors import PreflightError, did_you_mean
 from ...module_utils._core.host_patterns import is_same_name
 from ...module_utils._core.records import Json
 from ...module_utils._core.report import HostReport, Report
@@ -165,8 +165,7 @@ def plan_drain_by_name(retests: Mapping[str, Retest], reason: str, scheduler: Sc
 def no_such_node(name: str, scheduler: Scheduler, nodes: Mapping[str, Standing]) -> str:
     if several := _nodes_called(name, nodes):
         return f"'{name}' may be any of {listing(several)}. Give the name that {scheduler.name} has for the node."
-    advice = nearest(name, nodes)
-    return f"{scheduler.name} has no node '{name}'. {advice if advice.startswith('Did you mean') else ''}".strip()
+    return f"{scheduler.name} has no node '{name}'. {did_you_mean(name, nodes)}".strip()
 
 
 def _why_already_out(standing: Standing) -> str | None:
@@ -213,7 +212,7 @@ def plan_resume(report: Report, scheduler: Scheduler) -> Plan:
 
 
 def _why_not_ours(standing: Standing) -> str:
-    return f"somebody else drained it: {standing.held.partition(': ')[2]}" if standing.held else "it is not drained"
+    return f"somebody else took it out, and it is {standing.held}" if standing.held else "it is not drained"
 
 
 def why_not_resumed(report: Report, name: str, standing: Standing) -> str | None:

@@ -121,7 +121,7 @@ def test_what_a_template_withholds_condemns_no_node(tmp_path):
         ("setup.profile", "cannot write: [Errno 30] Read-only file system", "set preflight_env_dir or"),
         ("setup.venv", "cannot build: [Errno 13] Permission denied: '/opt'", "set preflight_venv to"),
         ("host.unreachable", "Failed to create temporary directory.", "ansible_remote_tmp"),
-        ("setup.profile", "Cannot render: no such rail", "Correct preflight_profile"),
+        ("setup.profile", "Cannot render: no such rail", "usually in preflight_profile"),
     ],
 )
 def test_a_setups_remedy_follows_from_its_cause(check, message, words):

@@ -23,13 +23,13 @@ CHECKS = {
         "Test it when it is idle, or set preflight_allow_busy=true if this use is harmless."),
     "setup.inspect": Check(
         "fail", "untested", "The host could not be inspected.",
-        "The host needs Linux and Python 3.9 or later; see ansible_python_interpreter."),
+        "Correct the cause, and test again. If the host's Python is older than 3.9, set ansible_python_interpreter."),
     "setup.duplicate": Check(
         "fail", "untested", "The inventory has the same machine under another name too.",
         "Keep one of the names in the inventory, or correct its ansible_host."),
     "setup.profile": Check(
         "fail", "untested", "The profile could not be rendered or written.",
-        "Correct preflight_profile, preflight_rails or preflight_env_dir for this host."),
+        "Correct the cause, which is usually in preflight_profile, preflight_rails or preflight_env_dir."),
     "setup.venv": Check(
         "fail", "untested", "The venv could not be built, or cannot import torch.",
         "Correct the cause, or set preflight_python to an interpreter that has torch."),

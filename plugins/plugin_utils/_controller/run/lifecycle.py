@@ -93,7 +93,7 @@ def open_run(
             if why := result["settings"].get("unavailable"):
                 journal.add_problem(host, "host.unavailable", f"It is out of service: {why}.")
         else:
-            journal.add_problem(host, "setup.inspect", "Ansible had given up on it before the preflight began.")
+            journal.add_problem(host, "setup.inspect", "An earlier task of the playbook failed or could not reach it.")
     journal.own_settings.put_each(own_settings)
     # From now on `latest` is this run, so it must never show good hosts that were not earned, even after kill -9.
     so_far = _so_far(journal, stopped="the run is still going, or was killed", interim=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ....module_utils._core.checks import finding
-from ....module_utils._core.facts import GpuHealth
+from ....module_utils._core.facts import GpuHealth, NotRun
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import counted, listing
 from ..votes import most_common
@@ -16,6 +16,7 @@ from .subject import Inspected, Peers, each_host
 _GPU_IS_LOST = re.compile(r"device handle|GPU is lost")
 _NO_DRIVER = re.compile(r"couldn't communicate|library version mismatch|No devices|[Dd]rivers? not loaded")
 _FINDS_NO_GPU = re.compile(r"No devices|Unable to detect any GPU")  # nvidia-smi's words, and amd-smi's
+_STORED_AS_FAILED = re.compile(r"\S+ failed")  # releases up to 0.4.0 stored no `tool_failed`
 _FOR_VIRTUAL_MACHINES = "vfio-pci"
 _ONLY_BLIND = re.compile(
     r"permission|required groups|not supported|unsupported|not a valid|invalid (parameter|combination)"
@@ -52,7 +53,7 @@ def _failed_tool(host: Inspected, *, alone: bool) -> Iterator[Finding]:
     """Words that we do not know may be a container's doing, so they keep the host from passing, and do not convict."""
     for probe in host.facts["not_run"]:
         reason = f"{probe['reason'].rstrip('.')}."
-        if probe["probe"] not in host.gpu_maker.tool_probes or not reason.startswith(f"{host.gpu_maker.tool} failed"):
+        if probe["probe"] not in host.gpu_maker.tool_probes or not _has_its_tool_failed(probe):
             continue
         if _may_be_kept_from_us(host, reason, alone=alone):
             yield finding("setup.gpus", host.name, reason, "gpus")
@@ -66,6 +67,10 @@ def _failed_tool(host: Inspected, *, alone: bool) -> Iterator[Finding]:
         if failed := gpu.get("failed_readings"):
             check = "gpu.unreadable" if all("Unknown Error" in each for each in failed) else "gpu.lost"
             yield finding(check, host.name, f"GPU {gpu['pci']} answers with errors: {', '.join(failed)}.", gpu["pci"])
+
+
+def _has_its_tool_failed(probe: NotRun) -> bool:
+    return probe.get("tool_failed", bool(_STORED_AS_FAILED.match(probe["reason"])))
 
 
 def _may_be_kept_from_us(host: Inspected, reason: str, *, alone: bool) -> bool:

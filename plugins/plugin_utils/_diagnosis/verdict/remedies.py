@@ -22,13 +22,13 @@ _FOLDERS = {
     "setup.inspect": "ansible_remote_tmp",
     "host.unreachable": "ansible_remote_tmp",
 }
+# The words of the system, SSH, pip and Kubernetes. Where a message is our own, it holds its remedy.
 _CAUSES_IN_A_SETUP = (
     ("No space left|Disk quota", "Free some space on that disk, or set {folder} to a folder on another."),
     (
         "Read-only file system",
         "See the kernel log for why that disk is read-only, or set {folder} to a folder that can be written.",
     ),
-    ("belongs to another user|others can write to", "Remove that folder, or set preflight_work_dir to a private one."),
     (r"Permission denied \(\w", "Put your SSH key on the host, or correct ansible_user."),
     (r"\[Errno (13|17|20)\]", "Let this user write there, or set {folder} to a folder of its own."),
     ("(?i)temporary directory", "Free some space for temporary files, or set ansible_remote_tmp to another folder."),

@@ -105,6 +105,19 @@ def test_a_tool_that_fails_passes_only_for_want_of_permission(host, vendor, word
     assert any(words in item["reason"] for item in found["not_run"])
 
 
+@pytest.mark.parametrize("is_stored_by_an_older_release", [False, True])
+def test_a_tools_failure_counts_however_we_word_it(host, is_stored_by_an_older_release):
+    hardware = host()
+    hardware.tool("nvidia-smi", {"-q": "GPU is lost"}, code=15)
+    facts = facts_of(hardware)
+    (probe,) = (item for item in facts["not_run"] if item["probe"] == "gpu_health")
+    if is_stored_by_an_older_release:
+        del probe["tool_failed"]
+    else:
+        probe["reason"] = "nvidia-smi answered: GPU is lost"
+    assert checks(facts) == {("h1", "gpu.lost")}
+
+
 @pytest.mark.parametrize(
     ("log", "before", "after"),
     [
