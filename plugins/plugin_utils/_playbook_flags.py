@@ -24,9 +24,10 @@ _TAGS_OF_EVERY_TASK = {"all", "untagged"}
 # By playbook, those of TOOL_VARIABLES that it reads.
 _READS = {
     "anonymize": ("report",),
+    "bundle": ("bundle", "payload"),
     "drain": ("report", "scheduler", "nodes", "reason"),
     "kubernetes": ("nodes",),
-    "payload": ("payload",),
+    "payload": ("bundle", "payload"),
     "recheck": ("report", "scheduler", "nodes"),
     "rejudge": ("report",),
     "repair": ("report", "scheduler", "nodes"),

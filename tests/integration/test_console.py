@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+import zipfile
 
 import pytest
 import yaml
@@ -85,6 +86,44 @@ def test_a_failure_ends_with_a_command_that_works_from_a_clone(tmp_path, both):
 
 
 @matrix
+def test_the_next_command_reaches_the_hosts_as_this_one_did(tmp_path, both):
+    """With a vault, with options for the login, and with an Ansible that is not on the PATH, as under `make run`."""
+    (tmp_path / "password").write_text("swordfish\n")
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / "group_vars/all.yml").write_text("site: ours\n")
+    vault = ["--vault-password-file", tmp_path / "password"]
+    subprocess.run([playbook.ANSIBLE / "ansible-vault", "encrypt", *vault, tmp_path / "group_vars/all.yml"], check=True)
+    login = ["--ssh-common-args=-Jbastion", "--ssh-extra-args=-o ProxyCommand='login --password hunter2'"]
+    login += ["-e", "ansible_user=ops ansible_password=hunter2"]
+    result = inspect(tmp_path, 4, *vault, *login, change=with_a_rail_down, env={"PATH": os.defpath})
+    command = result.output.splitlines()[-1]
+    assert ("--ssh-common-args=-Jbastion" in command, "-e ansible_user=ops" in command) == (True, True)
+    assert "hunter2" not in result.output
+    write_inventory(tmp_path / "hosts.json", 4)
+    again = run_as_printed(f"export PATH={os.defpath}; {command}", tmp_path, **ENVIRONMENT)
+    assert (again.returncode, "Preflight PASSED: 1 of 1 host good." in again.stdout) == (0, True), again.stdout
+
+
+@matrix
+def test_an_exception_of_ours_says_where_it_arose(tmp_path, both):
+    result = inspect(tmp_path, 1, change=lambda facts: facts.pop("gpus"))
+    assert result.code != 0
+    assert re.search(r"Preflight itself failed in \w+\.py, line \d+, with KeyError: 'gpus'", result.output)
+
+
+@matrix
+def test_a_host_that_failed_in_the_users_own_task_is_not_said_to_lack_python(tmp_path):
+    tasks = [{"fail": None, "when": "inventory_hostname == 'h2'"}, {"import_role": "name=gpufleet.preflight.preflight"}]
+    (tmp_path / "site.yml").write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
+    result = inspect(tmp_path, 2, playbook=tmp_path / "site.yml", env=CLONE)
+    (found,) = result.report["hosts"]["h2"]["findings"]
+    assert (found["message"].startswith("An earlier task"), found["remedy"].startswith("Correct the cause")) == (
+        True,
+        True,
+    )
+
+
+@matrix
 @pytest.mark.parametrize("secret", [{"ansible_password": "hunter2"}, {"preflight_env": {"HF_TOKEN": "hunter2"}}])
 def test_a_command_with_a_secret_is_not_repeated(tmp_path, secret):
     output = inspect(tmp_path, 1, preflight_expect={"gpus": 9}, **secret).output
@@ -107,6 +146,13 @@ def test_the_tools_are_quiet_too(tmp_path, both):
         result = tool(name, tmp_path)
         assert (result.code, OF_ANSIBLE.findall(result.output), bool(result.output)) == (0, [], True)
     assert "Did you mean 'preflight_logs'?" in tool("triage", tmp_path, preflight_log="job.out").output
+
+
+@matrix
+@pytest.mark.parametrize("name", ["bundle", "payload"])
+def test_the_bundle_is_written_under_the_old_names_too(tmp_path, name):
+    assert tool(name, tmp_path, **{f"preflight_{name}": "ours.pyz"}).output.endswith(f"Bundle: {tmp_path}/ours.pyz\n")
+    assert zipfile.is_zipfile(tmp_path / "ours.pyz")
 
 
 @matrix

@@ -138,7 +138,7 @@ def test_the_pages_bundle_trains_under_torchrun(new_lab):
     shutil.copytree(EXAMPLES, lab.shared / "examples/payloads")
     env = user_environment(ANSIBLE_COLLECTIONS_PATH=str(ROOT / "collections"))
     env["PATH"] = f"{ANSIBLE}:{env['PATH']}"
-    printed = block("payloads.md", "gpufleet.preflight.payload")
+    printed = block("payloads.md", "gpufleet.preflight.bundle")
     subprocess.run(["sh", "-ec", printed], cwd=lab.shared, env=env, stdin=subprocess.DEVNULL, check=True)
     assert torchrun(lab, lab.names, flags=["--rails=rail0,rail1", "--tests=training"]) == {0}
     measurements = Result(0, "", lab.shared / "reports/latest", 0).report["measurements"]
