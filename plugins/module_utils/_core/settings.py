@@ -219,7 +219,7 @@ class RunSettings:
         "`selected_hosts.txt`.", inherited=_NEVER, rejudges=True)
     baseline: str | None = _setting(
         read.text, "str", "An earlier `report.json`, or its folder, to compare this run with; or `auto`, for the "
-        "best level that the runs in `preflight_report_dir` have held.",
+        "best speeds that lasted for several runs in `preflight_report_dir`.",
         inherited=_WHERE_NEEDED, strictness=strict.given, rejudges=True)
     exports: tuple[str, ...] = _setting(
         read.list_of(read.choice(("png", "pdf"))), "list", "More outputs: `png` (needs matplotlib) and `pdf` (needs "

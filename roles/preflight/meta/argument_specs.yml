@@ -107,7 +107,7 @@ argument_specs:
       preflight_baseline:
         type: str
         description: An earlier C(report.json), or its folder, to compare this run with; or C(auto), for the best
-          level that the runs in C(preflight_report_dir) have held.
+          speeds that lasted for several runs in C(preflight_report_dir).
       preflight_exports:
         type: raw
         description: 'More outputs: C(png) (needs matplotlib) and C(pdf) (needs matplotlib and reportlab).'

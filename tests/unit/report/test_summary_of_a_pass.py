@@ -18,6 +18,12 @@ def with_files(report, path_of):
     return replace(report, hosts=hosts)
 
 
+def test_a_criterion_says_what_was_required_and_what_was_found(tmp_path):
+    report = simulated_run(3, tests="rail", expect={"rails": 8})
+    lines = lines_of(report, tmp_path)
+    assert "Criterion met: Number of NICs with a link. Required: 8. Worst value: 8, on all hosts." in lines
+
+
 def test_it_gives_the_main_speeds(tmp_path):
     said = "\n".join(lines_of(simulated_run(4), tmp_path))
     assert re.search(r"Network: the median NIC carries \d+ Gb/s; allreduce on 4 hosts gives [\d.]+ GB/s", said)

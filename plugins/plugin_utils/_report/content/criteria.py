@@ -129,5 +129,5 @@ def summary_lines(report: Report) -> Iterator[str]:
     for item in report.criteria:
         if item.status != "not run" and item.name != SOAK:
             where = listing(_hosts_of(item), most=4) or "all hosts"
-            result = f"{title_of(item.name)}, {required(item)}: {item.status}."
-            yield f"{result} The worst value is {_worst_value(item)}, on {where}."
+            result = f"Criterion {item.status}: {title_of(item.name)}."
+            yield f"{result} Required: {required(item)}. Worst value: {_worst_value(item)}, on {where}."
