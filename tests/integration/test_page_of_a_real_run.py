@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lab.cluster import ROOT
+from lab.fabric import address
 from lab.playbook import preflight, start, tool
 
 SWEEP = {"preflight_tests": "rail,allreduce", "preflight_sizes_mb": "0.25,1,4", "preflight_group_sizes": "2,all"}
@@ -38,6 +39,20 @@ def test_a_sweep_of_sizes_in_two_groups_against_a_baseline(new_lab, page):
     lines = [line.get_attribute("points").split() for line in by_size.locator("polyline").all()]
     assert [len(set(points)) for points in lines] == [3, 3]  # pairs, and all four
     expect(plots.first.get_by_role("img", name="by hosts")).to_be_visible()
+
+
+@pytest.mark.matrix
+def test_a_failing_run_leads_from_its_card_to_a_ticket_with_the_proof(new_lab, page):
+    lab = new_lab(4)
+    lab.fabric.slow("h3", "rail1", 0.5)
+    page.goto((preflight(lab).folder / "report.html").as_uri())
+    expect(page.locator("#problems article.bad h3")).to_contain_text(["h3 is bad: rail1"])
+    expect(page.locator(".heat").first.locator("tr", has_text="h3 bad").locator(".slow")).to_have_count(1)
+    page.locator("#problems article.bad").get_by_role("link", name="h3").click()
+    ticket = page.locator("#host-h3 pre").first
+    expect(ticket).to_contain_text(f"IP addresses: {address('h3', 'rail1')}")
+    expect(ticket).to_contain_text(re.compile(r"round \d+ +h[124] +[\d.]+ Mb/s \(slow\)"))
+    expect(page.locator("#proofs")).not_to_contain_text("Gb/s")
 
 
 @pytest.mark.matrix
