@@ -18,7 +18,7 @@ SCHEMA = 1
 VERDICTS = ("bad", "unreachable", "suspect", "untested", "good")  # the first that applies
 # By test, what its figures are held against: for each rail, for each variant, or between `hosts`.
 References = dict[str, dict[str, Optional[float]]]
-Thresholds = dict[str, dict[str, float]]  # by collective and number of hosts, in the test's unit
+Thresholds = dict[str, dict[str, float]]  # by test, and by number of hosts or rail; in the test's unit
 ONLY_WHERE_SET = (
     *("planned_bytes", "environment", "figures", "settings_read", "launch", "unit", "better", "output"),
     *("load", "turns", "loaded_gb_per_s"),

@@ -43,10 +43,10 @@ def duration(seconds: float) -> str:
     return f"{rest} s"
 
 
-def bit_rate(gb_per_s: float) -> str:
-    """A link's speed, in the bits that its port is sold by."""
+def bit_rate(gb_per_s: float, beside: float | None = None) -> str:
+    """A link's speed, in the bits that its port is sold by. It takes the unit of a speed that it stands `beside`."""
     gbps = gb_per_s * 8
-    return f"{figure(gbps)} Gb/s" if gbps >= 1 else f"{figure(gbps * 1000)} Mb/s"
+    return f"{figure(gbps)} Gb/s" if (beside or gb_per_s) * 8 >= 1 else f"{figure(gbps * 1000)} Mb/s"
 
 
 def byte_rate(gb_per_s: float) -> str:

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from simulation import Fabric
 from simulation.cluster import simulated_run
-from unit.report.scenarios import NIC, with_a_narrow_leaf, with_bad_parts, written
+from unit.report.scenarios import GPU, NIC, with_a_narrow_leaf, with_bad_parts, written
 
 NAMES = ["login", *(form.format(number) for form in ("gpu{}", "gpu{:02}", "r1n{}-ib") for number in range(7, 12))]
 
@@ -52,6 +52,46 @@ def test_a_partners_speed_with_others_leaves_out_the_bad_host(report):
     partner = next(item.hosts[1] for item in report.measurements if item.rail == NIC and item.hosts[0] == "h3")
     kept = [item for item in report.measurements if partner not in item.hosts or "h3" in item.hosts]
     assert re.search(rf"{partner} .*not tested in another pair", ticket_of(replace(report, measurements=kept), "h3"))
+
+
+def test_a_nic_that_is_slow_only_in_both_directions_is_held_against_that_threshold():
+    text = ticket_of(simulated_run(6, Fabric(duplex={("h3", NIC): 0.5}), tests="rail"), "h3")
+    assert "While both directions run, the threshold is 276 Gb/s each way." in text
+    assert re.search(r"368 Gb/s +368 Gb/s +184 Gb/s \(slow\) .* 368 Gb/s; 368 Gb/s each way at once", text)
+
+
+def test_a_lossy_nic_is_held_against_the_share_that_may_be_retransmitted():
+    report = simulated_run(6, Fabric(losses={("h3", NIC): 0.03}), tests="rail", loss_ratio=0.02)
+    for text in (ticket_of(report, "h3"), markdown_of(report)):
+        assert "At most 2.0% of the packets may be retransmitted." in text
+        assert re.search(r"3.0% \(too many\)\W+368 Gb/s; 0.0% retransmitted", text)
+
+
+def test_a_nic_on_a_slow_rail_is_held_against_the_threshold_that_the_judge_used():
+    fabric = Fabric()
+    for number in range(1, 7):
+        fabric.set_nic(f"h{number}", NIC, 0.25 if number == 3 else 0.5)
+    text = ticket_of(simulated_run(6, fabric, tests="rail"), "h3")
+    assert "The threshold is 156 Gb/s, which is 85% of the expected 184 Gb/s." in text
+    assert "184 Gb/s (slow)" not in text
+
+
+def test_a_collective_that_is_slow_within_a_host_has_its_tests_and_threshold():
+    report = simulated_run(6, Fabric(collectives={"h3": 0.5}), tests="allreduce")
+    for text in (ticket_of(report, "h3"), markdown_of(report)):
+        assert "The threshold is 276 GB/s." in text
+        assert len(re.findall(r"round \d+\W+184 GB/s \(slow\)", text)) == 3
+
+
+def test_a_nic_that_crawls_is_in_the_unit_of_its_peers():
+    report = simulated_run(6, Fabric().set_nic("h3", NIC, 0.001), tests="rail")
+    assert "sends at 0.368 Gb/s" in ticket_of(report, "h3")
+    assert "Mb/s" not in ticket_of(report, "h3") + markdown_of(report)
+
+
+def test_a_gpu_that_fails_in_the_soak_has_its_readings_in_the_ticket():
+    report = simulated_run(4, soak="5m", script=lambda cluster: cluster.gpu_shares.update({("h2", GPU): 0.6}))
+    assert re.search(rf"{GPU}: up to \d+ °C; .*slow from .* of the expected speed", ticket_of(report, "h2"))
 
 
 def test_a_nic_that_fails_in_the_soak_has_the_soaks_tests_as_proof():

@@ -84,9 +84,10 @@ def _narrow_leaves(label: str, rail: RailState) -> Iterator[Finding]:
         others = statistics.median(
             each for load in loads for each in rail.uplinks.on_other_leaves(load, rail.uplinks.narrow)
         )
-        message = f"On {label}, leaf {leaf} carries {bit_rate(usual.carried)} up; "
-        message += f"its peers carry {bit_rate(usual.peers_carried)}. When all hosts send at once, its pairs reach "
-        message += f"{bit_rate(own)} and other pairs {bit_rate(others)}, in {counted(len(loads), 'round')}."
+        message = f"On {label}, leaf {leaf} carries {bit_rate(usual.carried, others)} up; "
+        message += f"its peers carry {bit_rate(usual.peers_carried, others)}. "
+        message += f"When all hosts send at once, its pairs reach {bit_rate(own, others)} "
+        message += f"and other pairs {bit_rate(others)}, in {counted(len(loads), 'round')}."
         yield _with_pairs(replace(finding("switch.narrow", hosts, message, leaf), leaf=leaf), usual.own)
 
 

@@ -121,13 +121,13 @@ def _slow_nic(host: str, nic: Rail, proof: Sequence[Outcome], reference: float |
     against += f", and {loss:.1%} of the packets were retransmitted" if loss >= LOSS_WORTH_NAMING else ""
     normal = (min(sends, receives) + 3 * peers) / 4  # far nearer to the peers than to the slow direction
     if (both := slower_in_duplex(proof)) and min(sends, receives) > (both + peers) / 2:
-        carries = f"{nic.name} carries {bit_rate(both)} each way while both directions run"
+        carries = f"{nic.name} carries {bit_rate(both, peers)} each way while both directions run"
         return f"{carries}; {against}. One direction at a time is normal."
     if receives > normal:
-        return f"{nic.name} sends at {bit_rate(sends)}; {against}. Receiving is normal."
+        return f"{nic.name} sends at {bit_rate(sends, peers)}; {against}. Receiving is normal."
     if sends > normal:
-        return f"{nic.name} receives at {bit_rate(receives)}; {against}. Sending is normal."
-    return f"{nic.name} sends at {bit_rate(sends)} and receives at {bit_rate(receives)}; {against}."
+        return f"{nic.name} receives at {bit_rate(receives, peers)}; {against}. Sending is normal."
+    return f"{nic.name} sends at {bit_rate(sends, peers)} and receives at {bit_rate(receives, peers)}; {against}."
 
 
 def _lossy_nic(host: str, nic: Rail, proof: Sequence[Outcome]) -> Finding:

@@ -83,14 +83,16 @@ def _whole_rail(search: RailSearch, rail: RailState, allreduce: CollectiveBars |
 
 
 def _against_its_yardsticks(search: RailSearch, rail: RailState, speed: float) -> str:
-    message = f"The best pairs on {rail.search.lane.name} reach {bit_rate(speed)}"
+    fastest = max(speed, rail.limit_gb_per_s, rail.sibling.speed if rail.sibling else 0.0)
+    message = f"The best pairs on {rail.search.lane.name} reach {bit_rate(speed, fastest)}"
     if limit := rail.limit_gb_per_s:
         whose = "rail_gbps" if search.group.rail_gbps else "the port rate"
-        message += f", {speed / limit:.0%} of {whose} ({bit_rate(limit)})"
+        message += f", {speed / limit:.0%} of {whose} ({bit_rate(limit, fastest)})"
     if rail.sibling and search.lags_sibling(rail):
-        message += f"; {rail.sibling.label} reaches {bit_rate(rail.sibling.speed)}"
+        message += f"; {rail.sibling.label} reaches {bit_rate(rail.sibling.speed, fastest)}"
     if rail.is_slow_in_duplex:
-        message += f"; but only {bit_rate(rail.evidence.yardstick.duplex_reference or 0)} while both directions run"
+        both = rail.evidence.yardstick.duplex_reference or 0
+        message += f"; but only {bit_rate(both, fastest)} while both directions run"
     return message
 
 

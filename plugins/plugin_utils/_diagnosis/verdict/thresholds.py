@@ -1,4 +1,4 @@
-"""The least speed that each collective had to reach, for the report to show."""
+"""The least speed that each collective and each NIC had to reach, for the report to show."""
 
 from __future__ import annotations
 
@@ -7,8 +7,30 @@ from collections import Counter
 from ....module_utils._core.report import Thresholds
 from ..search.planner import Investigation
 
+DUPLEX, LOSS = "{}.duplex", "{}.loss"  # the keys of a rail test's other thresholds
+
 
 def thresholds_of(investigation: Investigation) -> Thresholds:
+    return {**_of_rails(investigation), **_of_collectives(investigation)}
+
+
+def _of_rails(investigation: Investigation) -> Thresholds:
+    found: Thresholds = {}
+    for search in investigation.rails:
+        test, shown = search.spec.name, search.spec.figure.shown
+        for label, rail in search.rails.items():
+            yardstick = rail.evidence.yardstick
+            own = {test: shown(yardstick.threshold)}
+            if search.spec.duplex:
+                own[DUPLEX.format(test)] = shown(yardstick.duplex_threshold)
+                own[LOSS.format(test)] = yardstick.most_loss
+            for key, value in own.items():
+                if value:
+                    found.setdefault(key, {}).setdefault(label, value)  # as in the references, the first variant's
+    return found
+
+
+def _of_collectives(investigation: Investigation) -> Thresholds:
     """Only where the speed is judged, and all variants of the test share one threshold."""
     # Where racks are tested within and across, the lower thresholds across them hold for every set.
     across = {search.spec.name for search in investigation.collectives if search.lane.in_one_rack is False}

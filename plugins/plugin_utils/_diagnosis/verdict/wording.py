@@ -5,9 +5,11 @@ from __future__ import annotations
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from ....module_utils._core.payloads import spec_of
 from ....module_utils._core.records import Measurement
+from ....module_utils._core.text import bit_rate
 from ..search.outcomes import Outcome
 
 LOSS_WORTH_NAMING = 0.001
@@ -44,15 +46,16 @@ def symptom(failures: Sequence[Outcome], reference: float | None) -> str:
         return failure_text(hard)
     timed = failures[0].timed[0]
     figure = spec_of(timed).figure
+    text = partial(bit_rate, beside=reference) if figure.in_words is bit_rate else figure.text
     speed = statistics.median(min(item.speeds) for item in failures)
     loss = statistics.median(item.loss for item in failures)
-    said = f"ran at {figure.text(speed)}"
+    said = f"ran at {text(speed)}"
     if timed.variant:
         said += f" ({timed.variant})"
     if reference:
-        said += f", against {figure.text(reference)}"
+        said += f", against {text(reference)}"
     if both := slower_in_duplex(failures):
-        said += f", and at {figure.text(both)} while both directions run"
+        said += f", and at {text(both)} while both directions run"
     if loss >= LOSS_WORTH_NAMING:
         said += f", with {loss:.1%} of the packets retransmitted"
     return said

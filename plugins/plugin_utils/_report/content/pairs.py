@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
@@ -52,6 +53,20 @@ class PairTest:
         if self.failure:
             return 0.0
         return min(self.spec.figure.speed(self.sent_by(host)) or 0.0 for host in self.measurements[0].hosts)
+
+    @property
+    def duplex_speed(self) -> float:
+        """The mean of the two directions while both run; 0 where that was not measured."""
+        duplex = self.spec.duplex
+        if not duplex or self.failure:
+            return 0.0
+        speeds = [speed for host in self.measurements[0].hosts if (speed := duplex.speed(self.sent_by(host)))]
+        return statistics.fmean(speeds) if speeds else 0.0
+
+    @property
+    def loss(self) -> float:
+        """The share of packets that were retransmitted, in its worse direction."""
+        return max(item.retransmitted or 0.0 for item in self.measurements)
 
 
 def pair_tests(report: Report, lanes: Set[Lane]) -> dict[Lane, list[PairTest]]:

@@ -12,7 +12,7 @@ from ....module_utils._core.rails import port_of, wire_of
 from ....module_utils._core.records import Measurement, Rail
 from ....module_utils._core.report import HostReport, Report
 from ....module_utils._core.text import listing, printable
-from ..content import proofs
+from ..content import proofs, soaks
 from ..content.figures import Figures
 from ..content.glossary import PEERS
 from ..content.naming import library_of
@@ -69,6 +69,7 @@ def ticket(figures: Figures, name: str) -> Iterator[str]:
         return
     yield f"{name}, tested {report.run.started} by gpufleet.preflight (run {report.run.id})"
     yield from _findings(host, figures.proofs.get(name, []))
+    yield from _lines("In the soak, a long run under full load", soaks.lines_of_host(report, name))
     yield from _hardware(host, facts, after)
     yield from _lines("Kernel log before the tests", _incidents(facts["kernel_log"]))
     yield from _lines("Kernel log during the tests", _incidents(after.get("kernel_log")))
