@@ -47,11 +47,13 @@ def records(names, own):
     return {name: replace(host, profile=profile, torch=TORCH) for name, host in hosts.items()}
 
 
-def simulated_run(hosts, fabric=None, *, day=1, script=lambda cluster: None, **variables):
+def simulated_run(hosts, fabric=None, *, day=1, script=lambda cluster: None, perftest=False, **variables):
     """`hosts` is a count or names. Variables are given without their prefix, and `script` is for a soak."""
     names = [f"h{number}" for number in range(1, hosts + 1)] if isinstance(hosts, int) else hosts
     shared, own = split_settings(checked_values({f"preflight_{name}": value for name, value in variables.items()}))
     recorded, fabric = records(names, own), fabric or Fabric(noise=0.01)
+    for record in recorded.values() if perftest else ():
+        record.facts["libraries"]["perftest"] = "/usr/bin/ib_write_bw"
     group, soaks = layout_of(recorded).groups["g"], {}
     measured = simulate(group, fabric, **{"tests": (), **shared})
     if shared.get("soak"):

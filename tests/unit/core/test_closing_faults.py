@@ -514,7 +514,9 @@ def test_a_sheet_says_which_tests_the_settings_left_out():
 
 
 def test_a_whole_acceptance_has_no_reservation():
-    report = simulated_run(4, accept=True, soak="2m", expect={"allreduce_gb_per_s": {2: 100, "all": 100}})
+    report = simulated_run(
+        4, accept=True, soak="2m", perftest=True, expect={"allreduce_gb_per_s": {2: 100, "all": 100}}
+    )
     assert acceptance.headline(acceptance.sheet_of(report)) == "Accepted: 4 hosts, all good."
 
 

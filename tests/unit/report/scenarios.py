@@ -62,7 +62,8 @@ def tuned(speeds, *, rounds=200, variants=None):
 
 def accepted(hosts, fabric=None, *, amends=None, **variables):
     with ThreadPoolExecutor(1) as pool:  # a soak needs an event loop, and Playwright holds this thread's
-        report = pool.submit(simulated_run, hosts, fabric, accept=True, **{"soak": "2m", **variables}).result()
+        variables = {"soak": "2m", "perftest": True, **variables}
+        report = pool.submit(simulated_run, hosts, fabric, accept=True, **variables).result()
     if not amends:
         return report
     return replace(report, run=replace(report.run, earlier_sheet=json.loads(json.dumps(sheet_of(amends)))))

@@ -6,6 +6,7 @@ import re
 import pypdf
 import pytest
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.acceptance import headline, sheet_of
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.acceptance_tables import leading_tables
 from playwright.sync_api import expect
 
 from simulation import Fabric
@@ -25,6 +26,40 @@ def test_a_criterion_for_all_hosts_is_open_until_all_have_run_together():
     second = accepted(["h3", "h4", "h5"], amends=first, **ON_ALL)
     assert headline(sheet_of(second)).endswith(OPEN)
     assert headline(sheet_of(accepted(5, amends=second, **ON_ALL))) == "Accepted: 5 hosts, all good."
+
+
+def criterion(sheet, title):
+    return next([str(cell) for cell in row] for row in leading_tables(sheet)[0].rows if row[0] == title)
+
+
+def test_an_amended_report_says_who_ran_when_and_why_the_criterion_is_open_now():
+    first = accepted(5, Fabric().set_nic("h5", NIC, 0.5), **ON_ALL)
+    sheet = sheet_of(accepted(["h3", "h4", "h5"], amends=first, **ON_ALL))
+    assert criterion(sheet, "All-reduce bus bandwidth")[2:4] == ["not run", "no run measured all the hosts together"]
+    assert "It covers 3 hosts: h3, h4 and h5." in sheet["runs"][1]["lines"]
+
+
+def test_a_test_that_was_chosen_and_could_not_run_is_not_accepted():
+    sheet = sheet_of(accepted(3, soak="1m", perftest=False))
+    assert headline(sheet) == "Only partly accepted: no fault is open on 3 hosts. Not run: rdma."
+    assert criterion(sheet, "Tests")[2:5] == ["not run", "without rdma", "all"]
+
+
+def test_a_missed_criterion_is_told_in_words():
+    expect = {"gemm_tflops": 600, "allreduce_gb_per_s": {"all": 900}}
+    repairs = leading_tables(sheet_of(accepted(4, Fabric(gpus={("h1", GPU): 0.8}), soak=0, expect=expect)))[-1]
+    faults = " ".join(row[3] for row in repairs.rows)
+    assert f"GPU {GPU} multiplies at 560 TFLOPS; the criterion is at least 600 TFLOPS (gemm_tflops)." in faults
+    assert "; the criterion is at least 900 GB/s on all hosts (allreduce_gb_per_s)." in faults
+
+
+def test_a_slowdown_of_one_nic_is_not_told_as_that_of_several_parts():
+    def script(cluster):
+        cluster.fabric.set_nic("h2", NIC, 0.5 if 100 < cluster.at_s < 125 else 1)
+
+    (warning,) = leading_tables(sheet_of(accepted(4, soak="4m", script=script)))[1].rows
+    assert warning[2].startswith("3 NICs slowed down")  # h2, and its partner in each of two cycles
+    assert warning[2].endswith("A NIC also slows down its partner in a test, so some of them may be healthy.")
 
 
 def test_hosts_that_join_later_open_it_again():

@@ -49,6 +49,14 @@ def _wanted(key: str, value: Any) -> str:
     return figure(value) if key == "rail_gbps" else str(value)
 
 
+def _the_criterion(key: str, wanted: str) -> str:
+    return f"the criterion is {wanted} ({key})"
+
+
+def _device(name: str) -> str:
+    return "the CPU" if name == "cpu" else f"GPU {name}"
+
+
 def _not_run(name: str, wanted: str, host: str, why: str) -> _Seen:
     return _Seen(name, wanted, Reading((host,), NOT_RUN, why))
 
@@ -179,15 +187,16 @@ class Criteria:
         if not speeds:
             return _not_run(key, wanted, name, f"{spec.name} did not run")
         does = next(variant.does for variant in spec.variants if variant.has_model_limit)
-        misses = [
-            finding("expect.figure", name, f"{part} {does} {spec.figure.text(speed)}; {key} is {figure(least)}.", part)
-            for part, speed in speeds.items()
-            if speed < least
-        ]
+        misses = []
+        for part, speed in speeds.items():
+            if speed < least:
+                message = f"{_device(part)} {does} {spec.figure.text(speed)}; {_the_criterion(key, wanted)}."
+                misses.append(finding("expect.figure", name, message, part))
         if not misses and len(speeds) < len(facts["gpus"]):
             return _not_run(key, wanted, name, f"{spec.name} measured {len(speeds)} of its {len(facts['gpus'])} GPUs")
         worst = min(speeds, key=speeds.__getitem__)
-        return _judged(key, wanted, name, f"{spec.figure.text(speeds[worst])} on {worst}", speeds[worst], misses)
+        text = f"{spec.figure.text(speeds[worst])} on {_device(worst)}"
+        return _judged(key, wanted, name, text, speeds[worst], misses)
 
     def _soaked(self, name: str) -> SoakedHost | None:
         soak = self._run.soaks.get(self._layout.group_of[name])
@@ -204,7 +213,7 @@ class Criteria:
         if not misses and not all("temp_c" in gpu for gpu in soaked["gpus"].values()):
             return _not_run("max_temp_c", wanted, name, "no driver showed the temperature")
         temp_c, pci = max((gpu.get("temp_c", 0), pci) for pci, gpu in soaked["gpus"].items())
-        return _judged("max_temp_c", wanted, name, f"{temp_c:.0f} °C on {pci}", -temp_c, misses)
+        return _judged("max_temp_c", wanted, name, f"{temp_c:.0f} °C on {_device(pci)}", -temp_c, misses)
 
     def _version(self, name: str, facts: Facts, key: str, conditions: str) -> _Seen:
         torch, what = self._hosts[name].torch or {}, VERSIONS[key]
@@ -223,7 +232,8 @@ class Criteria:
             seen = _not_run(key, conditions, name, f"the version of {listing(unread)} could not be read")
             return seen._replace(has_a_sound_part=True)
         versions, of = listing((wrong or by_part).values()), "" if what in wrong else f" of {listing(wrong)}"
-        miss = finding("expect.versions", name, f"The {what}{of} is {versions}; {key} is {conditions}.", what)
+        message = f"The {what}{of} is {versions}; {_the_criterion(key, conditions)}."
+        miss = finding("expect.versions", name, message, what)
         seen = _judged(key, conditions, name, versions, 0, [miss] if wrong else [])
         return seen._replace(has_a_sound_part=has_a_sound_part)
 
@@ -250,7 +260,7 @@ class Criteria:
         """Its findings, or the lack of a result, have given the verdict."""
         soaked, wanted = self._soaked(name), duration(self._run.shared.soak)
         if not soaked:
-            return _not_run(SOAK, wanted, name, "it did not get as far")
+            return _not_run(SOAK, wanted, name, "the host was left out before the soak")
         has_held = not soaked["is_set_aside"] and soaked["held_s"] >= self._run.shared.soak - 1
         status = MET if has_held else MISSED
         return _Seen(SOAK, wanted, Reading((name,), status, f"held {duration(soaked['held_s'])}", soaked["held_s"]))
@@ -322,9 +332,8 @@ def _set_figure(
         advice = "; see preflight_group_sizes" if on else ""
         yield _Seen(key, wanted, Reading(everyone, NOT_RUN, f"{spec.name} has no measurement{on}{advice}"))
     for hosts, speed in speeds.items():
-        message = (
-            f"{spec.name} reaches {spec.figure.text(speed)} on {listing(hosts, most=4)}; {key} is {figure(least)}."
-        )
+        reached = f"{spec.name} reaches {spec.figure.text(speed)} on {listing(hosts, most=4)}"
+        message = f"{reached}; {_the_criterion(key, wanted)}."
         misses = (finding("expect.group", hosts, message, key),) if speed < least else ()
         yield _Seen(key, wanted, Reading(hosts, MISSED if misses else MET, spec.figure.text(speed), speed), misses)
 

@@ -107,7 +107,8 @@ def _all_slow_down(
     for label, speed in soak["last_speeds"].items():
         at_first = before.get(label)
         if speed and at_first and speed < settings.slow_ratio * at_first:
-            message = f"At the end of the soak {label} reaches {bit_rate(speed)}, and before it {bit_rate(at_first)}."
+            message = f"At the end of the soak {label} reaches {bit_rate(speed, at_first)}, "
+            message += f"and before it {bit_rate(at_first)}."
             yield finding("soak.group", hosts, message, label)
     warm = [each for each in soak["slices"] if each["at_s"] >= _WARM_UP_S and "tflops" in each["bands"]]
     speeds = [each["bands"]["tflops"]["usual"] for each in warm] if gpus else []
@@ -146,14 +147,17 @@ def _other_dips(soak: Soak, named: Collection[str]) -> Iterator[Finding]:
     """Those that no finding explains. A NIC that has one explains its partners' too."""
     hosts = soak["hosts"]
     explained = {label for name in named for label, nic in hosts[name]["nics"].items() if _dips(nic)}
-    dipped = []
+    gpus, nics = [], []
     for name in hosts.keys() - named:
-        nics = [nic for label, nic in hosts[name]["nics"].items() if label not in explained]
-        dipped += [(name, part) for part in (*hosts[name]["gpus"].values(), *nics) if _dips(part)]
-    if dipped:
+        gpus += [(name, gpu) for gpu in hosts[name]["gpus"].values() if _dips(gpu)]
+        nics += [(name, nic) for label, nic in hosts[name]["nics"].items() if label not in explained and _dips(nic)]
+    if dipped := gpus + nics:
         share, at_s = min((dip["share"], dip["at_s"]) for __, part in dipped for dip in part["dips"].values())
-        message = f"{counted(len(dipped), 'part')} slowed down in the soak and recovered; at worst to {share:.0%} "
-        yield finding("soak.dips", (name for name, __ in dipped), f"{message}after {duration(at_s)}.", SOAK)
+        parts = " and ".join(counted(len(own), kind) for kind, own in (("GPU", gpus), ("NIC", nics)) if own)
+        message = f"{parts} slowed down in the soak and recovered; at worst to {share:.0%} after {duration(at_s)}."
+        if len(nics) > 1:
+            message += " A NIC also slows down its partner in a test, so some of them may be healthy."
+        yield finding("soak.dips", (name for name, __ in dipped), message, SOAK)
 
 
 def _failing(findings: Sequence[Finding]) -> set[str]:

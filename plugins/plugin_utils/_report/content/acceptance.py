@@ -22,7 +22,7 @@ from ....module_utils._core.text import counted, listing, natural
 from ..._diagnosis.versions import all_versions
 from . import soaks
 from .criteria import shortfalls, slowest_nics, title_of
-from .naming import with_library
+from .naming import all_of, with_library
 from .omissions import notes_by_host
 from .problems import run_line
 
@@ -32,7 +32,8 @@ _OF_PARTS = ("GPU firmware", "NIC firmware")  # these versions are in their part
 
 def sheet_of(report: Report) -> Json:
     notes, slowest, timelines = notes_by_host(report), slowest_nics(report), soaks.timelines(report)
-    lines = [run_line(report), *soaks.summary_lines(report)]
+    covered = f"It covers {counted(len(report.hosts), 'host')}: {all_of(report.hosts)}."
+    lines = [covered, run_line(report), *soaks.summary_lines(report)]
     warnings = [_entry(item) for item in report.findings if item.severity == "warn" and not verdict_of(item)]
     for timeline in timelines:
         hosts = list(report.run.soaks[timeline["group"]]["hosts"])
@@ -65,6 +66,7 @@ def _host(report: Report, name: str, notes: list[str]) -> Json:
         "settings": {**report.run.settings, **host.record.settings},
         "retest": _retest_json(retest_of(report, name, in_full=True)),
         "not_chosen": _not_chosen(report, host),
+        "not_run": list(host.tests_not_run),
         "repairs": [{**_entry(item), "serial": _serial_of(host, item.component)} for item in faults],
         "repaired": [],
         "warnings": [_entry(item) for item in host.findings if item.severity == "warn" and not verdict_of(item)],
@@ -212,8 +214,11 @@ def _held_to_whole_groups(item: Criterion, hosts: Json) -> Criterion:
     readings = list(item.readings)
     for group in dict.fromkeys(hosts[name].get("group") for reading in item.readings for name in reading.hosts):
         everyone = tuple(name for name, host in hosts.items() if host.get("group") == group)
-        if not any(set(everyone) <= set(reading.hosts) for reading in readings):
-            readings.append(Reading(everyone, "not run", f"no run measured all {len(everyone)} hosts together"))
+        measured = [reading for reading in readings if reading.status != "not run"]
+        if not any(set(everyone) <= set(reading.hosts) for reading in measured):
+            # An earlier run's reason, such as a host that was bad then, may no longer hold.
+            readings = [each for each in readings if each in measured or set(everyone).isdisjoint(each.hosts)]
+            readings.append(Reading(everyone, "not run", "no run measured all the hosts together"))
     return replace(item, readings=tuple(readings))
 
 
@@ -242,9 +247,10 @@ def warnings_of(sheet: Json) -> list[Json]:
 
 
 def hosts_by_test_left_out(sheet: Json) -> dict[str, list[str]]:
+    """Tests that the settings left out, and those that were chosen and did not run."""
     found = defaultdict(list)
     for name, host in sheet["hosts"].items():
-        for test in host.get("not_chosen", ()):
+        for test in (*host.get("not_chosen", ()), *host.get("not_run", ())):
             found[test].append(name)
     return found
 

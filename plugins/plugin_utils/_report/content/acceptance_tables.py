@@ -61,7 +61,7 @@ def _where(sheet: Json, names: Collection[str]) -> str:
 def _criteria(sheet: Json) -> Table:
     slowest = {name: host["slowest_nic"] for name, host in sheet["hosts"].items() if host.get("slowest_nic")}
     agreed = criteria_table([Criterion.load(item) for item in sheet["criteria"]], slowest, timelines_of(sheet))
-    return Table(agreed.title, "", HEADER, [_every_host(sheet), _every_test(sheet), *agreed.rows])
+    return Table(agreed.title, agreed.note, HEADER, [_every_host(sheet), _every_test(sheet), *agreed.rows])
 
 
 def _every_host(sheet: Json) -> tuple[object, ...]:
@@ -74,9 +74,9 @@ def _every_host(sheet: Json) -> tuple[object, ...]:
 
 def _every_test(sheet: Json) -> tuple[object, ...]:
     left_out, start = hosts_by_test_left_out(sheet), ("Tests", "all of level full, and a soak")
-    method = "The tests that the settings chose. Any that could not run are listed under “Not tested”."
+    method = "The tests that ran on each host. “Not tested” has the reasons, and any test that does not apply."
     if not left_out:
-        return *start, status_cell("met"), "all were chosen", "all", method
+        return *start, status_cell("met"), "all that apply ran", "all", method
     hosts = {name for names in left_out.values() for name in names}
     return *start, status_cell("not run"), f"without {', '.join(left_out)}", _where(sheet, hosts), method
 

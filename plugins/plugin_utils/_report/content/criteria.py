@@ -82,7 +82,8 @@ def criteria_table(criteria: Sequence[Criterion], slowest: Mapping[str, Json], t
         method = f"{_words(item.name).method} {beside.get(item.name, '')}".strip()
         where = all_of(_hosts_of(item)) or "all"
         rows.append((title_of(item.name), required(item), status_cell(item.status), _worst_value(item), where, method))
-    return Table("Acceptance criteria", "", HEADER, rows)
+    note = "“Hosts” are those that keep a criterion from being met. Where it is met, they have the worst value."
+    return Table("Acceptance criteria", note, HEADER, rows)
 
 
 def slowest_nics(report: Report) -> dict[str, Json]:

@@ -14,7 +14,7 @@ PEERS = "A part's peers are the same part in the other hosts of its group. Their
 _SOAK = "All GPUs and NICs run under full load for a set time, to show faults that come with heat or time."
 _PAYLOAD = "A payload: a test program that the user supplied."
 _WORDS = {
-    "good": "The host passed every test that was chosen.",
+    "good": "The host passed every test that ran on it. The report lists what did not run.",
     "bad": "The fault is in this host. Take it out of service.",
     "suspect": "The host took part in a failure that may lie elsewhere. Correct the cause, and test it again.",
     "untested": "The host has no complete result, for example because it was busy.",
@@ -25,6 +25,7 @@ _WORDS = {
     "leaf": "The switch that a NIC is cabled to. Its uplinks lead to the spine switches, which connect the leaves.",
     "ECMP": "Routing that spreads connections over the uplinks by a hash. Some then share an uplink by chance.",
     "rank": "One process of a collective operation. There is usually one for each GPU.",
+    "collective": "An operation in which several ranks exchange data. On “1 host”, they are that host's own ranks.",
     "peers": PEERS,
     "threshold": "The worst result that passes. A result beyond it is measured again before a host is marked as bad.",
     "round": "One batch of tests that run at the same time. Rounds are numbered in order.",

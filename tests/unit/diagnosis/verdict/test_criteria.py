@@ -33,7 +33,7 @@ def test_each_figure_is_met_missed_or_not_run():
     assert findings_of(report) == {("h2", "expect.figure", GPU)}
     met = dict.fromkeys(("gpus", "memory_gb_per_s", "nic_firmware"), "met")
     assert statuses(report) == {**met, "gemm_tflops": "missed", "max_temp_c": "not run", "allreduce_gb_per_s": "met"}
-    assert report["criteria"][1]["worst"]["text"] == f"630 TFLOPS on {GPU}"
+    assert report["criteria"][1]["worst"]["text"] == f"630 TFLOPS on GPU {GPU}"
     assert sum((m["test"], m["hosts"], m["component"]) == ("gemm", ["h2"], GPU) for m in report["measurements"]) == 3
 
 
