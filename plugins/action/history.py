@@ -19,4 +19,4 @@ class ActionModule(Tool):
         changed = not self._task.check_mode and write_history(reports, history)
         self.show([] if self._task.check_mode else [f"With plots: {reports / 'history.html'}"])
         found = {"offenders": history.offenders(), "flapping": history.flapping(), "trends": history.trends()}
-        return {"changed": changed, **plain(found)}
+        return {"changed": changed, "named_by_triage": plain(history.named_by_triage()), **plain(found)}

@@ -37,6 +37,12 @@ offenders:
   returned: success
   type: list
   elements: dict
+named_by_triage:
+  description: Hosts to which the logs of a failed job pointed first, with how often and when they last did.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.4.0
 flapping:
   description: NICs that fail and recover.
   returned: success

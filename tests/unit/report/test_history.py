@@ -8,6 +8,7 @@ import tracemalloc
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._guard.record import Attempt, Record
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.content.document import build_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.packed import ByPart
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.history.summary import read_history
@@ -20,6 +21,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.auto_baseline import baseline_for
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.folder import write_report
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._report.storage.runs import prune
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._triage.advice import write_leads
 
 from benchmarks.nights import write_nights
 from lab.cluster import ROOT
@@ -174,3 +176,32 @@ def test_the_alerts_tell_bad_from_busy_and_notice_silence(tmp_path, variables, h
         json.dumps({"rule_files": [rules], "evaluation_interval": "4m", "tests": [case]})
     )
     subprocess.run([ROOT / ".cache/promtool", "test", "rules", tmp_path / "test.yml"], check=True)
+
+
+def test_a_speed_that_fell_only_in_the_latest_run_is_not_said_to_be_steady(tmp_path):
+    for day, share in enumerate((1, 1, 1, 1, 1, 0.5), 1):
+        fabric = Fabric(noise=0.002, seed=day)
+        for number in range(1, 5):
+            fabric.set_nic(f"h{number}", "bnxt_re1", share)
+        night(tmp_path, day, fabric, tests="rail")
+    others = read_history(tmp_path).markdown().partition("## Other speeds")[2]
+    assert "| -50% |" in others
+    assert "-0%" not in others
+
+
+def test_hosts_that_triage_named_are_listed_although_they_pass(tmp_path):
+    night(tmp_path, 1, tests="gemm")
+    first = write_leads(tmp_path, ["h2", "h1"])
+    first.rename(tmp_path / "triage-20260102-100000-000000.txt")
+    attempts = [Attempt(1, ["h2", "h3"], "", 8, "2026-01-03T10:00:00", named=host) for host in ("h2", None, "h3")]
+    record = Record("7", ["train"], ["h2", "h3"], 2, 0, 600, "2026-01-03T10:00:00", attempts=attempts)
+    for name, text in (("job-7", record.to_text()), ("job-8", "{")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "guard.json").write_text(text)
+    (tmp_path / "guard.json").write_text(record.to_text())  # the guard's copy of its latest record
+    write_leads(tmp_path, ["h9"])
+    history = read_history(tmp_path)
+    rows = [(item["host"], item["times"], item["now"]) for item in history.named_by_triage()]
+    assert rows == [("h2", 2, "good"), ("h3", 1, "good"), ("h9", 1, None)]
+    assert "| h2 | 2 | 2026-01-03 | good |" in history.markdown()
+    assert "job-8/guard.json" in history.markdown().partition("Left out:")[2]

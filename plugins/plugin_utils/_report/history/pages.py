@@ -31,6 +31,7 @@ class HistoryPages:
     title: str
     runs: Sequence[PastRun]
     offenders: list[Json]
+    named_by_triage: list[Json]
     flapping: list[Json]
     trends: list[Json]
     unread: list[str]
@@ -70,6 +71,7 @@ class HistoryPages:
         return [
             _runs_table("Runs that failed or found a fault", with_a_fault),
             self._offenders(),
+            self._named_by_triage(),
             self._flapping(),
             Table("Getting worse", "These have slowed by at least 5%, and by more than noise.", _OF_TRENDS, falling),
         ]
@@ -87,6 +89,14 @@ class HistoryPages:
         header = ("Host", "Runs failed", "Faults", "Last failure", "Latest verdict")
         return Table("Repeat offenders", "These hosts were bad or unreachable in more than one run.", header, rows)
 
+    def _named_by_triage(self) -> Table:
+        rows = [(each["host"], each["times"], each["last"], each["now"] or "untested") for each in self.named_by_triage]
+        note = (
+            "After a job had failed, its logs pointed to this host first. That is no verdict, but a host that is named "
+            "often may have a fault that the tests do not find. A job counts each time that triage reads its logs."
+        )
+        return Table("Hosts that triage named", note, ("Host", "Times", "Last time", "Latest verdict"), rows)
+
     def _flapping(self) -> Table:
         rows = []
         for item in self.flapping:
@@ -101,13 +111,14 @@ class HistoryPages:
 
     def _steady(self) -> Table:
         rows = [self._trend_row(item) for item in self.trends if not item["falls"]]
-        return Table("Speeds that are not getting worse", "Each is the median of its group.", _OF_TRENDS, rows)
+        note = "Each is the median of its group. None shows a decline that has lasted for several runs."
+        return Table("Other speeds", note, _OF_TRENDS, rows)
 
     def _trend_row(self, item: Json) -> tuple[str, ...]:
         ends = []
         for number, value in (item["points"][0], item["points"][-1]):
             ends.append(f"{figure(value)} on {self.runs[number].started:%Y-%m-%d}")
-        return item["of"], item["test"], *ends, f"{item['change']:+.0%}"
+        return item["of"], item["test"], *ends, f"{round(100 * item['change']):+}%"
 
 
 def _runs_table(title: str, runs: Sequence[PastRun]) -> Table:

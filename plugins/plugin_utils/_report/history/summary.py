@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -16,10 +17,12 @@ from .essence import FAILED, PastRun, essence
 from .packed import HostPart
 from .pages import HistoryPages
 from .trends import trends
+from .triaged import Naming, read_namings
 
 
 class History:
-    def __init__(self, runs: list[PastRun], unread: list[str]) -> None:
+    def __init__(self, runs: list[PastRun], unread: list[str], namings: Sequence[Naming] = ()) -> None:
+        self._namings = namings
         self._runs, self._unread = sorted(runs, key=lambda run: run.started), unread
 
     def offenders(self) -> list[Json]:
@@ -35,6 +38,17 @@ class History:
                 now = runs[-1].verdicts[host]
                 found.append({"host": host, "failed": len(failed), "runs": len(runs), "faults": faults, "now": now})
         return sorted(found, key=lambda item: (-item["failed"], natural(item["host"])))
+
+    def named_by_triage(self) -> list[Json]:
+        days = defaultdict(list)
+        for host, day in self._namings:
+            days[host].append(day)
+        found: list[Json] = []
+        for host, own in days.items():
+            verdicts = (run.verdicts.get(host, "untested") for run in reversed(self._runs))
+            now = next((verdict for verdict in verdicts if verdict != "untested"), None)
+            found.append({"host": host, "times": len(own), "last": max(own).isoformat(), "now": now})
+        return sorted(found, key=lambda item: (-item["times"], natural(item["host"])))
 
     def flapping(self) -> list[Json]:
         """It failed again after it had recovered, or its link went down between two pairs of runs."""
@@ -78,7 +92,8 @@ class History:
 
     @cached_property
     def _pages(self) -> HistoryPages:
-        return HistoryPages(self.title, self._runs, self.offenders(), self.flapping(), self.trends(), self._unread)
+        lists = self.offenders(), self.named_by_triage(), self.flapping(), self.trends()
+        return HistoryPages(self.title, self._runs, *lists, self._unread)
 
     def markdown(self) -> str:
         return self._pages.markdown()
@@ -98,7 +113,7 @@ def read_history(reports: Path) -> History:
     if not runs:
         why = " ".join(unread[:3]) or "Copies that were judged again or anonymized do not count."
         raise PreflightError(f"there is no readable run in {reports}. {why}")
-    return History(list(runs.values()), unread)
+    return History(list(runs.values()), unread, read_namings(reports, unread))
 
 
 @without_collecting()
