@@ -240,3 +240,14 @@ def test_print_has_the_tickets_and_whole_host_lists_in_place_of_a_row_for_each_g
     printed = " ".join(each.extract_text() for each in pypdf.PdfReader(io.BytesIO(page.pdf())).pages)
     assert ("h7, tested 2026" in printed, "h[1-6,8-100]" in printed) == (True, True)
     assert printed.count("good") < 10
+
+
+def test_a_run_that_fails_for_lack_of_hosts_does_not_say_that_all_is_well(show):
+    page = show(simulated_report(3, tests="gemm", min_good=4))
+    expect(page.locator("#problems h2")).to_have_text("No fault was found, but the job needs more hosts")
+
+
+def test_a_hosts_details_call_a_dead_nic_failed(show, faulty):
+    row = show(faulty).locator("#host-h6")
+    row.locator("summary").click()
+    expect(row).to_contain_text("rail bnxt_re4 sending: failed")

@@ -22,6 +22,7 @@ def test_a_tuning_that_is_cut_short_has_no_winner(visit, tmp_path, rounds):
     report = tuned({"best": 1.2}, rounds=rounds)
     section = visit(written(report, tmp_path) / "report.html").locator(".tuning")
     expect(section).to_contain_text("Not finished")
+    expect(section.page.locator("#problems h3")).to_contain_text("Failure: group “g”")
     expect(section.get_by_role("cell", name="winner")).to_have_count(0)
     adopted = (tmp_path / "tuned.yml").read_text()
     assert ("# Not finished" in adopted, yaml.safe_load(adopted)) == (True, {"preflight_env": {}})

@@ -13,6 +13,7 @@ from ....module_utils._core.records import Finding
 from ....module_utils._core.report import VERDICTS, Report
 from ....module_utils._core.soak import SOAK
 from ....module_utils._core.text import counted, duration, listing
+from .naming import group_name
 
 _MOST_APART = 5  # more findings of one check than this are one entry
 
@@ -66,10 +67,13 @@ class _Cause(NamedTuple):
 
 def problems(report: Report) -> list[Problem]:
     causes: dict[_Cause, dict[tuple[str | None, str], list[str]]] = defaultdict(dict)
+    groups = {host.group for host in report.hosts.values() if host.group}
     for name, item in _by_host(report):
         if item.severity != "info":
             verdict = CHECKS[item.check].verdict or ("failed" if item.severity == "fail" else None)
-            hosts = causes[_Cause(verdict, item.check, item.remedy)].setdefault((item.component, item.message), [])
+            is_a_group = item.component in groups and CHECKS[item.check].shared
+            part = group_name(item.component) if is_a_group else item.component
+            hosts = causes[_Cause(verdict, item.check, item.remedy)].setdefault((part, item.message), [])
             if name:
                 hosts.append(name)
     found = []

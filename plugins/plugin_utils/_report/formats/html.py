@@ -122,8 +122,12 @@ def _files_beside(report: Report) -> list[str]:
 
 
 def _speeds(figures: Figures, parts: list[Part]) -> dict[str, str]:
-    bests = figures.bests
-    return {f"{part.test} {part.name} {part.way}".strip(): part.spec.figure.text(bests[part]) for part in parts}
+    """Those of NICs are in the unit of their heat map."""
+    of_nics, speeds = {(each.group, each.spec.name): each.figure for each in figures.rail_maps}, {}
+    for part in parts:
+        measured, speed = of_nics.get((part.group, part.test)) or part.spec.figure, figures.bests[part]
+        speeds[f"{part.test} {part.name} {part.way}".strip()] = measured.text(speed) if speed else "failed"
+    return speeds
 
 
 def _bundles(figures: Figures, names: list[str]) -> list[str]:
