@@ -137,9 +137,8 @@ def retest_of(report: Report, name: str, *, in_full: bool = False, more_tests: I
     host, faults, peers = report.hosts[name], _faults_of(report, name), _peers_of(report, name)
     settings = whole_settings(report.run.settings, host.record.settings)
     tests = [*host.tests, *_tests_that_show(faults), *more_tests]
-    for spec in settings.specs if in_full else ():
-        if not spec.by_perftest and (peers or not spec.needs_two_hosts):
-            tests.append(spec.name)
+    if in_full:
+        tests += _tests_of_a_full_run(settings, has_peers=bool(peers))
     retest = Retest(
         tests=tuple(dict.fromkeys(tests)),
         faults=tuple(dict.fromkeys((item.check, item.component or "") for item in faults)),
@@ -147,12 +146,24 @@ def retest_of(report: Report, name: str, *, in_full: bool = False, more_tests: I
     )
     terms = [term for term in terms_of(settings) if in_full or retest.depends_on(term)]
     terms += _parts_and_probes(host, peers, retest)
-    needs_a_peer = not all(has_trait(item.check, Trait.NEEDS_NO_PEER) for item in faults)
-    if len(peers) > 1 and any(has_trait(item.check, Trait.BY_MAJORITY) for item in faults):
-        terms.append(Term(_PEERS, AT_LEAST, "2"))
-    elif peers and (in_full or host.tests or needs_a_peer):
-        terms.append(Term(_PEERS, AT_LEAST, "1"))
+    if needed := _peers_needed(faults, len(peers), is_measured=in_full or bool(host.tests)):
+        terms.append(Term(_PEERS, AT_LEAST, str(needed)))
     return replace(retest, terms=_without_defaults(terms))
+
+
+def _tests_of_a_full_run(settings: Settings, *, has_peers: bool) -> Iterator[str]:
+    for spec in settings.specs:
+        if not spec.by_perftest and (has_peers or not spec.needs_two_hosts):
+            yield spec.name
+
+
+def _peers_needed(faults: Collection[Finding], peers: int, *, is_measured: bool) -> int:
+    """A later run never needs more peers than this one had."""
+    if any(has_trait(item.check, Trait.BY_MAJORITY) for item in faults) and peers >= 2:
+        return 2
+    if is_measured or not all(has_trait(item.check, Trait.NEEDS_NO_PEER) for item in faults):
+        return min(1, peers)
+    return 0
 
 
 def retest_of_an_unknown_fault(last: Report | None, name: str) -> Retest:

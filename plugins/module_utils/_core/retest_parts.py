@@ -106,24 +106,46 @@ def parts_of_a_fault(
     check: str, part: str, host: HostReport, peers: Collection[HostReport]
 ) -> Iterator[tuple[str, str]]:
     """The kind and the name of each. An empty `part` stands for any."""
-    yield from (("rails", nic) for nic in _nics(host) if nic == part)
+    if part in _nics(host):
+        yield "rails", part
+    for pci in _gpus_at_fault(check, part, host):
+        yield "gpus", pci
+    for path in _mounts_at_fault(check, part, host):
+        yield "mounts", path
+    if check == "mount.missing" and part:
+        yield "mount_points", part
+    if check == "disk.failed":
+        yield from _parts_of_a_failed_drive(part, host)
+    if check == "rdma.pkey":
+        for name in _usual_on_its_rail(_partitions_by_rail, part, host, peers):
+            yield "partitions", name
+    if check == "rdma.subnet":
+        for name in _usual_on_its_rail(_subnets_by_rail, part, host, peers):
+            yield "subnets", name
+
+
+def _gpus_at_fault(check: str, part: str, host: HostReport) -> list[str]:
     is_of_all_gpus = part == ALL_GPUS or (not part and check.startswith("gpu."))
-    yield from (("gpus", pci) for pci in _gpus(host) if pci == part or is_of_all_gpus)
+    if is_of_all_gpus:
+        return _gpus(host)
+    return [pci for pci in _gpus(host) if pci == part]
+
+
+def _mounts_at_fault(check: str, part: str, host: HostReport) -> Iterator[str]:
     for mount in _mounts(host):
         is_named = mount["mount_point"] == part or (not part and _has_failed(mount))
         if is_named and mount["kind"] == _OF_A_MOUNT.get(check):
-            yield "mounts", mount["mount_point"]
-    if check == "mount.missing" and part:
-        yield "mount_points", part
-    if check == "disk.failed" and any(disk["device"] == part for disk in _disks(host)):
-        # All of them: when one is gone at the boot, the next takes its name.
-        yield from (("drives", name) for name in (part, *_live_drives(host)))
-        if part in _drives_with_a_log(host):
-            yield "drive_logs", part
-    if check == "rdma.pkey":
-        yield from (("partitions", name) for name in _usual_on_its_rail(_partitions_by_rail, part, host, peers))
-    if check == "rdma.subnet":
-        yield from (("subnets", name) for name in _usual_on_its_rail(_subnets_by_rail, part, host, peers))
+            yield mount["mount_point"]
+
+
+def _parts_of_a_failed_drive(drive: str, host: HostReport) -> Iterator[tuple[str, str]]:
+    """All the host's drives: when one is gone at the boot, the next takes its name."""
+    if not any(disk["device"] == drive for disk in _disks(host)):
+        return  # a file system has failed
+    for name in (drive, *_live_drives(host)):
+        yield "drives", name
+    if drive in _drives_with_a_log(host):
+        yield "drive_logs", drive
 
 
 def _usual_on_its_rail(

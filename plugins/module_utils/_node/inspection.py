@@ -94,8 +94,7 @@ def inspect_host(
     if (python or launcher) and "rocm" in gpu_vendor_of(gpus).versions:
         second["torch_rocm"] = lambda: torchs_rocm(tools, python_command(launcher or (), python, "python3"))
     if brief:
-        gaps.update(dict.fromkeys(second.keys() & _NOT_WHEN_BRIEF, "the health check of one node leaves it out"))
-        second = {name: probe for name, probe in second.items() if name not in _NOT_WHEN_BRIEF}
+        second = _only_the_brief(second, gaps)
     more, also_not_run = run_probes(second, timeout_s, grace_s=GRACE_S)
     health = reader_for(gpus).health(more) if gpus else None
     held = _held_gpus(tools, gpus, health or [], not_run)
@@ -103,10 +102,7 @@ def inspect_host(
     incidents, complaints = more.get("kernel_log", (None, None))
     for disk in disks:
         disk["critical_warning"] = more.get("disk_warnings", {}).get(disk["device"])
-    system: System = more.get("system", {})
-    system["time_s"], system["uptime_s"] = time.time(), kernel_log.uptime_s(root)
-    if tool := gpu_vendor_of(gpus).tool:
-        system["gpu_tool"] = tools.find(tool) is not None
+    system = _with_time_and_gpu_tool(more.get("system", {}), tools, gpus)
     facts = Facts(
         hostname=socket.gethostname(),
         gpus=gpus,
@@ -115,7 +111,7 @@ def inspect_host(
         management=find_management(root, interfaces, management_interface, reached_at),
         limits=read_limits(),
         versions={**read_versions(root, tools.hung_folders), "torch_rocm": more.get("torch_rocm")},
-        busy=["another preflight run is measuring it"] if host_lock.is_held(root) else list(dict.fromkeys(jobs)),
+        busy=_why_busy(root, jobs),
         gpu_health=health,
         verbs=more.get("verbs"),
         counter_growth=more.get("counters", {}),
@@ -143,6 +139,30 @@ def inspect_host(
     facts["not_run"] += (NotRun(probe=probe, reason=reason, hung=False) for probe, reason in sorted(gaps.items()))
     facts["not_run"] += blind_spots(facts)
     return as_seen_from_a_pod(root, facts)
+
+
+def _only_the_brief(probes: Probes, gaps: dict[str, str]) -> Probes:
+    """The others are noted in `gaps`."""
+    kept = {}
+    for name, probe in probes.items():
+        if name in _NOT_WHEN_BRIEF:
+            gaps[name] = "the health check of one node leaves it out"
+        else:
+            kept[name] = probe
+    return kept
+
+
+def _with_time_and_gpu_tool(system: System, tools: Tools, gpus: list[Gpu]) -> System:
+    system["time_s"], system["uptime_s"] = time.time(), kernel_log.uptime_s(tools.root)
+    if tool := gpu_vendor_of(gpus).tool:
+        system["gpu_tool"] = tools.find(tool) is not None
+    return system
+
+
+def _why_busy(root: Path, jobs: list[str]) -> list[str]:
+    if host_lock.is_held(root):
+        return ["another preflight run is measuring it"]
+    return list(dict.fromkeys(jobs))
 
 
 def _held_gpus(tools: Tools, gpus: list[Gpu], health: list[GpuHealth], not_run: list[NotRun]) -> list[HeldGpu]:

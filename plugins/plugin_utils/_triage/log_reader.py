@@ -50,26 +50,34 @@ class LogReader:
         for line, words in telling_lines(self._path, WORDS, on_read, course.wants_every_line):
             hints = hints_from(words)
             if hints.starts_a_traceback and not course.watch() and len(words) == 1:
-                continue
-            host = nccls_host(line) if hints.mark or "NCCL INFO" in line else None
-            host = host and (self._only_writer or host)
-            if host and host not in self._placement.hosts:
-                self._placement.note_host(host)
-            if host and "NCCL INFO" in line:
+                continue  # it only starts a traceback, and no more of those are followed
+            is_info = "NCCL INFO" in line
+            host = nccls_host(line) if is_info or hints.mark else None
+            if host:
+                host = self._only_writer or host
+                if host not in self._placement.hosts:
+                    self._placement.note_host(host)
+            if host and is_info:
                 self._learn(host, line, hints)
-            elif hints.summary and self._read_failed_worker(line):
-                continue
-            elif hints.launcher_rules and (launcher := kinds.first_match(hints.launcher_rules, line)):
-                self._read_launcher(*launcher, line)
-            elif hints.ras and self._ras.read(line):
-                continue
-            elif hints.our_verdict:
-                course.forget_quotes(self._unnamed)
-            elif host:
-                self._read_nccl(line, hints, host)
             else:
-                self._read_output(line, hints)
+                self._read_event(line, hints, host)
         self._name_the_unnamed()
+
+    def _read_event(self, line: str, hints: Hints, host: str | None) -> None:
+        """The first reader that knows the line takes it. `host` is the one in NCCL's prefix."""
+        if hints.summary and self._read_failed_worker(line):
+            return
+        if hints.launcher_rules and (launcher := kinds.first_match(hints.launcher_rules, line)):
+            self._read_launcher(*launcher, line)
+            return
+        if hints.ras and self._ras.read(line):
+            return
+        if hints.our_verdict:
+            self._course.forget_quotes(self._unnamed)
+        elif host:
+            self._read_nccl(line, hints, host)
+        else:
+            self._read_output(line, hints)
 
     def _learn(self, host: str, line: str, hints: Hints) -> None:
         if task := task_of(line):

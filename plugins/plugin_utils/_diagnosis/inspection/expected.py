@@ -34,21 +34,34 @@ def gpu_count(hosts: Peers) -> Iterator[Finding]:
     of_the_setting = []
     for host in hosts:
         own, declared = _addresses(host), host.settings.expect.get("gpus")
-        seen = f"It has {counted(len(own), 'GPU')} on its PCI bus"
-        gone = f" Missing: {listing(_addresses(typical) - own)}." if own < _addresses(typical) else ""
-        if declared is not None and len(own) != declared:
-            item = finding("expect.gpus", host.name, f"{seen}; preflight_expect says {declared}.{gone}", "gpus")
-            if len(own) < declared and (declared in possible or (len(hosts) == 1 and own)):
+        if len(own) == declared:
+            continue
+        if declared is not None:
+            item = _wrong_count(host, typical, f"preflight_expect says {declared}")
+            is_borne_out = declared in possible or (len(hosts) == 1 and own)
+            if len(own) < declared and is_borne_out:
                 yield item
                 continue
             of_the_setting += [kept for kept in excused(item, {host.name: host.settings}) if not kept.waived]
-        if len(own) < usual and len(own) != declared:
-            item = finding("expect.gpus", host.name, f"{seen}; its group has {usual}.{gone}", "gpus")
-            is_a_smaller_model = own and usual % len(own) == 0 and is_another_build(host.facts, typical.facts)
-            yield of_the_setup(item, 1) if is_a_smaller_model else item
+        if len(own) < usual:
+            item = _wrong_count(host, typical, f"its group has {usual}")
+            yield of_the_setup(item, 1) if _is_a_smaller_model(host, typical) else item
     if of_the_setting:
         names = tuple(item.hosts[0] for item in of_the_setting)
         yield replace(of_the_setup(of_the_setting[0], len(names)), hosts=names)
+
+
+def _wrong_count(host: Inspected, typical: Inspected, expected: str) -> Finding:
+    own, usual = _addresses(host), _addresses(typical)
+    gone = f" Missing: {listing(usual - own)}." if own < usual else ""
+    message = f"It has {counted(len(own), 'GPU')} on its PCI bus; {expected}.{gone}"
+    return finding("expect.gpus", host.name, message, "gpus")
+
+
+def _is_a_smaller_model(host: Inspected, typical: Inspected) -> bool:
+    """Another model of server, with a half or a quarter of the GPUs."""
+    own, usual = len(_addresses(host)), len(typical.facts["gpus"])
+    return own > 0 and usual % own == 0 and is_another_build(host.facts, typical.facts)
 
 
 def _counts_that_the_hosts_bear_out(hosts: Peers) -> set[int]:

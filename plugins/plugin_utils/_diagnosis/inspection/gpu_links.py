@@ -75,19 +75,27 @@ def links(hosts: Peers) -> Iterator[Finding]:
     for host, gpu, up, wanted, best in readings:
         if 0 < up == most and up >= wanted:  # as on nearly every GPU
             continue
-        # A GPU that is gone takes a link from each of the others, and is named by its own check.
-        if host.gpu_maker.links_are_a_mesh and len(host.gpu_health) <= most:
-            continue
-        if _is_split(host) and not host.gpu_maker.links_are_a_mesh:  # MIG takes a GPU's links down
+        if _has_a_reason_for_fewer_links(host, most):
             continue
         seen = f"GPU {gpu['pci']} has {counted(up, host.gpu_maker.link)} up"
-        may_be_unbridged = up == 0 and not host.gpu_maker.links_are_a_mesh and not _has_switches(host)
-        if up < wanted and not (may_be_unbridged and best == 0):
+        if up < wanted and not _may_be_unbridged(host, best):
             yield finding("gpu.links", host.name, f"{seen}; its peers have {wanted}.", gpu["pci"])
         elif up == 0 and _has_switches(host) and len(host.facts["gpus"]) > 1:
             yield finding("gpu.links", host.name, f"{seen}, on a board with NVSwitches.", gpu["pci"])
         elif up < best or 0 < up < most:
             yield finding("gpu.few_links", host.name, f"{seen}; others of its group have {most}.", gpu["pci"])
+
+
+def _has_a_reason_for_fewer_links(host: Inspected, most: int) -> bool:
+    if host.gpu_maker.links_are_a_mesh:
+        # A GPU that is gone takes a link from each of the others, and is named by its own check.
+        return len(host.gpu_health) <= most
+    return _is_split(host)  # MIG takes a GPU's links down
+
+
+def _may_be_unbridged(host: Inspected, best: int) -> bool:
+    """A card may have no bridge by design, if the card in its place has no link up on any host."""
+    return best == 0 and not host.gpu_maker.links_are_a_mesh and not _has_switches(host)
 
 
 def _is_split(host: Inspected) -> bool:

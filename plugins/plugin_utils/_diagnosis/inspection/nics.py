@@ -159,25 +159,35 @@ def _may_be_rails(host: Inspected) -> list[Rail]:
 
 def _left_out(host: Inspected, *, alone: bool) -> Iterator[Finding]:
     gpus, rails = len(host.facts["gpus"]), len(host.rails)
-    uneven = rails and gpus % rails and rails % gpus
-    declared = host.settings.rails or host.settings.expect.get("rails") == rails
-    if host.ports and (uneven or rails < gpus) and not declared:
-        alike = _may_be_rails(host)
-        counts, down = f"{counted(rails, 'rail')} for {gpus} GPUs", [nic.name for nic in alike if not nic.up]
-        # Half of the ports may be uncabled by design, but nobody builds seven rails for eight GPUs.
-        lacks_a_few = uneven and rails < gpus <= rails + len(down)
-        # Nor does anybody give each GPU of a cluster a fast NIC, and then train over the front-end ports.
-        rails_model = model_of(host.facts, host.ports[0][0])
-        unused = [nic for nic in alike if not nic.up and model_of(host.facts, nic) != rails_model]
-        lacks_them_all = not alone and rails < gpus <= len(unused)
-        if lacks_a_few or lacks_them_all:
-            message = f"{counts}, with {listing(down)} down. If that is meant, set preflight_rails."
-            yield finding("rail.failed", host.name, message, down[0])
-        elif alike:
-            message = (
-                f"{counts}. Not tested, being down, slower or far from the GPUs: {listing(nic.name for nic in alike)}."
-            )
-            yield finding("rail.uneven", host.name, message)
+    is_declared = host.settings.rails or host.settings.expect.get("rails") == rails
+    if is_declared or not host.ports:
+        return
+    if rails >= gpus and not _is_uneven(rails, gpus):
+        return
+    others, counts = _may_be_rails(host), f"{counted(rails, 'rail')} for {gpus} GPUs"
+    down = [nic for nic in others if not nic.up]
+    if _lacks_a_few(rails, gpus, down) or (not alone and _lacks_them_all(host, down)):
+        message = f"{counts}, with {listing(nic.name for nic in down)} down. If that is meant, set preflight_rails."
+        yield finding("rail.failed", host.name, message, down[0].name)
+    elif others:
+        message = f"{counts}. Not tested, being down, slower or far from the GPUs: "
+        yield finding("rail.uneven", host.name, f"{message}{listing(nic.name for nic in others)}.")
+
+
+def _is_uneven(rails: int, gpus: int) -> bool:
+    return gpus % rails != 0 and rails % gpus != 0
+
+
+def _lacks_a_few(rails: int, gpus: int, down: list[Rail]) -> bool:
+    """Half of the ports may be uncabled by design, but nobody builds seven rails for eight GPUs."""
+    return _is_uneven(rails, gpus) and rails < gpus <= rails + len(down)
+
+
+def _lacks_them_all(host: Inspected, down: list[Rail]) -> bool:
+    """Nobody gives each GPU of a cluster a fast NIC, and then trains over the front-end ports."""
+    rails_model = model_of(host.facts, host.ports[0][0])
+    unused = [nic for nic in down if model_of(host.facts, nic) != rails_model]
+    return len(host.rails) < len(host.facts["gpus"]) <= len(unused)
 
 
 INSPECTIONS = (rate, pcie, mtu, gids, subnets, verbs, vendor_checks.before_traffic, left_out)

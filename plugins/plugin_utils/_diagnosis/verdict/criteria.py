@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ....module_utils._core.checks import finding
 from ....module_utils._core.expectations import EVERY_SIZE, VERSIONS, figures_by_size, meets
 from ....module_utils._core.facts import Facts
-from ....module_utils._core.records import Finding, HostRecord, Measurement
+from ....module_utils._core.records import Finding, HostRecord, Measurement, Rail
 from ....module_utils._core.report import Criterion, Reading, Run
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.soak import SOAK, PartRecord, SoakedHost
@@ -63,6 +63,24 @@ def _not_run(name: str, wanted: str, host: str, why: str) -> _Seen:
 
 def _judged(name: str, wanted: str, host: str, text: str, margin: float, misses: Sequence[Finding]) -> _Seen:
     return _Seen(name, wanted, Reading((host,), MISSED if misses else MET, text, margin), tuple(misses))
+
+
+def _as_inspected(key: str, facts: Facts, nics: Sequence[Rail]) -> tuple[str, list[str]]:
+    """What the host has, which is empty if no part shows it, and the parts that do not show it."""
+    if key == "gpus":
+        return str(len(facts["gpus"])), []
+    if key == "rails":
+        return str(sum(nic.up for nic in nics)), []
+    if key == "gpu_model":
+        models = listing(gpu["model"] for gpu in facts["gpus"] if gpu["model"])
+        return models, [gpu["pci"] for gpu in facts["gpus"] if not gpu["model"]]
+    rates, unread = [], []
+    for nic in nics:
+        if nic.up and nic.rate_gbps:
+            rates.append(nic.rate_gbps)
+        else:
+            unread.append(nic.name)
+    return figure(min(rates)) if rates else "", unread
 
 
 def _too_hot(pci: str, gpu: PartRecord, most_c: float) -> str:
@@ -153,25 +171,19 @@ class Criteria:
 
     def _inspected(self, name: str, facts: Facts, key: str) -> _Seen:
         """The inspection has made the finding."""
-        wanted, rails = self._settings[name].expect[key], [r for r in self._layout.nics.get(name, ()) if r.up]
-        slowest = min((rail.rate_gbps for rail in rails if rail.rate_gbps), default=None)
-        text = {
-            "gpus": str(len(facts["gpus"])),
-            "gpu_model": listing(gpu["model"] for gpu in facts["gpus"] if gpu["model"]),
-            "rails": str(len(rails)),
-            "rail_gbps": figure(slowest) if slowest else "",
-        }[key]
-        is_missed = (f"expect.{key}", name) in self._failed_in_the_inspection
-        status = MISSED if is_missed or (key == "gpus" and len(facts["gpus"]) != wanted) else MET
-        unread = {
-            "gpu_model": [gpu["pci"] for gpu in facts["gpus"] if not gpu["model"]],
-            "rail_gbps": [rail.name for rail in self._layout.nics[name] if not rail.up or not rail.rate_gbps],
-        }.get(key)
-        if text and unread and status == MET:
-            status, text = NOT_RUN, f"no driver shows {_OF_THE_INSPECTION[key]} for {listing(unread)}"
-        if not text or f"expect.{key}" in self._settings[name].skip_checks:
-            status, text = NOT_RUN, "its check is skipped" if text else f"no driver shows {_OF_THE_INSPECTION[key]}"
-        return _Seen(key, _wanted(key, wanted), Reading((name,), status, text))
+        settings, check = self._settings[name], f"expect.{key}"
+        wanted = _wanted(key, settings.expect[key])
+        text, unread = _as_inspected(key, facts, self._layout.nics[name])
+        if not text:
+            return _not_run(key, wanted, name, f"no driver shows {_OF_THE_INSPECTION[key]}")
+        if check in settings.skip_checks:
+            return _not_run(key, wanted, name, "its check is skipped")
+        has_another_count = key == "gpus" and len(facts["gpus"]) != settings.expect[key]
+        if has_another_count or (check, name) in self._failed_in_the_inspection:
+            return _Seen(key, wanted, Reading((name,), MISSED, text))
+        if unread:
+            return _not_run(key, wanted, name, f"no driver shows {_OF_THE_INSPECTION[key]} for {listing(unread)}")
+        return _Seen(key, wanted, Reading((name,), MET, text))
 
     @cached_property
     def _device_speeds(self) -> dict[tuple[str, str], dict[str, float]]:
@@ -215,27 +227,37 @@ class Criteria:
         temp_c, pci = max((gpu.get("temp_c", 0), pci) for pci, gpu in soaked["gpus"].items())
         return _judged("max_temp_c", wanted, name, f"{temp_c:.0f} °C on {_device(pci)}", -temp_c, misses)
 
-    def _version(self, name: str, facts: Facts, key: str, conditions: str) -> _Seen:
-        torch, what = self._hosts[name].torch or {}, VERSIONS[key]
-        known = [*versions_of(facts, self._layout.rails.get(name, ()))]
+    def _versions_by_part(self, name: str, facts: Facts, what: str) -> dict[str, str]:
+        torch = self._hosts[name].torch or {}
+        known = [*versions_of(facts, self._layout.rails[name])]
         known += [("torch", "torch", torch.get("version") or ""), ("NCCL", "NCCL", torch.get("nccl") or "")]
-        by_part = {part: version for kind, part, version in known if kind == what and version}
+        return {part: version for kind, part, version in known if kind == what and version}
+
+    def _parts_with_firmware(self, name: str, facts: Facts, key: str) -> list[str]:
+        if key == "gpu_firmware":
+            return [gpu["pci"] for gpu in facts["gpus"]]
+        if key == "nic_firmware":
+            return [rail.name for rail in self._layout.rails[name]]
+        return []
+
+    def _version(self, name: str, facts: Facts, key: str, conditions: str) -> _Seen:
+        what = VERSIONS[key]
+        by_part = self._versions_by_part(name, facts, what)
         if not by_part:
             return _not_run(key, conditions, name, "its version could not be read")
         wrong = {part: version for part, version in by_part.items() if not meets(version, conditions)}
-        parts = {
-            "gpu_firmware": [gpu["pci"] for gpu in facts["gpus"]],
-            "nic_firmware": [rail.name for rail in self._layout.rails[name]],
-        }
-        has_a_sound_part = len(wrong) < len(by_part)
-        if not wrong and (unread := [part for part in parts.get(key, ()) if part not in by_part]):
+        unread = [part for part in self._parts_with_firmware(name, facts, key) if part not in by_part]
+        if wrong:
+            versions = listing(wrong.values())
+            whose = what if what in wrong else f"{what} of {listing(wrong)}"
+            message = f"The {whose} is {versions}; {_the_criterion(key, conditions)}."
+            miss = finding("expect.versions", name, message, what)
+            seen = _judged(key, conditions, name, versions, 0, [miss])
+        elif unread:
             seen = _not_run(key, conditions, name, f"the version of {listing(unread)} could not be read")
-            return seen._replace(has_a_sound_part=True)
-        versions, of = listing((wrong or by_part).values()), "" if what in wrong else f" of {listing(wrong)}"
-        message = f"The {what}{of} is {versions}; {_the_criterion(key, conditions)}."
-        miss = finding("expect.versions", name, message, what)
-        seen = _judged(key, conditions, name, versions, 0, [miss] if wrong else [])
-        return seen._replace(has_a_sound_part=has_a_sound_part)
+        else:
+            seen = _judged(key, conditions, name, listing(by_part.values()), 0, [])
+        return seen._replace(has_a_sound_part=len(wrong) < len(by_part))
 
     def _cabling(self, name: str, facts: Facts) -> _Seen:
         own, wanted = list(cables(facts, self._layout.nics[name], self._hosts[name].cabling)), _AS_PLANNED
