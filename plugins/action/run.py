@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from ansible import constants
@@ -69,17 +69,13 @@ class ActionModule(Action):
         inventory = self._task.get_variable_manager()._inventory
         self._check_the_hosts(inventory)
         checked = self._checked_settings()
-        warn(line for result in checked.values() if result for line in result.get("near_misses", ()))
-        given = {name for result in checked.values() if result for name in result.get("settings", ())}
-        warn(_command_line.unread_group_vars(inventory, given))
-        connections = {
-            host: result["connection"] for host, result in checked.items() if result and "settings" in result
-        }
+        answered = {host: result for host, result in checked.items() if result}
+        _warn_of_unread_variables(inventory, answered.values())
+        connections = {host: result["connection"] for host, result in answered.items() if "settings" in result}
         nodes = [host for host, connection in connections.items() if connection == CONNECTION]
-        _check_template([checked[host] or {} for host in nodes])
+        _check_template([answered[host] for host in nodes])
         if self._task.check_mode:
-            lines = lifecycle.rehearse({host: result for host, result in checked.items() if result})
-            show_summary(("plain", printable(line)) for line in lines)
+            show_summary(("plain", printable(line)) for line in lifecycle.rehearse(answered))
             return {"has_pods": False}
         journal = lifecycle.open_run(
             checked,
@@ -202,6 +198,17 @@ class ActionModule(Action):
     def _publish(self, journal: Journal) -> Json:
         """Ansible drops the facts of a task that fails, so this is one of its own."""
         return {"ansible_facts": {"preflight_result": journal.result.take(self.host)}}
+
+
+def _warn_of_unread_variables(inventory: InventoryManager, validated: Iterable[Json]) -> None:
+    """Those that are nearly one of ours, and those in a file that Ansible has not read."""
+    near: list[str] = []
+    given: set[str] = set()
+    for result in validated:
+        near += result.get("near_misses", ())
+        given.update(result.get("settings", ()))
+    warn(near)
+    warn(_command_line.unread_group_vars(inventory, given))
 
 
 def _scheduler_behind(connections: Collection[str]) -> str | None:
