@@ -69,11 +69,14 @@ class Turns:
         self._failures: list[Measurement] = []
         self._running: dict[Transfer, tuple[_Stream, int]] = {}  # each with its load
         self._only_loads_the_network = False
-        self._schedule = filter(None, map(self._start, self._plan()))
+        self._schedule: Iterator[list[Transfer]] = filter(None, map(self._start, self._plan()))
 
     def next_turn(self) -> list[Transfer]:
         """The transfers to run at once. It is empty when the round is over."""
-        return next(self._schedule, [])
+        transfers = next(self._schedule, [])
+        if not transfers:
+            self._schedule = iter(())  # it refers to us, and that cycle would keep the whole round in memory
+        return transfers
 
     def take(self, transfer: Transfer, measured: Sequence[Measurement]) -> None:
         if any(item.failed for item in measured):
