@@ -52,8 +52,11 @@ def test_bad_nics_on_one_rail_are_named_and_nobody_else(new_lab, hosts, slow, de
 
 
 @matrix
-def test_a_lossy_nic_alone(new_lab):
+@pytest.mark.parametrize("without_dsack", [(), ("h2", "h3")])
+def test_a_lossy_nic_alone(new_lab, without_dsack):
     lab = new_lab(4)
+    for name in without_dsack:
+        lab.hosts[name].run("sysctl -qw net.ipv4.tcp_dsack=0")
     lab.fabric.lose("h2", "rail0", 2)
     result = preflight(lab)
     assert result.not_good() == {"h2": "bad"}

@@ -25,13 +25,16 @@ for _ in range(300):
     if not bytes_unacknowledged():
         break
     time.sleep(0.1)
-print(*tcp.segments())
+counted = tcp.segments()  # of both ends
+print(counted.lost(None if tcp.reports_duplicates() else counted.arrived), counted.sent)
 """
 
 
+@pytest.mark.parametrize("setting", ["tcp_dsack=1", "tcp_dsack=0", "tcp_sack=0"])
 @pytest.mark.parametrize(("dropped", "lost"), [("dport", 1), ("sport", 0)], ids=["the data", "its acknowledgement"])
-def test_a_segment_that_arrived_twice_was_not_lost(dropped, lost):
+def test_a_segment_that_arrived_twice_was_not_lost(dropped, lost, setting):
     chain = "nft 'add table ip faults; add chain ip faults lo { type filter hook input priority 0; }'"
     with closing(Namespaces("a host", chain)) as host:
+        host.run(f"sysctl -qw net.ipv4.{setting}")
         command = ["env", f"PYTHONPATH={ROOT / 'collections'}", sys.executable, "-B", "-c", ONE_SEGMENT, dropped]
         assert host.run(shlex.join(command)).split() == [str(lost), "2"]

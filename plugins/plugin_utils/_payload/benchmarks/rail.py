@@ -26,15 +26,15 @@ class Link:
         message_s = rank.time_once(transfer.exchange(rank, self.size_bytes))
         self._stream = Stream(rank, self.size_bytes, message_s)
         self.turn_s = self._stream.least_turn_s
+        self._counts_arrivals = rank.options["sockets"] and bool(rank.agree_on_most(not tcp.reports_duplicates()))
 
     def send(self, senders: Sequence[int], turn_s: float) -> list[Json]:
         """Only the receiver gives a sample: a send returns as soon as its data is queued."""
         rank = self._rank
         # BBR keeps its speed under a loss that would ruin RDMA, so loss has to be measured by itself.
-        counts_loss = rank.options["sockets"] and list(senders) == [rank.rank]
-        before = tcp.segments() if counts_loss else None
+        before = tcp.segments() if rank.options["sockets"] and len(senders) == 1 else None
         bytes_per_s = self._stream.run(senders, turn_s)
-        lost_share = rank.agree_on_most(_lost_share_since(before))
+        lost_share = rank.agree_on_most(self._lost_share_since(before, is_sender=rank.rank in senders))
         if bytes_per_s is None:
             return []
         sample: Json = bandwidths(self.size_bytes, self.size_bytes / bytes_per_s, 1)
@@ -43,15 +43,17 @@ class Link:
             sample["retransmitted"] = lost_share
         return standing_for(self._planned_bytes, self.size_bytes, [sample])
 
-
-def _lost_share_since(before: tuple[int, int] | None) -> float:
-    """Negative where it is unknown."""
-    if before is None:
-        return -1
-    lost, sent = (now - then for then, now in zip(before, tcp.segments()))
-    if sent < _LEAST_SEGMENTS:
-        return -1
-    return max(0, lost) / sent  # the duplicates of the transfer before may be reported only now
+    def _lost_share_since(self, before: tcp.Segments | None, *, is_sender: bool) -> float:
+        """Negative where this rank does not know it. Both ranks must call this together."""
+        if before is None:
+            return -1
+        arrived = None
+        if self._counts_arrivals:
+            arrived = int(self._rank.agree_on_most(0 if is_sender else tcp.segments().since(before).arrived))
+        if not is_sender:
+            return -1
+        own = tcp.segments().since(before)
+        return own.lost(arrived) / own.sent if own.sent >= _LEAST_SEGMENTS else -1
 
 
 def measure(rank: Rank, sizes_bytes: Sequence[int]) -> list[Json]:
