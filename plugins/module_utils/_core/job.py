@@ -53,6 +53,7 @@ class Launch:
     work_dir: str | None
     answer_timeout_s: float
     lock_wait_s: float = 0
+    resumes: str | None = None  # after a leader was lost: the run, with whose id the names of its launches start
     from_outside: bool = False  # by the controller, where a process that the module left behind would be killed
 
 

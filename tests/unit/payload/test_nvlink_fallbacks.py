@@ -32,6 +32,7 @@ def test_only_a_collective_within_the_domain_must_stay_off_the_nics(tmp_path, mo
     (tmp_path / "log").write_text(log)
     monkeypatch.setattr(traffic_evidence, "nccl_log", lambda worker: tmp_path / "log")
     job = SimpleNamespace(member=Member("h1"), secret="", hardware=Hardware("", (), {}, {}, (), None))
+    job.launch, job.folder = SimpleNamespace(resumes=None), tmp_path
     evidence = traffic_evidence.TrafficEvidence(job)
     questions = Questions(job, whole_settings({}, {}), None, evidence, None)
 

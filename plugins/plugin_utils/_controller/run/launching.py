@@ -83,6 +83,7 @@ def _job(journal: Journal, host: str, attempt: int, *, from_outside: bool) -> Jo
         launch,
         python=journal.venv_python.get(host) or launch.python,
         lock_wait_s=2 * settings.host_timeout_s if attempt > 1 else 0,
+        resumes=journal.run.id if attempt > 1 else None,
         from_outside=from_outside,
     )
     return Job(

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import json
+import os
 import re
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import cast
@@ -14,12 +17,14 @@ from ....module_utils._core import nccl_errors
 from ....module_utils._core.facts import Afterwards, Incident, NcclLog
 from ....module_utils._core.job import Job
 from ....module_utils._core.nccl_log import LogDigest, channels_per_peer
-from ....module_utils._core.records import Rail, Trial
+from ....module_utils._core.records import Rail, Trial, to_text
 from ....module_utils._node import interfaces, rdma, sysfs
 from ....module_utils._node.afterwards import inspect_again
+from ....module_utils._node.files import write_atomically
 from .pool import WorkerError, nccl_log
 
 _ROOT = Path("/")
+_DIGEST = "nccl-digest.json"
 _COUNTER_LAG_S = 2.0  # some drivers refresh their counters once a second
 
 
@@ -27,12 +32,22 @@ def _log_of(worker: int) -> str:
     return sysfs.text(Path(nccl_log(worker))) or ""
 
 
+def _digest_of_earlier_runners(job: Job) -> LogDigest:
+    """They ended with a lost leader. Their trials count and are not repeated, so their logs must count too."""
+    if not job.launch.resumes:
+        return LogDigest()
+    kept = list(Path(job.folder).parent.glob(f"{job.launch.resumes}-*/{_DIGEST}"))
+    if not kept:
+        return LogDigest()
+    return LogDigest(**json.loads(max(kept, key=os.path.getmtime).read_bytes()))
+
+
 class TrafficEvidence:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._digest = LogDigest()
+        self._digest = _digest_of_earlier_runners(job)
         self._incidents: dict[tuple[str, str], Incident] = {}
-        self.failed_trials = 0
+        self.failed_trials = 1 if job.launch.resumes else 0  # the loss of the leader has broken off those under way
         self.nvlink_domain: set[str] = set()  # the hosts of its own, as the leader tells them
 
     def read_log(self, worker: int, trial: Trial) -> None:
@@ -40,6 +55,9 @@ class TrafficEvidence:
         # The test of a rail turns NVLink off.
         in_one_domain = trial.rail is None and self.nvlink_domain.issuperset(trial.hosts)
         self._digest.read(_log_of(worker), between_hosts=len(trial.hosts) > 1, in_one_domain=in_one_domain)
+        if self._digest != LogDigest():
+            with suppress(OSError):  # a full disk must not fail the trial
+                write_atomically(Path(self._job.folder, _DIGEST), to_text(self._digest).encode())
 
     def explain(self, error: WorkerError, workers: Sequence[int]) -> str | None:
         """The error, with NCCL's reason for it. The rank that fails first is not always the one that logs why."""
