@@ -280,7 +280,7 @@ class Measurement:
     # Only of a trial that took turns. Its speed is then that of its best turns.
     load: int | None = None  # the fewest transfers that shared its network or one of its hosts in a turn, itself too
     turns: int | None = None
-    loaded_gb_per_s: float | None = None  # on a rail: each way, while all pairs of the round sent both ways
+    loaded_gb_per_s: float | None = None  # on a rail: each way, while all pairs of the round sent
     # Only of a payload:
     launch: str | None = None
     unit: str | None = None

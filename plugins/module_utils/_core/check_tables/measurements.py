@@ -67,7 +67,7 @@ CHECKS = {
         "warn", None, "Even the best pairs of every rail lose packets.",
         "Check the switches' buffers and rate limits. Where some loss is normal, raise preflight_loss_ratio."),
     "rail.unresolved": Check(
-        "fail", "suspect", "Transfers fail, and too few healthy partners remain to tell which end is faulty.",
+        "fail", "suspect", "Transfers fail, and the tests cannot tell which end or uplink is faulty.",
         "Test these hosts again together with two hosts that are known to be good.", shared=True),
     "rail.path": network(
         "fail", "suspect", "The path between healthy NICs is broken or slow.",

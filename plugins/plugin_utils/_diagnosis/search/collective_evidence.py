@@ -11,6 +11,7 @@ from .noise import Noise, spread_of
 from .outcomes import Outcome, is_lost_traffic
 from .pair_evidence import PairEvidence
 from .pair_trials import PairTrials
+from .paths import Paths
 from .yardstick import Yardstick
 
 Hosts = frozenset[str]
@@ -37,7 +38,8 @@ class CollectiveEvidence:
         yardstick = Yardstick(bars.by_count.get(2, []), bars.ratio, floor=bars.bar_for(2).least)
         placed = {host: leaves[host] for host in sound if host in leaves}
         trials = PairTrials(sound, yardstick, placed, Noise(spread_of([yardstick.bests]), len(sound)))
-        self.pairs = PairEvidence(trials, paths_are_slow=bars.rails.paths_are_slow)
+        paths = Paths(trials, are_known_to_be_slow=bars.rails.paths_are_slow)
+        self.pairs = PairEvidence(paths, uplinks_have_passed=bool(bars.rails.measured))
         self.transient += self.pairs.paths.transient
 
     @cached_property

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from .outcomes import REPEATS, Outcome, is_lost_traffic
+from .outcomes import REPEATS, Outcome, is_lost_traffic, is_of_a_link
 from .pair_trials import PairTrials, by_host, partners_in
 
 _PASSES_THAT_CLEAR = 7  # a NIC that fails half of the time has as many in a row in under 1% of cases
 _MOST_TRIALS_ON_PROBATION = 24
+_TIMES_THE_REST = 3  # hosts explain most failures if they have so many times as many as all others
+_MUTUAL_FAILURES = 1 / 3  # the least share of their trials with each other that intermittent NICs fail
 
 
 class Intermittence:
@@ -24,7 +26,8 @@ class Intermittence:
             # A bad uplink spares a leaf's own pairs, and does not choose one of its hosts.
             is_no_path = is_the_only_one or any(trials.share_a_leaf(item.hosts) for item in proof)
             is_no_path |= share_no_uplink and any(map(is_lost_traffic, proof))
-            if is_no_path and host not in exempt:
+            may_be_its_uplink = trials.is_alone_on_its_leaf(host) and all(map(is_of_a_link, proof))
+            if is_no_path and not may_be_its_uplink and host not in exempt:
                 self.convicted[host] = proof
 
     def _fail_with_steadier_partners(self) -> dict[str, list[Outcome]]:
@@ -48,7 +51,7 @@ class Intermittence:
 
     def _explain_most(self, hosts: Collection[str]) -> bool:
         own = len({id(item) for host in hosts for item in self.failures[host]})
-        return own >= REPEATS * (len(self._all) - own)
+        return own >= _TIMES_THE_REST * (len(self._all) - own)
 
     def _candidates_share_no_dead_uplink(self) -> bool:
         """The hosts behind one are many, and pass with each other. Intermittent NICs do worst with each other."""
@@ -58,7 +61,7 @@ class Intermittence:
             return True
         if not mutual:
             return len(candidates) <= REPEATS and self._explain_most(candidates)
-        return REPEATS * sum(not self._trials.yardstick.passes(item) for item in mutual) >= len(mutual)
+        return sum(not self._trials.yardstick.passes(item) for item in mutual) >= _MUTUAL_FAILURES * len(mutual)
 
     def on_probation(self) -> dict[str, list[Outcome]]:
         """With their unexplained failures: lost traffic, or slowness with two partners that no path explains."""

@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
     load: int = 1  # the fewest transfers that shared its network in any of its turns
     turns: int = 0  # releases before 0.4.0 took none
     loaded: float = 0.0  # its speed while all trials of its round ran
+    slowed_to: float = 0.0  # the same, if that was far below its speed by itself
 
     def partner(self, host: str) -> str:
         one, other = self.hosts
@@ -133,8 +134,11 @@ class Results:
         if judged and not failure and len({item.hosts for item in timed}) != self._directions:
             return None
         first, duplex = (timed or records)[0], self._duplex(timed)
-        loaded = first.loaded_gb_per_s or duplex or min(speeds, default=0.0)
-        how = first.load or side_by_side, first.turns or 0, loaded
+        alone = duplex or min(speeds, default=0.0)
+        loaded = first.loaded_gb_per_s or alone
+        slowed_to = loaded if loaded < ALIKE * alone else 0.0
+        # Uplinks are judged by the loaded turns of both directions, which perftest does not have.
+        how = first.load or side_by_side, first.turns or 0, loaded if self.spec.duplex else alone, slowed_to
         return Outcome(hosts, first.round, failure, tuple(timed), tuple(speeds), loss, duplex, *how)
 
     def _duplex(self, timed: Sequence[Measurement]) -> float:

@@ -31,7 +31,7 @@ class PairTrials:
         present = set(hosts)
         self.leaves = {host: leaf for host, leaf in leaves.items() if host in present}
         self.leaf_sizes = Counter(leaves.values())  # with the hosts that take no part
-        if len(self.leaf_sizes) == len(leaves):  # a lone host cannot be told from its leaf
+        if len(self.leaf_sizes) == len(leaves):  # a switch for each host is a part of that host's link
             self.leaves = {}
         self.cleared: set[str] = set().union(*(item.hosts for item in yardstick.passed))
         # Releases before 0.4.0 measured each connection once, and asked for no more proof than two good partners.
@@ -95,6 +95,9 @@ class PairTrials:
     def share_a_leaf(self, pair: Iterable[str]) -> bool:
         one, other = map(self.leaves.get, pair)
         return one is not None and one == other
+
+    def is_alone_on_its_leaf(self, host: str) -> bool:
+        return host in self.leaves and self.leaf_sizes[self.leaves[host]] == 1
 
     def leaves_crossed(self, pair: Iterable[str]) -> set[str]:
         """Empty unless the pair is known to be on two leaves."""

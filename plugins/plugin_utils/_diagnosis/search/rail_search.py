@@ -12,19 +12,22 @@ from ....module_utils._core.settings import RunSettings
 from ....module_utils._core.spec import Spec
 from .collective_bars import RailSpeeds
 from .noise import DEVIATIONS, Noise, spread_of
-from .outcomes import REPEATS, ByRail, Outcome
+from .outcomes import ByRail, Outcome
 from .pair_evidence import PARTNERS_AGAINST_BAD_PATHS, PairEvidence
 from .pair_search import EXHAUSTIVE_HOSTS, PairSearch
 from .pair_trials import PairTrials
+from .paths import Paths
 from .rounds import Lane, Round
 from .uplinks import Uplinks
 from .weakness import Weakness
-from .yardstick import DUPLEX_RATIO, WEAK_RATIO, Yardstick
+from .yardstick import WEAK_RATIO, Yardstick
 
 # Up to this many hosts, two slow ones can sit in every first-round pair of every rail. As many rounds pair them all.
 _TOO_FEW_TO_AGREE = 5
+_ENOUGH_RAILS = 4  # each starts with other pairs, so that so many cannot all have missed the fast ones
 _TIMES_THE_USUAL_LOSS = 4
 _ONE_TCP_STREAM_GB_PER_S = 10 / 8  # it is bound by the CPU, not by a fast port
+_DUPLEX_RATIO = 0.75  # the least share of what peers reach while both directions run
 _DUPLEX_RATIO_ON_SOCKETS = 0.6
 _LEAST_DUPLEX_SHARE = 0.65  # of one direction's speed, for a whole rail
 
@@ -77,17 +80,21 @@ class RailSearch:
         # A weak NIC mostly slows both directions alike, so they differ by the noise alone.
         both_ways = (item.speeds for each in self._yardsticks.values() for item in each.passed)
         self.noise = Noise(spread_of(both_ways), len(hosts) * len(group.labels))
+        self._paths = {
+            label: Paths(PairTrials(hosts, yardstick, group.topology.leaves(label), self.noise))
+            for label, yardstick in self._yardsticks.items()
+        }
         self.rails = {label: self._rail(index, label) for index, label in enumerate(group.labels)}
 
     def _yardstick(self, outcomes: Sequence[Outcome]) -> Yardstick:
         ratio = self.settings.slow_ratio
-        duplex_ratio = min(ratio, DUPLEX_RATIO if self.group.rdma else _DUPLEX_RATIO_ON_SOCKETS)
+        duplex_ratio = min(ratio, _DUPLEX_RATIO if self.group.rdma else _DUPLEX_RATIO_ON_SOCKETS)
         most_loss = max(self.settings.loss_ratio, _TIMES_THE_USUAL_LOSS * self.usual_loss)
         return Yardstick(outcomes, ratio, duplex_ratio=duplex_ratio, most_loss=most_loss)
 
     def _rail(self, index: int, label: str) -> RailState:
         yardstick, sizes_bytes = self._yardsticks[label], self.settings.sizes_bytes(self.spec, gpus=self.group.gpus)
-        evidence = PairEvidence(PairTrials(self.hosts, yardstick, self.group.topology.leaves(label), self.noise))
+        evidence = PairEvidence(self._paths[label], list(self._paths.values()))
         expected = max(yardstick.level, yardstick.threshold / WEAK_RATIO), yardstick.duplex_share
         lane = Lane(self.spec.name, sizes_bytes, label, self.spec.by_perftest, *expected)
         search = PairSearch(lane, evidence, offset=index % len(self.group.members))
@@ -227,9 +234,8 @@ class RailSearch:
         """For a faster pair, on a rail that is below its port's rate as a healthy one may be."""
         if self.settings.level == "full" or rail.evidence.blamed:
             return False
-        # Each rail starts with other pairs, so that several cannot all have missed the fast ones.
         rounds = {item.round for item in rail.evidence.yardstick.outcomes}
-        return len(self.rails) > REPEATS or len(rounds) >= _TOO_FEW_TO_AGREE
+        return len(self.rails) >= _ENOUGH_RAILS or len(rounds) >= _TOO_FEW_TO_AGREE
 
 
 def _usual_loss(rails: Iterable[Sequence[Outcome]]) -> float:

@@ -199,7 +199,11 @@ def _of_one_stream(stream: _Stream) -> list[Measurement]:
     load, hosts = min(turn.load for turn in stream.turns), len(stream.transfer.trial.hosts)
     # The hops of a ring load the network for each other.
     loads = [load if len(item.hosts) == hosts else load * hosts for item in records.values()]
-    return [replace(item, load=own, turns=len(stream.turns)) for item, own in zip(records.values(), loads)]
+    how: Json = {
+        "turns": len(stream.turns),
+        "loaded_gb_per_s": stream.loaded[0] if stream.transfer.trial.rail else None,
+    }
+    return [replace(item, load=own, **how) for item, own in zip(records.values(), loads)]
 
 
 def _of_a_rail(out: _Stream, back: _Stream, both: _Stream) -> list[Measurement]:

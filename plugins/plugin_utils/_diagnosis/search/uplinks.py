@@ -12,10 +12,12 @@ from .noise import FALSE_ALARMS_A_PART
 from .outcomes import ALIKE, REPEATS, Outcome
 from .pair_evidence import PairEvidence
 from .significance import is_faster
-from .yardstick import DUPLEX_RATIO, upper_quartile
+from .yardstick import upper_quartile
 
 # Where flows only collide under ECMP, some pairs keep more than this share of their speed. On full uplinks none does.
 _FULL = 0.6
+_NARROW = 0.75  # the pairs of a narrow leaf get under this share of what other pairs get
+_MOST_OF_ITS_HOSTS = 0.6
 
 
 class Load(NamedTuple):
@@ -78,11 +80,14 @@ class Uplinks:
                 if 1 < len(own) < len(trials):
                     # Both must hold: a leaf with few hosts carries little, and one with many gives each of them little.
                     each, others = carried[leaf] / len(own), (total - carried[leaf]) / (len(trials) - len(own))
-                    is_narrow = each < DUPLEX_RATIO * others and carried[leaf] < ALIKE * peers
+                    is_narrow = each < _NARROW * others and carried[leaf] < ALIKE * peers
                     found[leaf].append(Load(own, trials, carried[leaf], peers, is_narrow))
         # A round in which few of its hosts crossed did not fill its uplinks.
         most = {leaf: max(len(load.own) for load in loads) for leaf, loads in found.items()}
-        return {leaf: [load for load in loads if len(load.own) > _FULL * most[leaf]] for leaf, loads in found.items()}
+        return {
+            leaf: [load for load in loads if len(load.own) > _MOST_OF_ITS_HOSTS * most[leaf]]
+            for leaf, loads in found.items()
+        }
 
     def _is_proven(self, loads: Sequence[Load], suspects: Collection[str]) -> bool:
         """A leaf counts once a round: ECMP draws its paths anew each round, and other users load it as a whole."""

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from .outcomes import ALIKE, REPEATS, Outcome
 
 WEAK_RATIO = 0.94  # a NIC that passes, but stays under this share of its peers' speed, is warned of
-DUPLEX_RATIO = 0.75  # the least share of what peers reach while both directions run
 
 
 def upper_quartile(speeds: Sequence[float]) -> float:

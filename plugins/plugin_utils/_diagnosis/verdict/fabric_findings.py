@@ -9,7 +9,7 @@ from dataclasses import replace
 from ....module_utils._core.checks import finding
 from ....module_utils._core.records import Finding
 from ....module_utils._core.text import bit_rate, counted, listing
-from ..search.outcomes import ALIKE, REPEATS, Outcome
+from ..search.outcomes import ALIKE, Outcome
 from ..search.pair_search import PairSearch
 from ..search.paths import Pair
 from ..search.rail_search import RailSearch, RailState
@@ -19,6 +19,8 @@ from .wording import symptom, times
 _MOST_PATHS_NAMED = 4
 _MOST_PAIRS_KEPT = 64
 _FALSE_WARNINGS = 0.001  # for each rail
+_LEAST_OTHER_RAILS = 3
+_SLOWEST_PAIRS = 4  # by so many, a rail is compared with the others
 
 
 def failed_leaves(search: PairSearch, reference: float | None) -> Iterator[Finding]:
@@ -95,7 +97,7 @@ def _is_slower_than_other_rails(rail: RailState, search: RailSearch) -> bool:
     """By more than those differ among themselves, as they do where flows collide."""
     own = _slowest_under_load(rail)
     others = [_slowest_under_load(other) for other in search.rails.values() if other is not rail]
-    if len(others) < REPEATS or len(rail.uplinks.slowed) <= REPEATS:
+    if len(others) < _LEAST_OTHER_RAILS or len(rail.uplinks.slowed) < _SLOWEST_PAIRS:
         return False
     return own < ALIKE * statistics.median(others) and is_faster(others, [own], chance=_FALSE_WARNINGS)
 
@@ -103,7 +105,7 @@ def _is_slower_than_other_rails(rail: RailState, search: RailSearch) -> bool:
 def _slowest_under_load(rail: RailState) -> float:
     """The share of their speed that its few slowest pairs keep."""
     shares = sorted(map(rail.uplinks.share_of, rail.uplinks.fullest))
-    return statistics.fmean(shares[: REPEATS + 1] or [1.0])
+    return statistics.fmean(shares[:_SLOWEST_PAIRS] or [1.0])
 
 
 def _how_many_slow_down(rails: Collection[RailState]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,13 @@ from ..search.pair_search import PairSearch
 from .fabric_findings import broken_paths, failed_leaves
 from .wording import LOSS_WORTH_NAMING, slower_in_duplex, statuses, symptom
 
+_SYMPTOMS_OF_AN_UPLINK = ("rail.slow", "rail.dead")
+_OR_THE_UPLINK = "If no other working host is on its leaf switch, check that switch's uplinks too."
+_UPLINK_OR_NIC = (
+    "Check the uplinks of its leaf switch, and then its cable and switch port. To tell which is at fault, test it "
+    "again with a good host of the same leaf, and name the leaves in preflight_switch."
+)
+
 
 def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: float | None) -> Iterator[Finding]:
     lane, evidence, intermittence = search.lane, search.evidence, search.evidence.paths.intermittence
@@ -30,11 +38,14 @@ def pair_findings(search: PairSearch, members: Mapping[str, Member], reference: 
         if host in intermittence.convicted:
             failed, runs = len(intermittence.failures[host]), len(evidence.trials.of_host[host])
             item = replace(item, message=f"{item.message} It is intermittent: {failed} of its {runs} test runs failed.")
+        elif check in _SYMPTOMS_OF_AN_UPLINK and not evidence.fails_at_home(host):
+            item = replace(item, remedy=f"{item.remedy} {_OR_THE_UPLINK}")
         yield item
     yield from failed_leaves(search, reference)
     yield from broken_paths(search, reference)
-    if evidence.unresolved:
-        yield _unresolved(search, reference)
+    yield from _uplink_or_nic(search, reference)
+    if others := [host for host in evidence.unresolved if host not in evidence.doubts]:
+        yield _unresolved(others, search, reference)
 
 
 def passed_when_repeated(lane: str, dips: Sequence[Outcome], reference: float | None) -> Iterator[Finding]:
@@ -144,11 +155,27 @@ def _lossy_nic(host: str, nic: Rail, proof: Sequence[Outcome]) -> Finding:
     return finding("rail.lossy", host, f"{message} (measured against {partners}, which pass with others).", nic.name)
 
 
-def _unresolved(search: PairSearch, reference: float | None) -> Finding:
+def _uplink_or_nic(search: PairSearch, reference: float | None) -> Iterator[Finding]:
     lane, evidence = search.lane, search.evidence
-    failures = [item for host in evidence.unresolved for item in evidence.trials.of_host[host]]
-    message = f"On {lane.name}, every test of {listing(evidence.unresolved)} {symptom(failures, reference)}."
-    if all(len(evidence.against(host)) >= MOST_SLOW_TRIALS for host in evidence.unresolved):
+    by_doubt = defaultdict(list)
+    for host in evidence.unresolved:
+        if host in evidence.doubts:
+            by_doubt[evidence.doubts[host]].append(host)
+    for doubt, hosts in by_doubt.items():
+        proof = [item for host in hosts for item in evidence.against(host)]
+        message = f"On {lane.name}, the tests of {listing(hosts)} with known-good peers {symptom(proof, reference)}. "
+        message += (
+            f"It is not known whether {'each' if len(hosts) > 1 else 'the'} host or its leaf's uplink is at fault: "
+        )
+        item = finding("rail.unresolved" if lane.rail else "collective.group", hosts, f"{message}{doubt}.", lane.name)
+        yield replace(item, remedy=_UPLINK_OR_NIC)
+
+
+def _unresolved(hosts: Sequence[str], search: PairSearch, reference: float | None) -> Finding:
+    lane, evidence = search.lane, search.evidence
+    failures = [item for host in hosts for item in evidence.trials.of_host[host]]
+    message = f"On {lane.name}, every test of {listing(hosts)} {symptom(failures, reference)}."
+    if all(len(evidence.against(host)) >= MOST_SLOW_TRIALS for host in hosts):
         check, message = "trial.too_noisy", f"{message} Other pairs' measurements are too noisy to call that a fault."
     elif not lane.rail:
         check = "collective.group"
@@ -160,4 +187,4 @@ def _unresolved(search: PairSearch, reference: float | None) -> Finding:
         check, message = "rail.failed", f"{message} No two hosts pass on this rail."
     else:
         check, message = "rail.unresolved", f"{message} It takes two healthy partners to say whose fault that is."
-    return finding(check, evidence.unresolved, message, lane.name)
+    return finding(check, hosts, message, lane.name)

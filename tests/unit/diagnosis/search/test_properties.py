@@ -17,7 +17,7 @@ from simulation import Fabric, make_group, simulate
 def networks(draw, hosts):
     """Leaves in any order of the names, declared or not, with noise, oversubscription and ECMP.
 
-    No uplink is slower than one NIC: a host whose only neighbour is faulty could not be told from a slow one then.
+    No uplink is slower than one NIC: a faulty NIC behind it would be only suspect then.
     """
     leaf, oversubscription = draw(st.sampled_from([(hosts, 1), (2, 2), (4, 1), (4, 2), (4, 4), (6, 3)]))
     if hosts % leaf:

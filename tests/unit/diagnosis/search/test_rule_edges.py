@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.sear
 )
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.pair_evidence import PairEvidence
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.pair_trials import PairTrials
+from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.paths import Paths
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.planner import Investigation
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.search.yardstick import Yardstick
 from ansible_collections.gpufleet.preflight.plugins.plugin_utils._diagnosis.verdict.bests import WAYS, Part, best_speeds
@@ -35,7 +36,7 @@ def pair(one, other, speed=1.0, *, number=1, turns=3, load=1):
 def evidence_of(*outcomes, leaves=None, turns=3):
     """h3 to h6 have passed."""
     yardstick = Yardstick([pair(3, 4, turns=turns), pair(5, 6, turns=turns), *outcomes], 0.85)
-    return PairEvidence(PairTrials(HOSTS, yardstick, leaves or {}, Noise(0.01, len(HOSTS))))
+    return PairEvidence(Paths(PairTrials(HOSTS, yardstick, leaves or {}, Noise(0.01, len(HOSTS)))))
 
 
 def convicted(*outcomes, **options):
