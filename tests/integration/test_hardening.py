@@ -14,6 +14,16 @@ from lab.users import UID, add_user
 
 WORK = "/tmp/gpufleet-preflight-0"
 RAIL = {"preflight_tests": "rail"}
+# libfaketime shifts a deadline even on the monotonic clock, which it was told to leave. Python's sleep then fails.
+REAL_SLEEP = """
+#include <errno.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_nanosleep(clockid_t clock, int flags, const struct timespec *until, struct timespec *left) {
+    return syscall(SYS_clock_nanosleep, clock, flags, until, left) ? errno : 0;
+}
+"""
 
 
 @pytest.mark.matrix
@@ -124,7 +134,9 @@ def test_a_clock_that_jumps_changes_no_verdict(new_lab, jump):
     clock = lab.shared / "clock"
     clock.write_text("+0")
     faked = f"FAKETIME_TIMESTAMP_FILE={clock} FAKETIME_CACHE_DURATION=1 FAKETIME_DONT_FAKE_MONOTONIC=1"
-    run = start(lab, preflight_launcher=f"env LD_PRELOAD={library} {faked}")
+    real_sleep = lab.shared / "real_sleep.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-o", real_sleep, "-"], input=REAL_SLEEP, text=True, check=True)
+    run = start(lab, preflight_launcher=f"env LD_PRELOAD={real_sleep}:{library} {faked}")
     run.wait_for("round 1")
     clock.write_text(jump)
     result = run.finish()
