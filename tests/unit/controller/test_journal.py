@@ -42,17 +42,18 @@ def test_a_run_erases_the_journals_of_dead_controllers_of_this_machine_and_no_ot
     assert set(earlier.iterdir()) == {living.path, of_another_machine}
 
 
-def test_a_later_step_gets_the_facts_that_the_plan_read_until_a_host_has_newer_ones(tmp_path):
+def test_a_later_step_gets_the_facts_and_rails_of_the_plan_until_a_host_has_newer_ones(tmp_path):
     journal = opened(tmp_path, level="inspect")
     journal.put_facts("h1", facts_numbered(1), heard_s=0)
-    before_the_plan = journal.hosts()["h1"].facts
     lifecycle.plan(journal)
-    after_the_plan = Journal(journal.folder).hosts()["h1"].facts
-    journal.put_facts("h1", facts_numbered(2), heard_s=0)
-    newer = Journal(journal.folder).hosts()["h1"].facts
+    after_the_plan = lifecycle.report(Journal(journal.folder)).hosts["h1"]
+    newer_facts = facts_numbered(2)
+    newer_facts["rdma"] = [port for port in newer_facts["rdma"] if port["device"] != "bnxt_re3"]
+    journal.put_facts("h1", newer_facts, heard_s=0)
+    newer = lifecycle.report(Journal(journal.folder)).hosts["h1"]
     JournalFolder(journal.folder).erase()
-    assert after_the_plan == before_the_plan
-    assert (after_the_plan["hostname"], newer["hostname"]) == ("h1", "h2")
+    assert (after_the_plan.record.facts["hostname"], len(after_the_plan.rails)) == ("h1", 8)
+    assert (newer.record.facts["hostname"], len(newer.rails)) == ("h2", 7)
 
 
 def test_each_member_of_a_stored_group_gets_its_own_rails_back(tmp_path):

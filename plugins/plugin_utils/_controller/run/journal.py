@@ -30,6 +30,7 @@ from ....module_utils._core.records import (
 )
 from ....module_utils._core.settings import RunSettings, Settings, run_settings, whole_settings
 from ....module_utils._core.soak import Soak
+from ..._diagnosis.cluster.arrangement import Arrangement
 from ..._diagnosis.cluster.layout import Inspections
 from ..._diagnosis.verdict.startup import own_trouble
 from ..._report.content.naming import group_name
@@ -106,7 +107,7 @@ class Journal:
         self.stopped = Shelf[str](at, "stopped")  # why
         self.group_names = Shelf[list[str]](at, "groups")
         self.inspected = Shelf[Inspections](at, "inspected", _load_inspections)  # empty once a profile has changed
-        self.all_facts = SharingShelf[dict[str, Facts]](at, "all-facts")  # by host, as the plan has read them
+        self.arranged = SharingShelf[Arrangement](at, "arranged")  # by the plan, which the judge need not repeat
         self.nodes = Shelf[list[str]](at, "nodes")  # the hosts that are reached through a pod
         self.fleet = Shelf[Fleet](at, "fleet", lambda fleet: Fleet(*fleet))
         self.earlier_sheet = Shelf[Json](at, "sheet")  # of the acceptance that it amends
@@ -198,7 +199,7 @@ class Journal:
         """`heard_s` is when they arrived, by our clock, with which the host's is compared."""
         facts["system"]["clock_offset_s"] = round(facts["system"].pop("time_s") - heard_s, 1)
         self.facts.put(host, value=facts)
-        self.all_facts.discard()
+        self.arranged.discard()
 
     def is_out(self, host: str) -> bool:
         return self.problem.has(host) or self.left_out.has(host)
@@ -252,10 +253,10 @@ class Journal:
         """A busy host's job may be using the files that an earlier run wrote."""
         return self.profile.has(host) and (self.settings(host).allow_busy or not self.facts.take(host)["busy"])
 
-    def hosts(self) -> dict[str, HostRecord]:
-        """They share the parts that are equal, so nobody may change them."""
+    def hosts(self, arranged: Arrangement | None = None) -> dict[str, HostRecord]:
+        """They share the parts that are equal, so nobody may change them. `arranged` saves reading its facts again."""
         names = self.run.hosts
-        settings, facts = self.own_settings.get_each(names), self.all_facts.get() or {}
+        settings, facts = self.own_settings.get_each(names), dict(arranged.facts) if arranged else {}
         facts.update(self.facts.get_each([name for name in names if name not in facts]))
         profiles, torches = self.profile.get_each(names), self.torch.get_each(names)
         startups, afterwards = self.startup.get_each(names), self.after.get_each(names)

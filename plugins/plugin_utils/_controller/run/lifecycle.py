@@ -167,9 +167,9 @@ def checked_outputs(shared: Json) -> Json:
 def plan(journal: Journal) -> list[Progress]:
     """Render each host's profile, and give those that passed inspection their part. Returns what to say of it."""
     hosts = journal.hosts()
-    journal.all_facts.put(value={name: host.facts for name, host in hosts.items() if host.facts})
     settings = _so_far(journal, stopped=None).settings_of(hosts)
     arranged = arrange(hosts, settings)
+    journal.arranged.put(value=arranged)
     profiles = {}
     for name, rails in arranged.rails.items():
         try:
@@ -268,7 +268,8 @@ def _against_its_baseline(journal: Journal, run: Run) -> Report:
 
 
 def _judged(journal: Journal, run: Run, baseline: Snapshot | None = None) -> Report:
-    return build_report(run, journal.hosts(), journal.measurements(), baseline, journal.inspected.get())
+    arranged, inspected = journal.arranged.get(), journal.inspected.get()
+    return build_report(run, journal.hosts(arranged), journal.measurements(), baseline, inspected, arranged)
 
 
 class InterimReports:

@@ -8,8 +8,8 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import json
-import marshal
 import os
+import pickle
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -158,13 +158,16 @@ class Shelf(_Files[T]):
 
 
 class SharingShelf(Shelf[T]):
-    """For plain data in which many parts are one object. JSON would write and read such a part again and again."""
+    """For a record in which many parts are one object. JSON would write and read such a part again and again.
+
+    Only this run's own processes write to its folder, so the pickle can be trusted.
+    """
 
     def _encode(self, value: Any) -> bytes:
-        return marshal.dumps(value)
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
     def _decode(self, content: bytes) -> Any:
-        return marshal.loads(content)
+        return pickle.loads(content)
 
 
 class Log(_Files[T]):

@@ -13,6 +13,7 @@ from ....module_utils._core.report import VERDICTS, Baseline, Criterion, Referen
 from ....module_utils._core.settings import RunSettings, Settings
 from ....module_utils._core.soak import SOAK, Soak
 from ....module_utils._core.text import natural
+from ..cluster.arrangement import Arrangement
 from ..cluster.layout import Inspections, Layout, lay_out
 from ..inspection.waivers import excused, waivers_for_nobody
 from ..search.planner import Investigation
@@ -63,9 +64,11 @@ def judge(
     measurements: Sequence[Measurement],
     baseline: Snapshot | None = None,
     inspected: Inspections | None = None,
+    arranged: Arrangement | None = None,
 ) -> Judgement:
+    """`inspected` and `arranged` are what the plan has worked out from the same hosts. They only save time."""
     settings = run.settings_of(hosts)
-    layout = lay_out(hosts, settings, known=inspected, groups_left_out=run.groups_left_out)
+    layout = lay_out(hosts, settings, arranged, inspected, groups_left_out=run.groups_left_out)
     findings = [by_the_setups_cause(item) for host in hosts.values() for item in host.problems]
     findings += _unfit_at_the_start(layout, hosts)
     dropped_out = {name for item in findings for name in item.hosts}

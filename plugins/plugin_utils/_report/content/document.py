@@ -10,6 +10,7 @@ from ....module_utils._core.records import Finding, HostRecord, Measurement, Rai
 from ....module_utils._core.report import HostReport, Report, Run
 from ....module_utils._core.settings import Settings, whole_settings
 from ....module_utils._core.soak import SOAK
+from ..._diagnosis.cluster.arrangement import Arrangement
 from ..._diagnosis.cluster.layout import Inspections
 from ..._diagnosis.verdict.job_settings import communicator_in_effect
 from ..._diagnosis.verdict.judge import Judgement, judge
@@ -26,8 +27,9 @@ def build_report(
     measurements: Sequence[Measurement],
     baseline: Snapshot | None = None,
     inspected: Inspections | None = None,
+    arranged: Arrangement | None = None,
 ) -> Report:
-    judged, mask = judge(run, hosts, measurements, baseline, inspected), Mask(run, hosts.values())
+    judged, mask = judge(run, hosts, measurements, baseline, inspected, arranged), Mask(run, hosts.values())
     findings = [mask.record(item) for item in judged.findings]
     findings.sort(key=lambda item: _WORST_FIRST.index(item.severity))
     own = _by_host(findings, judged)
