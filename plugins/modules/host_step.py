@@ -40,6 +40,8 @@ EXAMPLES = r"""
 
 RETURN = r""" # """
 
+import sys
+
 # This is what Ansible calls a JSONARGS module. For an ordinary one, a host compiles Ansible's library anew in each
 # task, which takes longer than most steps do, and the controller parses all of our code to find what to send.
 # It is written for Python 3.6, so that it can say that such a Python is too old.
@@ -47,8 +49,6 @@ _ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 
 
 def main() -> None:
-    import sys
-
     # Python has put the current folder first, where a user's `random.py` would hide the standard library's.
     sys.path[:] = [folder for folder in sys.path if folder not in ("", ".")]
 
@@ -60,7 +60,7 @@ def main() -> None:
 
     if sys.version_info < (3, 9):  # noqa: UP036
         too_old = f"gpufleet.preflight needs Python 3.9 or later, and {sys.executable} is older."
-        print(json.dumps({"failed": True, "msg": f"{too_old} Name a newer one in ansible_python_interpreter."}))
+        json.dump({"failed": True, "msg": f"{too_old} Name a newer one in ansible_python_interpreter."}, sys.stdout)
         return
     if not os.access(".", os.R_OK | os.X_OK):  # after `become`, it may be another user's home
         os.chdir("/")
@@ -73,7 +73,7 @@ def main() -> None:
         steps = importlib.import_module("gpufleet_preflight.module_utils._node.steps")
         request, check_mode = json.loads(arguments["request"]), arguments["_ansible_check_mode"]
         result = steps.take_step(arguments["step"], request, check_mode=check_mode)
-    print("\n" + json.dumps(result))  # a login script may have left its line open
+    sys.stdout.write(f"\n{json.dumps(result)}\n")  # a login script may have left its line open
 
 
 if __name__ == "__main__":
