@@ -26,13 +26,15 @@ class Link:
         message_s = rank.time_once(transfer.exchange(rank, self.size_bytes))
         self._stream = Stream(rank, self.size_bytes, message_s)
         self.turn_s = self._stream.least_turn_s
-        self._counts_arrivals = rank.options["sockets"] and bool(rank.agree_on_most(not tcp.reports_duplicates()))
+        # Each host knows these only of itself, and both must take the same steps.
+        self._counts_loss = not rank.agree_on_most(not rank.options["sockets"])
+        self._counts_arrivals = self._counts_loss and bool(rank.agree_on_most(not tcp.reports_duplicates()))
 
     def send(self, senders: Sequence[int], turn_s: float) -> list[Json]:
         """Only the receiver gives a sample: a send returns as soon as its data is queued."""
         rank = self._rank
         # BBR keeps its speed under a loss that would ruin RDMA, so loss has to be measured by itself.
-        before = tcp.segments() if rank.options["sockets"] and len(senders) == 1 else None
+        before = tcp.segments() if self._counts_loss and len(senders) == 1 else None
         bytes_per_s = self._stream.run(senders, turn_s)
         lost_share = rank.agree_on_most(self._lost_share_since(before, is_sender=rank.rank in senders))
         if bytes_per_s is None:
