@@ -27,6 +27,11 @@ options:
     description: What that module has worked out on the controller, as JSON.
     type: str
     required: true
+  secrets:
+    description: The values in the request that must not appear in any message.
+    type: list
+    elements: str
+    required: true
   code:
     description: The collection's code for hosts, as a zip file in base64.
     type: str
@@ -72,7 +77,7 @@ def main() -> None:
         importlib.import_module("gpufleet_preflight.module_utils._node.archives").compile_only_once()
         steps = importlib.import_module("gpufleet_preflight.module_utils._node.steps")
         request, check_mode = json.loads(arguments["request"]), arguments["_ansible_check_mode"]
-        result = steps.take_step(arguments["step"], request, check_mode=check_mode)
+        result = steps.take_step(arguments["step"], request, secrets=arguments["secrets"], check_mode=check_mode)
     sys.stdout.write(f"\n{json.dumps(result)}\n")  # a login script may have left its line open
 
 

@@ -39,7 +39,7 @@ from ._schedulers.kubernetes.nodes import CONNECTION
 
 _CONNECT_S = 45  # for logging in and starting a module, on top of the module's own work
 _KEEPALIVE = "-o ServerAliveInterval=5 -o ServerAliveCountMax=4"
-_MESSAGES = ("msg", "module_stdout", "module_stderr")  # of a result; they may quote what the step was given
+_OUTPUT = ("module_stdout", "module_stderr")  # of a step that has crashed; it may quote what the step was given
 
 
 def _read_documentation(text: str) -> Json:
@@ -121,7 +121,7 @@ class Action(ActionBase):
             self._connection.set_option(
                 "ssh_extra_args", f"{self._connection.get_option('ssh_extra_args') or ''} {_KEEPALIVE}"
             )
-        given = {"step": name, "request": to_text(request), "code": _code_of_steps()}
+        given = {"step": name, "request": to_text(request), "secrets": list(secrets), "code": _code_of_steps()}
         try:
             with deadline(timeout_s, self.lives_with):
                 result: Json = self._execute_module("gpufleet.preflight.host_step", given, task_vars=self.task_vars)
@@ -130,7 +130,7 @@ class Action(ActionBase):
             return {"unreachable": True, "msg": str(error) or f"{name} did not return within {timeout_s:.0f} s"}
         if "ansible_facts" in result:  # the interpreter, which later tasks would have to discover again
             self._discovered = {"ansible_facts": result["ansible_facts"]}
-        return {**result, **{key: without_secrets(result[key], secrets) for key in _MESSAGES if key in result}}
+        return {**result, **{key: without_secrets(result[key], secrets) for key in _OUTPUT if key in result}}
 
     def send_files(self, paths: Mapping[str, str], timeout_s: float) -> dict[str, str]:
         """By the connection's own means, to Ansible's temporary folder. Returns each one's path on the host."""

@@ -59,6 +59,27 @@ def test_a_step_that_crashes_shows_no_secret_that_it_was_given(tmp_path):
     assert "swordfish" not in json.dumps(result)
 
 
+@pytest.mark.parametrize("program", ["env", "/no/such/program"])
+def test_what_a_launch_prints_for_ansibles_log_holds_no_secret(tmp_path, program):
+    """With -vvv, the connection shows it as it is."""
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n{sys.executable} "$@" | tee -a {tmp_path}/printed\n')
+    python.chmod(0o755)
+    (tmp_path / "hosts").write_text(f"here ansible_connection=local ansible_python_interpreter={python}\n")
+    settings = {
+        "preflight_env": {"HF_TOKEN": "swordfish-77"},
+        "preflight_launcher": f"{program} NOTE=swordfish-77",
+        "preflight_python": sys.executable,
+        "preflight_work_dir": str(tmp_path / "work"),
+        "preflight_payloads": [{"name": "nothing", "run": "true"}],
+        "preflight_tests": "nothing",
+    }
+    result = Run(tmp_path / "hosts", tmp_path, **settings).finish()
+    printed = (tmp_path / "printed").read_text()
+    assert (result.code == 0, "cannot run" in printed) == (program == "env", program != "env")
+    assert "swordfish" not in printed
+
+
 @pytest.mark.parametrize("version", ["3.6", "3.8"])
 def test_a_python_that_is_too_old_is_named_as_the_cause(tmp_path, version):
     ask = f"PYENV_VERSION={version} python{version} -c 'import sys; print(sys.executable)'"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._core.errors import PreflightError
@@ -59,7 +60,11 @@ def _benchmark(request: Json, check_mode: bool) -> Json:
             with open(path, "rb") as stream:
                 store_file(job.launch.work_dir, digest, stream)
         staged = stage(job.launch, base64.b64decode(request["payload"]))
-        return {**(staged if job.launch.from_outside else start_runner(job, staged)), "env_files": written}
+        if job.launch.from_outside:
+            return {**staged, "env_files": written}
+        started = start_runner(job, staged)
+        started.pop("command", None)  # it holds the user's launcher, and so perhaps a secret
+        return {**started, "env_files": written}
     except (PreflightError, OSError) as error:
         raise PreflightError(f"cannot start the runner: {error}") from None
 
@@ -73,9 +78,14 @@ def _reboot(request: Json, check_mode: bool) -> Json:
 _STEPS = {"node_facts": _node_facts, "nccl_env": _nccl_env, "venv": _venv, "benchmark": _benchmark, "reboot": _reboot}
 
 
-def take_step(name: str, request: Json, *, check_mode: bool) -> Json:
-    """Returns the module's result."""
+def take_step(name: str, request: Json, *, secrets: Sequence[str], check_mode: bool) -> Json:
+    """Returns the module's result, which Ansible shows as it is under -vvv."""
     try:
-        return _STEPS[name](request, check_mode)
+        result = _STEPS[name](request, check_mode)
     except (PreflightError, OSError) as error:
-        return {"failed": True, "msg": str(error)}
+        result = {"failed": True, "msg": str(error)}
+    if "msg" in result:
+        from .._core.secrecy import without_secrets
+
+        result["msg"] = without_secrets(result["msg"], secrets)
+    return result
