@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from .secret_lines import Span, lines_below
+from .secret_lines import Span, lines_below, private_keys
 from .secret_names import (
     SHORTEST,
     is_secret,
@@ -34,6 +34,7 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 _WORD_BEFORE = re.compile(r"(?<!\S)[A-Za-z]+ \Z")
+_END_OF_A_SENTENCE = re.compile(r"""\b[A-Z]?[a-z]+ [\w-]+:[^|>'"]*\Z""")  # up to the text below it
 _SCHEME = r"(?:(?i:bearer|basic|token|(?:api-?)?key|splunk|digest|negotiate|oauth)[ ]+)"
 _HEADER_OF_MANY_WORDS = re.compile(r"(?:[\w-]*-)?(?:authorization|cookie)", re.IGNORECASE)
 # By the quote that stands before the header's name.
@@ -67,7 +68,7 @@ _BY_PLACE_OR_FORM = tuple(
             r"://(?:hooks\.[\w.-]+|[^\s'\"]{1,100}?/(?i:webhook)\w*)/(?P<secret>[^\s'\"]{12,})",
             r"\bBearer +(?P<secret>[\w.~+/=-]{12,})",
             # The command login, but not a host of that name.
-            r"\b(?:sshpass|mysql|(?<!ssh )(?<!-w )login(?:\.sh|\.py)?(?!\S))\b"
+            r"\b(?:sshpass|mysql|(?<!ssh )(?<!-[wJ] )(?<!@)login(?:\.sh|\.py)?(?!\S))\b"
             rf"[^;&|\n]{{0,200}}?(?<!mkdir) -p ?{_WORD}",
             r"\bwandb +login(?: +--host +\S{1,200}| +--\S{1,200}){0,9} +['\"]?(?P<secret>\w[\w-]{11,})",
             rf"\bconfigure +set +[\w.]{{0,50}}(?:secret_access_key|session_token) +{_WORD}",
@@ -78,7 +79,6 @@ _BY_PLACE_OR_FORM = tuple(
             rf"\bipmitool\b[^;&|\n]{{0,200}}? -P ?{_WORD}",
             r"\b(?P<secret>(?:hf_|gh[opsu]_|github_pat_|glpat-|nvapi-|xox[abp]-|sk-)(?=[\w-]{0,30}[A-Z])[\w-]{30,})",
             r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
-            r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s*(?P<secret>(?:(?!-----)[^'\"])*(?!-----)[^\s'\"])",
         ),
     )
 )
@@ -90,27 +90,48 @@ _LONGEST_REFERENCE = 300  # a longer header is hidden, so that no line is read a
 _LONGEST_COMMAND = 500  # how far before a flag its program is looked for
 
 
-def _named_spans(text: str) -> Iterator[Span]:
+def _named_spans(text: str, *, with_doubtful: bool) -> Iterator[Span]:
     done = 0  # so that no text is read again and again
     for named in _NAME.finditer(text):
         if named.end() <= done or not may_name_a_secret(named["flag"] or named["name"]):
             continue
-        for start, end in _secrets_of(named):
+        for start, end in _secrets_of(named, with_doubtful=with_doubtful):
             may_be_the_next_name = text[start - 1].isspace() and not _SPACE.search(text, start, end)
             done = start if may_be_the_next_name else end
             yield start, end
 
 
-def _secrets_of(named: re.Match[str]) -> list[Span]:
-    text = named.string
-    if named["name"] and (lines := lines_below(text, named.start(), named.end())):
-        name = _whole_name(named)
-        written = [(start, end) for start, end in lines if is_written_out(text[start:end])]
-        if any(is_secret_although_apart(name, text[start:end], is_in_its_place=True) for start, end in written):
-            return written
-        return []
-    span = _secret_of_header(named) if _is_a_header_of_many_words(named) else _secret_after(named)
+def _secrets_of(named: re.Match[str], *, with_doubtful: bool) -> list[Span]:
+    if named["name"] and (lines := lines_below(named.string, named.start(), named.end())):
+        return _secrets_below(named, lines)
+    if _is_a_header_of_many_words(named):
+        span = _secret_of_header(named)
+    else:
+        span = _secret_after(named, with_doubtful=with_doubtful)
     return [span] if span else []
+
+
+def _secrets_below(named: re.Match[str], lines: list[Span]) -> list[Span]:
+    """A value is hidden with all its lines. Of a message, only a line that looks like a secret is."""
+    text, name = named.string, _whole_name(named)
+    is_a_value = not _goes_on_as_a_message(named, lines[0])
+    written = [(start, end) for start, end in lines if is_written_out(text[start:end])]
+    secret = [
+        span for span in written if is_secret_although_apart(name, text[slice(*span)], is_in_its_place=is_a_value)
+    ]
+    return written if secret and is_a_value else secret
+
+
+def _goes_on_as_a_message(named: re.Match[str], first_line: Span) -> bool:
+    """The name ends a sentence, as in `Enter password:`, and several ordinary words follow without quotes."""
+    text, (start, end) = named.string, first_line
+    before = _WORD_BEFORE.search(text, max(0, named.start() - 20), named.start())
+    if not before or not _END_OF_A_SENTENCE.match(text, before.start(), start):
+        return False
+    words = [word.strip("'\",.:;()") for word in text[start:end].split()]
+    if any(is_secret_although_apart(named["name"], word, is_in_its_place=False) for word in words):
+        return False
+    return len(words) > 1
 
 
 def _is_a_header_of_many_words(named: re.Match[str]) -> bool:
@@ -142,7 +163,7 @@ def _whole_name(named: re.Match[str]) -> str:
     return name
 
 
-def _secret_after(named: re.Match[str]) -> Span | None:
+def _secret_after(named: re.Match[str], *, with_doubtful: bool) -> Span | None:
     text = named.string
     gap = _GAP.match(text, named.end())
     span = _value_at(gap.end() if gap else named.end(), named)
@@ -154,7 +175,7 @@ def _secret_after(named: re.Match[str]) -> Span | None:
         is_the_next_name = text.startswith(":", span[1] + is_quoted)
         is_secret_here = not is_the_next_name and is_secret_although_apart(name, value, is_in_its_place=is_quoted)
     elif gap or (named["flag"] and text.startswith("-", named.end())):
-        is_secret_here = is_secret_although_apart(name, value, is_in_its_place=True)
+        is_secret_here = is_secret_although_apart(name, value, is_in_its_place=with_doubtful)
     else:
         is_secret_here = is_secret_in_text(name, value)
     return span if is_secret_here else None
@@ -195,9 +216,10 @@ def _is_a_login(user: re.Match[str]) -> bool:
     return not (program.isalpha() and reads_as_ordinary(user["secret"]))
 
 
-def _spans(text: str) -> Iterator[Span]:
+def _spans(text: str, *, with_doubtful: bool = True) -> Iterator[Span]:
     """Where the text holds what can be recognised as a secret."""
-    yield from _named_spans(text)
+    yield from _named_spans(text, with_doubtful=with_doubtful)
+    yield from ((start, end) for start, end in private_keys(text) if is_written_out(text[start:end]))
     matches = list(filter(_is_a_login, _USER.finditer(text)))
     for pattern in _BY_PLACE_OR_FORM:
         matches += pattern.finditer(text)
@@ -226,11 +248,14 @@ def _is_a_command(words: Collection[Any]) -> bool:
     return _is_text(words) and any(word.startswith("-") for word in words)
 
 
-def secrets_in(value: Any) -> set[str]:
-    """The secrets that a text, a command's words, an environment or any JSON gives."""
+def secrets_in(value: Any, *, with_doubtful: bool = True) -> set[str]:
+    """The secrets that a text, a command's words, an environment or any JSON gives.
+
+    A doubtful one is an ordinary word that may as well be the command or its next flag, as in `HF_TOKEN= python3`.
+    """
     found: set[str] = set()
     if isinstance(value, str):
-        for start, end in _spans(value):
+        for start, end in _spans(value, with_doubtful=with_doubtful):
             is_only_a_user = value[end : end + 1] == "@" and value[start:end].isalpha()  # as in ssh://git@
             if not is_only_a_user:
                 found |= _forms(value[start:end])
@@ -238,16 +263,16 @@ def secrets_in(value: Any) -> set[str]:
         for name, entry in value.items():
             if isinstance(entry, str) and is_secret(name, entry):
                 found |= _forms(entry)
-            found |= secrets_in(entry)
+            found |= secrets_in(entry, with_doubtful=with_doubtful)
     elif isinstance(value, (list, tuple)):
         for entry in [shlex.join(value), *value] if _is_a_command(value) else value:
-            found |= secrets_in(entry)
+            found |= secrets_in(entry, with_doubtful=with_doubtful)
     return found
 
 
-def secret_values(value: Any) -> set[str]:
+def secret_values(value: Any, *, with_doubtful: bool = True) -> set[str]:
     """Those that are long enough to be looked for in any text, and not only in the output of who was given them."""
-    return {secret for secret in secrets_in(value) if len(secret) >= SHORTEST}
+    return {secret for secret in secrets_in(value, with_doubtful=with_doubtful) if len(secret) >= SHORTEST}
 
 
 def _places_of(secret: str, text: str) -> Iterator[Span]:

@@ -20,6 +20,9 @@ _ENTRY = re.compile(r"""\{|[\w.-]+["']?:(?:\s|$)""")
 _PYTHON_STATEMENT = re.compile(r"[ \t]*(?:if|elif|while|for|class|def|except|with .* as) ")
 _ANY_DIGIT = str.maketrans("123456789", "0" * 9)  # a log's prefix holds the time
 _LONGEST_PREFIX = 200
+_EDGE_OF_A_KEY = re.compile(r"(?P<footer>END [A-Z0-9 ]{0,20})?PRIVATE KEY(?: BLOCK)?-----")
+_BODY_OF_A_KEY = re.compile(r"""\s*(?!\s)(?P<body>(?:(?!-----)[^'"])*(?!-----)[^\s'"])""")
+_LINE_OF_A_KEY = re.compile(r"\s*[A-Za-z0-9+/=]+\s*")
 
 
 def lines_below(text: str, name_start: int, name_end: int) -> list[Span]:
@@ -66,3 +69,24 @@ def _lines_of_one_word(text: str, place: int) -> Iterator[Span]:
             return
         yield word.span()
         place = ending.end()
+
+
+def private_keys(text: str) -> Iterator[Span]:
+    """The text may be the end of a longer one, and so begin within a key's header or its body."""
+    if "PRIVATE KEY" not in text:
+        return
+    for number, edge in enumerate(_EDGE_OF_A_KEY.finditer(text)):
+        if not edge["footer"]:
+            if key := _BODY_OF_A_KEY.match(text, edge.end()):
+                yield key.span("body")
+        elif number == 0:
+            yield _key_at_the_end_of(text[: edge.start()].rstrip("-").rstrip())
+
+
+def _key_at_the_end_of(text: str) -> Span:
+    start = len(text)
+    for line in reversed(text.splitlines(keepends=True)):
+        if not _LINE_OF_A_KEY.fullmatch(line):
+            break
+        start -= len(line)
+    return start, len(text)

@@ -36,6 +36,14 @@ _ORDINARY_AFTER = re.compile(
 _KEY_OF_A_FIELD = re.compile(
     r"(?!.*(?:crypt|sign|licen|master|auth|admin|app|client|shared|session|account))\W*\w.*[ _-]keys?", re.IGNORECASE
 )
+# No option of ssh_config takes a secret, although these have a secret's word in their names.
+_OPTION_OF_SSH = re.compile(
+    r"(?:-o)?(?:HostKey(?:Algorithms|Alias)|(?:Pubkey|Hostbased)(?:Accepted)?(?:KeyTypes|Algorithms)"
+    r"|(?:Pubkey|Password)Authentication|StrictHostKeyChecking|(?:Revoked|Update)HostKeys|VerifyHostKeyDNS"
+    r"|AddKeysToAgent|SecurityKeyProvider|NumberOfPasswordPrompts|RekeyLimit|XAuthLocation"
+    r"|GSSAPI(?:DelegateCredentials|KeyExchange|RenewalForcesRekey))",
+    re.IGNORECASE,
+)
 
 _SWITCH = re.compile(r"[01]|true|false|yes|no|on|off|none|null|\*+|\s*", re.IGNORECASE)
 _FROM_ELSEWHERE = re.compile(
@@ -86,7 +94,7 @@ def _doubt_about_word(word: str, before: list[str], after: list[str]) -> _Doubt:
 @lru_cache(maxsize=4096)
 def _doubt_about(name: str) -> _Doubt:
     """The strongest that any of its words gives."""
-    if name in ("PWD", "OLDPWD"):  # the shell's folders
+    if name in ("PWD", "OLDPWD") or _OPTION_OF_SSH.fullmatch(name):  # the first two are the shell's folders
         return _Doubt.NEVER
     words = [word.lower() for word in _WORD.findall(name)]
     doubts = [_doubt_about_word(word, words[:place], words[place + 1 :]) for place, word in enumerate(words)]

@@ -129,6 +129,11 @@ def test_a_secret_is_hidden_where_it_is_given_and_where_it_is_echoed(given):
         "x --header a1B2c3",
         {"IMAGE_TOKEN": "<image>", "PROMPT_TOKEN": "151655", "EOS_TOKEN": "endoftext", "MAX_INPUT_TOKEN": "unlimited"},
         "x --image-token picture",
+        'Error: invalid token:\n  File "t.py", line 3\n    main()\n  NCCL error: remote process exited',
+        "Enter password:\n  Permission denied",
+        "[rank0]: cannot read HF_TOKEN:\n  No such file or directory\n  Aborted",
+        "ssh -o StrictHostKeyChecking=accept-new -oHostKeyAlias=gpu-01 -o numberofpasswordprompts=3 h1",
+        "ssh -J login -p 2222 h1; ssh ops@login -p 2222",
         {"AUTHOR": "somebody", "KEYBOARD": "us-intl", "COMPASS": "north-east", "PATH": "/usr/bin:/bin"},
     ],
     ids=str,
@@ -174,6 +179,13 @@ def test_no_word_in_a_variables_name_excuses_a_value_that_looks_like_a_secret(va
         ("TOKEN= PASSWORD=swordfish x", "swordfish"),
         ("x --password --token='sword fish' y", "sword fish"),
         ("Password:\nswordfish\n", "swordfish"),
+        ("Enter password:\n  swordfish\n", "swordfish"),
+        ("password:\n  correct horse\n", "correct horse"),
+        ("12:00 INFO password:\n  correct horse\n", "correct horse"),
+        ("db password: |\n  correct horse\n", "correct horse"),
+        ("db password:\n  'correct horse'\n", "correct horse"),
+        (f"Your token:\n  {V} (for one hour)\n", V),
+        (f"Your token:\n  Keep it safe\n  {V}\n", V),
         ("passwords:\n- swordfish\n", "swordfish"),
         ({"DB_PASS": "ab12"}, "ab12"),
         ("x --encryption-key swordfish", "swordfish"),
@@ -226,6 +238,36 @@ def test_a_private_key_is_hidden_up_to_its_end(kind, headers):
     given = form.format(f"{headers}{V}\nZq8made+Up==")
     assert without_secrets(given) == form.format("***")
     assert without_secrets(f"refused <{V}>.", secrets_in(given)) == "refused <***>."
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "RSA PRIVATE KEY-----\n{}",
+        "...GIN PGP PRIVATE KEY BLOCK-----\n{}\n-----END PGP PRIVATE KEY BLOCK-----\nIt is saved",
+        "TE KEY-----\n{}\n-----END RSA PRIVATE KEY-----\nIt is saved",
+        "{}\r\n-----END PRIVATE KEY-----\r\nIt is saved",
+    ],
+)
+def test_a_private_key_is_hidden_although_its_beginning_is_cut_off(form):
+    assert without_secrets(form.format(f"{V}\nZq8made+Up==")) == form.format("***")
+
+
+@pytest.mark.parametrize(
+    ("given", "word"),
+    [("HF_TOKEN= ", "python3"), ("WANDB_API_KEY= ", "torchrun"), ("x --hf-token ", "--output_dir")],
+)
+def test_what_may_be_the_next_word_of_a_command_stays_in_the_other_settings(given, word):
+    others = {"python": f"/opt/venv/bin/{word}"}
+    settings = {**others, "payloads": [{"name": "a", "run": f"{given}{word} y; TOKEN= {V} z"}], "env": {"COPY": V}}
+    run = simulated_run(1, level="inspect")
+    stored = as_stored(build_report(replace(run.run, settings=settings), run.records, []))["run"]["settings"]
+    assert stored == {
+        **others,
+        "payloads": [{"name": "a", "run": f"{given}*** y; TOKEN= *** z"}],
+        "env": {"COPY": "***"},
+    }
+    assert without_secrets(f"+ {given}{word} y") == f"+ {given}*** y"
 
 
 def test_a_header_ends_at_its_closing_quote_or_with_its_line():

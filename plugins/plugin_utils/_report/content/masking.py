@@ -27,7 +27,7 @@ class Mask:
     def __init__(self, run: Run, hosts: Iterable[HostRecord]) -> None:
         parts = {id(part): part for host in hosts for part in _given_to(host)}  # hosts share their equal parts
         distinct = {repr(part): part for part in parts.values()}
-        self._known = secret_values([run.settings, *distinct.values()])
+        self._known = secret_values([run.settings, *distinct.values()], with_doubtful=False)
         self._is_tuning = run.shared.tune
         self._done: dict[str, Any] = {}
         self._last_profile: tuple[RenderedProfile, RenderedProfile] | None = None  # as it was given, and masked
