@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import shutil
@@ -14,7 +15,7 @@ from ansible import constants, context
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
 
-from ..module_utils._core.secrecy import secret_values, without_secrets
+from ..module_utils._core.secrecy import HIDDEN, secret_values, without_secrets
 from ..module_utils._core.settings import PREFIX
 from ._controller.run.next_steps import PROGRAM, REPEATED_VARIABLES, Commands, extra_variable
 
@@ -53,6 +54,13 @@ _LOGIN_VARIABLES = (
     "ansible_python_interpreter",
     "ansible_remote_tmp",
 )
+_LOGIN_PASSWORDS = (
+    "ansible_password",
+    "ansible_ssh_pass",
+    "ansible_ssh_password",
+    "ansible_become_pass",
+    "ansible_become_password",
+)
 
 
 def next_commands(given: Mapping[str, Any], *, with_inventory: bool = True) -> Commands:
@@ -85,8 +93,11 @@ def _repeated_variables() -> Iterator[str]:
         if text.startswith("@"):
             yield from ("-e", str(text))
         for name, value in _variables_in(text).items():
-            if name in _LOGIN_VARIABLES and not _holds_a_secret(str(value)):
-                yield from ("-e", extra_variable(name, str(value)))
+            if name in _LOGIN_PASSWORDS and value:
+                yield from ("-e", extra_variable(name, HIDDEN))
+            elif name in _LOGIN_VARIABLES:
+                as_json = json.loads(json.dumps(value, default=str))  # YAML has more types
+                yield from ("-e", extra_variable(name, without_secrets(as_json)))
 
 
 def _repeated_options() -> Iterator[str]:
@@ -99,8 +110,7 @@ def _repeated_options() -> Iterator[str]:
             continue
         values = given if isinstance(given, (list, tuple)) else [given]
         for value in map(str, values):
-            if not _holds_a_secret(value):
-                yield f"{flag}={value}"  # as one word, because the value may begin with a hyphen
+            yield f"{flag}={without_secrets(value)}"  # as one word, because the value may begin with a hyphen
 
 
 def _variables_in(text: str) -> dict[str, Any]:
@@ -108,10 +118,6 @@ def _variables_in(text: str) -> dict[str, Any]:
     if text.startswith("@"):
         return {}
     return dict(DataLoader().load(text) if text.startswith("{") else parse_kv(text))
-
-
-def _holds_a_secret(text: str) -> bool:
-    return bool(without_secrets(text) != text)
 
 
 def _collections_of_a_clone() -> str | None:

@@ -47,9 +47,10 @@ class Commands:
         return self.line("drain", nodes, **more)
 
 
-def extra_variable(name: str, value: str) -> str:
-    """For -e. Ansible would split `name=value` at a space."""
-    return f"{name}={value}" if _PLAIN_VALUE.fullmatch(value) else json.dumps({name: value})
+def extra_variable(name: str, value: object) -> str:
+    """For -e. Ansible would split `name=value` at a space, and take any value for a string."""
+    is_plain = isinstance(value, str) and _PLAIN_VALUE.fullmatch(value)
+    return f"{name}={value}" if is_plain else json.dumps({name: value})
 
 
 def local_time(seconds: float) -> str:
