@@ -37,7 +37,7 @@ class ActionModule(ServiceTool):
         gather(job.files, evidence, ranks_per_host, show_progress=lambda line: self.show([line]))
         outcome = conclude(evidence)
         leads = [lead.host for lead in outcome.leads if lead.is_placed]
-        written = write_leads(reports, leads) if leads and not self._task.check_mode else None
+        written = write_leads(reports, leads, outcome.suspect) if leads and not self._task.check_mode else None
         suspects = leads[:MOST_SHOWN]
         if outcome.may_be_any_host:
             suspects = evidence.placement.likely_hosts

@@ -11,7 +11,8 @@ author: gpufleet (@gpufleet)
 description:
   - Reads logs, flight-recorder dumps and NCCL's RAS reports on the controller. It classifies their errors, compares
     how far each rank got, and maps ranks and addresses to hosts.
-  - Writes the hosts, one a line, to a new C(triage-TIMESTAMP.txt) in C(preflight_report_dir).
+  - Writes the hosts, one a line, to a new C(triage-TIMESTAMP.txt) in C(preflight_report_dir). Where one host
+    is clearly first, C(triage-TIMESTAMP.suspect) names it for the history.
   - Only a test marks a host as bad. The hosts that logs name are often only the first to notice.
 extends_documentation_fragment:
   - gpufleet.preflight.attributes

@@ -16,8 +16,11 @@ from .reasons import Reason
 MOST_SHOWN = 10
 
 
-def write_leads(reports: Path, hosts: Sequence[str]) -> Path:
+def write_leads(reports: Path, hosts: Sequence[str], suspect: str | None = None) -> Path:
+    """The history counts the suspect. The first of the hosts may be no likelier than the second."""
     path = reports / f"triage-{datetime.now():%Y%m%d-%H%M%S-%f}.txt"
+    if suspect:
+        _write(path.with_suffix(".suspect"), f"{suspect}\n")
     return _write(path, "".join(f"{host}\n" for host in hosts))
 
 

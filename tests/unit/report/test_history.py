@@ -189,17 +189,24 @@ def test_a_speed_that_fell_only_in_the_latest_run_is_not_said_to_be_steady(tmp_p
     assert "-0%" not in others
 
 
+def test_a_lead_that_is_only_first_in_the_list_is_not_counted_as_named(tmp_path):
+    night(tmp_path, 1, tests="gemm")
+    assert write_leads(tmp_path, ["h1", "h2"]).read_text() == "h1\nh2\n"
+    assert list(read_history(tmp_path).named_by_triage()) == []
+
+
 def test_hosts_that_triage_named_are_listed_although_they_pass(tmp_path):
     night(tmp_path, 1, tests="gemm")
-    first = write_leads(tmp_path, ["h2", "h1"])
-    first.rename(tmp_path / "triage-20260102-100000-000000.txt")
+    write_leads(tmp_path, ["h2", "h1"], suspect="h2")
+    for path in list(tmp_path.glob("triage-*")):
+        path.rename(path.with_stem("triage-20260102-100000-000000"))
     attempts = [Attempt(1, ["h2", "h3"], "", 8, "2026-01-03T10:00:00", named=host) for host in ("h2", None, "h3")]
     record = Record("7", ["train"], ["h2", "h3"], 2, 0, 600, "2026-01-03T10:00:00", attempts=attempts)
     for name, text in (("job-7", record.to_text()), ("job-8", "{")):
         (tmp_path / name).mkdir()
         (tmp_path / name / "guard.json").write_text(text)
     (tmp_path / "guard.json").write_text(record.to_text())  # the guard's copy of its latest record
-    write_leads(tmp_path, ["h9"])
+    write_leads(tmp_path, ["h9"], suspect="h9")
     history = read_history(tmp_path)
     rows = [(item["host"], item["times"], item["now"]) for item in history.named_by_triage()]
     assert rows == [("h2", 2, "good"), ("h3", 1, "good"), ("h9", 1, None)]

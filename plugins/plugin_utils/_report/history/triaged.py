@@ -20,7 +20,7 @@ class Naming(NamedTuple):
 def read_namings(reports: Path, unread: list[str]) -> list[Naming]:
     """Adds to `unread` why a file was left out."""
     found: list[Naming] = []
-    for pattern, read in (("triage-*.txt", _of_a_triage), ("job-*/guard.json", _of_a_guard)):
+    for pattern, read in (("triage-*.suspect", _of_a_triage), ("job-*/guard.json", _of_a_guard)):
         for path in sorted(reports.rglob(pattern)):
             try:
                 with reading(path):
@@ -33,7 +33,6 @@ def read_namings(reports: Path, unread: list[str]) -> list[Naming]:
 
 
 def _of_a_triage(path: Path) -> Iterator[Naming]:
-    """Only its first host counts, because the others may only have waited for that one."""
     day = datetime.strptime(path.name.split("-")[1], "%Y%m%d").date()
     yield Naming(path.read_text(encoding="utf-8").splitlines()[0], day)
 
