@@ -49,7 +49,7 @@ def test_a_lost_host_is_named_and_the_others_finish(new_lab, assert_nothing_left
         ("wrong", "values.wrong", "values are wrong"),
         pytest.param("slow", "collective.host", "ran at", marks=matrix),
         pytest.param("hang", "collective.host", "timed out while measuring", marks=matrix),
-        pytest.param("crash", "worker.failed", "phase 'measure'", marks=matrix),
+        pytest.param("crash", "worker.failed", "lost a worker while measuring", marks=matrix),
     ],
 )
 def test_a_host_that_fails_only_in_collectives_is_narrowed_down(new_lab, assert_nothing_left, fault, check, words):
