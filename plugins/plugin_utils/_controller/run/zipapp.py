@@ -50,8 +50,10 @@ def build_payload(*, direct: bool = False, payloads: Sequence[Json] = ()) -> byt
     `payloads` are the user's, which it then carries with their files.
     """
     files = {"__main__.py": _MAIN.encode(), **_our_code(_RUNNER + _DIRECT * direct)}
-    for package, project in _LIBRARIES.items() if direct else ():
-        files.update(_library(package, project))
+    if direct:
+        for package, project in _LIBRARIES.items():
+            files.update(_library(package, project))
+        files.update({name: _without_docstrings(source) for name, source in files.items() if name.endswith(".py")})
     pushed = {entry["name"]: files_of(from_json(Payload, entry)) for entry in payloads}
     if payloads:
         names = {name: {file.name: file.digest for file in own} for name, own in pushed.items()}
@@ -110,15 +112,14 @@ def _library(package: str, project: str) -> Iterator[tuple[str, bytes]]:
     spec = importlib.util.find_spec(package)
     if not spec or not spec.origin:
         raise PreflightError(f"the bundle needs {project}, which the controller lacks: pip install {project}.")
-    for name, source in _sources(Path(spec.origin).parent, f"libraries/{package}"):
-        yield name, _without_docstrings(source)
+    yield from _sources(Path(spec.origin).parent, f"libraries/{package}")
     for file in importlib.metadata.files(project) or ():
         if file.name.upper().startswith("LICENSE"):
             yield f"libraries/{package}/{file.name}", file.read_binary()
 
 
 def _without_docstrings(source: bytes) -> bytes:
-    """The file must fit in a ConfigMap, and much of a library is its manual. The lines keep their numbers."""
+    """The file must fit in a ConfigMap. The lines keep their numbers."""
     lines = source.splitlines(keepends=True)
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node):
