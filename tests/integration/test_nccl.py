@@ -56,7 +56,8 @@ def failure(result, host):
 
 def test_quick_makes_one_communicator_a_round_and_starts_its_workers_a_trial_ahead(new_lab):
     lab = new_lab(2)
-    result = preflight(lab)
+    # NCCL's threads spin on few cores, so a rail can read a fifth too slow here, which is rightly measured again.
+    result = preflight(lab, preflight_slow_ratio=0.6, preflight_rail_warn_ratio=0.6)
     assert (result.code, result.not_good()) == (0, {})
     rounds, gpus, probes = 4, 2, 2
     assert max(item["round"] for item in result.report["measurements"]) == rounds
