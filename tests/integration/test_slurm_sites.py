@@ -1,6 +1,7 @@
 """Slurm as sites run it: GPUs are GRES, a node's name is not its host name, and reservations overlap."""
 
 import re
+import sys
 import time
 
 import pytest
@@ -112,6 +113,22 @@ def test_a_node_found_by_host_name_is_drained_rebooted_and_rechecked_in_a_reserv
     assert len(result.report["hosts"]["h3"]["facts"]["gpu_health"]) == 8
     job = site.shell("scontrol --oneliner show job | grep preflight-recheck | tail -n 1").stdout
     assert re.search(r"MinMemoryNode=0 .*TresPerNode=gres.gpu:8", job)
+
+
+def test_a_maintenance_is_seen_as_soon_as_it_has_begun_and_no_sooner(site):
+    module = "ansible_collections.gpufleet.preflight.plugins.plugin_utils._schedulers.slurm.commands"
+    ask = f"from {module} import nodes_in_maintenance; print(*sorted(nodes_in_maintenance()))"
+    create = "scontrol create duration=30 users=nobody"
+    try:
+        seen = site.shell(
+            f"{create} reservation=begun start=now nodes=node[2-3] Flags=MAINT,IGNORE_JOBS\n"
+            f"{create} reservation=tomorrow start=now+1day nodes=node1 Flags=MAINT\n"
+            f"{create} reservation=team start=now nodes=node4\n"
+            f"PYTHONPATH={ROOT / 'collections'} {sys.executable} -B -c '{ask}'"
+        )
+    finally:
+        site.shell("for name in begun tomorrow team; do scontrol delete reservation=$name; done")
+    assert (seen.stdout.count("Reservation created"), seen.stdout.splitlines()[-1]) == (3, "node2 node3")
 
 
 def test_a_soak_takes_no_more_steps_as_it_goes_on(assert_nothing_left):

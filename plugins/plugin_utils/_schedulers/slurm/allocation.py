@@ -13,7 +13,7 @@ from contextlib import suppress
 from ....module_utils._core.errors import PreflightError
 from ....module_utils._core.text import listing
 from ..policy import Mark
-from .commands import Node, nodes, slurm
+from .commands import Node, nodes, nodes_in_maintenance, slurm
 from .states import Slurm
 
 _TO_BE_GRANTED_S = 30
@@ -57,7 +57,7 @@ def _whole_nodes(wanted: Sequence[Node]) -> list[str]:
 
 def _reserve(name: str, wanted: Sequence[Node], minutes: int) -> None:
     """A drained node may be in a team's reservation. If that one is for maintenance, only its like can use the node."""
-    flag = "MAINT" if any(node.is_in_maintenance for node in wanted) else "OVERLAP"
+    flag = "MAINT" if nodes_in_maintenance() & {node.name for node in wanted} else "OVERLAP"
     terms = [f"Nodes={','.join(node.name for node in wanted)}", f"Users={pwd.getpwuid(os.geteuid()).pw_name}"]
     terms += ["StartTime=now", f"Duration={minutes}", f"Flags={flag}"]
     slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)

@@ -35,11 +35,6 @@ class Node:
         return self.state.startswith(("drain", "fail"))
 
     @property
-    def is_in_maintenance(self) -> bool:
-        """It is in a reservation with the flag MAINT."""
-        return self.state.startswith("maint") or self.state.endswith("$")
-
-    @property
     def is_down(self) -> bool:
         """Or rebooting, switched off to save power, or otherwise not there to answer."""
         return (
@@ -128,3 +123,14 @@ def reservation_nodes(name: str) -> list[str]:
     if not listed or listed[1] == "(null)":
         raise PreflightError(f"Slurm has no reservation '{name}' with nodes.")
     return expand_hosts(listed[1])
+
+
+def nodes_in_maintenance() -> set[str]:
+    """Those of the reservations with the flag MAINT that have begun. A node's state shows that only seconds later."""
+    found: set[str] = set()
+    for line in slurm("scontrol", "--oneliner", "show", "reservation").splitlines():
+        about = dict(re.findall(r"(\w+)=(\S*)", line))
+        is_for_maintenance = "MAINT" in about.get("Flags", "").split(",")
+        if is_for_maintenance and about.get("State") == "ACTIVE" and about["Nodes"] != "(null)":
+            found.update(expand_hosts(about["Nodes"]))
+    return found
