@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 import shutil
@@ -17,6 +16,7 @@ from ansible.parsing.splitter import parse_kv
 
 from ..module_utils._core.secrecy import HIDDEN, secret_values, without_secrets
 from ..module_utils._core.settings import PREFIX
+from ._adapter import plain
 from ._controller.run.next_steps import PROGRAM, REPEATED_VARIABLES, Commands, extra_variable
 
 # How Ansible opens the vault, logs in to the hosts and becomes root there.
@@ -96,8 +96,7 @@ def _repeated_variables() -> Iterator[str]:
             if name in _LOGIN_PASSWORDS and value:
                 yield from ("-e", extra_variable(name, HIDDEN))
             elif name in _LOGIN_VARIABLES:
-                as_json = json.loads(json.dumps(value, default=str))  # YAML has more types
-                yield from ("-e", extra_variable(name, without_secrets(as_json)))
+                yield from ("-e", extra_variable(name, without_secrets(plain(value))))
 
 
 def _repeated_options() -> Iterator[str]:

@@ -16,7 +16,7 @@ from .subject import Inspected, Peers, each_host
 _GPU_IS_LOST = re.compile(r"device handle|GPU is lost")
 _NO_DRIVER = re.compile(r"couldn't communicate|library version mismatch|No devices|[Dd]rivers? not loaded")
 _FINDS_NO_GPU = re.compile(r"No devices|Unable to detect any GPU")  # nvidia-smi's words, and amd-smi's
-_STORED_AS_FAILED = re.compile(r"\S+ failed")  # releases up to 0.4.0 stored no `tool_failed`
+_STORED_AS_FAILED = re.compile(r"\S+ failed")  # releases before 0.4.0 stored no `tool_failed`
 _FOR_VIRTUAL_MACHINES = "vfio-pci"
 _ONLY_BLIND = re.compile(
     r"permission|required groups|not supported|unsupported|not a valid|invalid (parameter|combination)"

@@ -8,6 +8,7 @@ import hashlib
 import json
 import pkgutil
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ import jinja2
 from ....module_utils._core import text
 from ....module_utils._core.records import Json
 from ....module_utils._core.report import VERDICTS, HostReport, Report
+from ....module_utils._core.spec import Figure
 from ..._diagnosis.verdict.bests import WAYS, Part
 from ..content import acceptance, acceptance_tables, charts, glossary, naming, network, omissions, proofs, soaks, tables
 from ..content.figures import Figures
@@ -121,9 +123,9 @@ def _files_beside(report: Report) -> list[str]:
     return [name for name, is_there in only_some.items() if is_there] + names
 
 
-def _speeds(figures: Figures, parts: list[Part]) -> dict[str, str]:
-    """Those of NICs are in the unit of their heat map."""
-    of_nics, speeds = {(each.group, each.spec.name): each.figure for each in figures.rail_maps}, {}
+def _speeds(figures: Figures, parts: list[Part], of_nics: Mapping[tuple[str, str], Figure]) -> dict[str, str]:
+    """Those of NICs are in the unit of their heat map, which `of_nics` has by group and test."""
+    speeds = {}
     for part in parts:
         measured, speed = of_nics.get((part.group, part.test)) or part.spec.figure, figures.bests[part]
         speeds[f"{part.test} {part.name} {part.way}".strip()] = measured.text(speed) if speed else "failed"
@@ -136,13 +138,14 @@ def _bundles(figures: Figures, names: list[str]) -> list[str]:
     parts = defaultdict(list)
     for part in figures.bests:
         parts[part.host].append(part)
+    of_nics = {(each.group, each.spec.name): each.figure for each in figures.rail_maps}
     within = omissions.only_within_the_host(report)
 
     def details(name: str) -> str:
         host = report.hosts[name]
         has_a_fault = host.verdict != "good" or any(item.severity != "info" for item in host.findings)
         more = {
-            "speeds": _speeds(figures, parts[name]),
+            "speeds": _speeds(figures, parts[name], of_nics),
             "ran": tables.tests_that_ran(host.tests, within.get(name, ())),
             "notes": figures.notes[name],
             "soak": soaks.lines_of_host(report, name),
